@@ -84,6 +84,12 @@ impl Wire {
         bytes
     }
 
+    /// Closes this end, and waits until the peer has noticed and closed its own.
+    pub async fn close(mut self) {
+        self.0.shutdown().await.unwrap();
+        self.rest().await;
+    }
+
     async fn read_through(&mut self, end: &str) -> String {
         let mut bytes = Vec::new();
         while !bytes.ends_with(end.as_bytes()) {
