@@ -30,6 +30,7 @@
 mod builders;
 pub(crate) mod fake;
 mod outcome;
+mod rules;
 
 use std::marker::PhantomData;
 use std::rc::Rc;
@@ -98,7 +99,7 @@ impl Host {
         self.with_max_storage(256 << 20)
     }
 
-    /// Like `storage = true` with `max_storage`, in bytes of keys and values.
+    /// Like `storage = true` with `max_storage`, in bytes.
     ///
     /// ```
     /// # use ordergate_sdk::{HostError, storage, testing::Host};

@@ -4,7 +4,7 @@ use crate::types::{self, Change};
 
 /// Lets a request through, perhaps changed, or refuses it.
 ///
-/// Changes apply in order. On a denial they do nothing, since nothing is forwarded.
+/// Up to 256 changes apply, in order. On a denial they do nothing, since nothing is forwarded.
 ///
 /// ```
 /// # use ordergate_sdk::Verdict;

@@ -1,12 +1,9 @@
 //! What the gateway makes of a verdict.
 
 use super::fake::State;
-use super::fake::http::{is_header, is_target, is_token};
+use super::rules::{MAX_ITEMS, fault_of_header, fault_of_headers, is_target};
 use crate::types::{self, Change, Denial};
 use crate::{Request, Verdict};
-
-const FRAMING: &str = "connection content-length expect keep-alive proxy-authenticate \
-    proxy-authorization proxy-connection te trailer transfer-encoding upgrade";
 
 /// For tests. These don't exist on the Wasm target.
 impl Verdict {
@@ -54,6 +51,9 @@ impl Verdict {
 
 pub(super) fn validate(verdict: Verdict) -> Result<Verdict, String> {
     let fault = match &verdict.0 {
+        types::Verdict::Allow(changes) if changes.len() > MAX_ITEMS => {
+            Some(format!("a verdict has at most {MAX_ITEMS} changes"))
+        }
         types::Verdict::Allow(changes) => changes.iter().find_map(fault_of_change),
         types::Verdict::Deny(denial) => fault_of_denial(denial),
     };
@@ -62,10 +62,8 @@ pub(super) fn validate(verdict: Verdict) -> Result<Verdict, String> {
 
 fn fault_of_change(change: &Change) -> Option<String> {
     match change {
-        Change::SetHeader(header) => fault_of_header(header),
-        Change::RemoveHeader(name) if !is_token(name) || is_reserved(name) => {
-            Some(format!("the header {name:?} can't be removed"))
-        }
+        Change::SetHeader((name, value)) => fault_of_header(name, value),
+        Change::RemoveHeader(name) => fault_of_header(name, &[]),
         Change::SetQuery(query) if !is_target(query) => Some("the query is not encoded".into()),
         Change::SetCaller(_) if !State::with(|state| state.is_auth_stage) => {
             Some("setting the caller needs `stage = \"auth\"`".into())
@@ -83,15 +81,5 @@ fn fault_of_denial(Denial { status, code, page, .. }: &Denial) -> Option<String>
     if !(1..=64).contains(&code.len()) || !code.bytes().all(is_plain) {
         return Some(format!("the code {code:?} is not 1 to 64 letters, digits, `-`, `_` or `.`"));
     }
-    page.as_ref()?.headers.iter().find_map(fault_of_header)
-}
-
-fn fault_of_header(header @ (name, _): &types::Header) -> Option<String> {
-    (!is_header(header) || is_reserved(name))
-        .then(|| format!("the header {name:?} can't be set so"))
-}
-
-fn is_reserved(name: &str) -> bool {
-    let name = name.to_ascii_lowercase();
-    name.starts_with("ordergate-") || FRAMING.split(' ').any(|framing| framing == name)
+    fault_of_headers(&page.as_ref()?.headers)
 }

@@ -3,13 +3,15 @@
 use super::State;
 use crate::__private::wit::ordergate::plugin::http::{Call, Reply};
 use crate::Request;
+use crate::testing::rules;
 use crate::types::{Error, Header};
 
 pub(crate) fn send(upstream: &str, call: &Call) -> Result<Reply, Error> {
     let answer = State::with(|state| state.upstreams.get(upstream).cloned())
         .ok_or_else(|| Error::NotGranted(format!("add `upstreams = [{upstream:?}]`")))?;
-    let has_target = call.target.starts_with('/') && is_target(&call.target);
-    if !is_token(&call.method) || !has_target || !call.headers.iter().all(is_header) {
+    let has_target = call.target.starts_with('/') && rules::is_target(&call.target);
+    let has_method = rules::is_token(&call.method) && call.method != "CONNECT";
+    if !has_method || !has_target || rules::fault_of_headers(&call.headers).is_some() {
         return Err(Error::Invalid("the method, the target or a header is malformed".into()));
     }
     let request = Request::new(&call.method, &call.target).with_body(call.body.clone());
@@ -21,17 +23,4 @@ pub(crate) fn send(upstream: &str, call: &Call) -> Result<Reply, Error> {
         }
         Some(reply) => Ok(reply.0),
     }
-}
-
-pub(crate) fn is_token(text: &str) -> bool {
-    let is_allowed = |byte: u8| byte.is_ascii_alphanumeric() || b"!#$%&'*+-.^_`|~".contains(&byte);
-    !text.is_empty() && text.bytes().all(is_allowed)
-}
-
-pub(crate) fn is_header((name, value): &Header) -> bool {
-    is_token(name) && value.iter().all(|byte| !byte.is_ascii_control() || *byte == b'\t')
-}
-
-pub(crate) fn is_target(text: &str) -> bool {
-    text.bytes().all(|byte| !byte.is_ascii_control() && !b" #<>".contains(&byte))
 }

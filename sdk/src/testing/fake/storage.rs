@@ -7,13 +7,15 @@ use crate::config::CENTURY;
 use crate::types::Error;
 
 const MAX_COUNT: u64 = (1 << 53) - 1;
+const OUT_OF_RANGE: &str = "a counter stays within 2^53 - 1 of zero";
+/// What the quota counts for a record, beside its value.
+const OVERHEAD: usize = 64;
 
 #[derive(Default)]
 pub(super) struct Table {
     entries: HashMap<String, Entry>,
     /// The key, amount and counter's expiry of each reservation of the current request.
     reserved: Vec<(String, i64, Option<u64>)>,
-    reserve_calls: usize,
 }
 
 struct Entry {
@@ -23,7 +25,7 @@ struct Entry {
 
 impl Table {
     pub(super) fn keep_reservations(&mut self) {
-        (self.reserved, self.reserve_calls) = (Vec::new(), 0);
+        self.reserved.clear();
     }
 }
 
@@ -50,18 +52,16 @@ pub(crate) fn add(key: &str, amount: i64, ttl: Option<u64>) -> Result<i64, Error
         let (total, expires) = counter(state, key, ttl)?;
         let total = total.saturating_add(amount);
         let is_in_range = amount.unsigned_abs().max(total.unsigned_abs()) <= MAX_COUNT;
-        require(is_in_range, "a counter stays within 2^53 - 1 of zero")?;
+        require(is_in_range, OUT_OF_RANGE)?;
         put(state, key, Entry { value: total.to_string().into(), expires }).map(|()| total)
     })
 }
 
 pub(crate) fn reserve(key: &str, amount: u64, limit: u64, ttl: Option<u64>) -> Result<bool, Error> {
     open(key, |state| {
-        if state.is_auth_stage {
-            return Err(Error::NotGranted("`reserve` needs `stage = \"business\"`".into()));
-        }
-        state.table.reserve_calls += 1;
-        if state.table.reserve_calls > 256 {
+        require(!state.is_auth_stage, "`reserve` is for the business stage")?;
+        require(amount <= MAX_COUNT, OUT_OF_RANGE)?;
+        if state.table.reserved.len() >= 256 {
             return Err(Error::OverQuota("a request makes at most 256 reservations".into()));
         }
         let (total, expires) = counter(state, key, ttl)?;
@@ -104,8 +104,8 @@ fn open<T>(key: &str, act: impl FnOnce(&mut State) -> Result<T, Error>) -> Resul
 
 fn put(state: &mut State, key: &str, entry: Entry) -> Result<(), Error> {
     let others = state.table.entries.iter().filter(|(other, _)| *other != key);
-    let used: usize = others.map(|(key, entry)| key.len() + entry.value.len()).sum();
-    if Some(used + key.len() + entry.value.len()) > state.max_storage {
+    let used: usize = others.map(|(_, entry)| OVERHEAD + entry.value.len()).sum();
+    if Some(used + OVERHEAD + entry.value.len()) > state.max_storage {
         return Err(Error::OverQuota("raise `max_storage`".into()));
     }
     state.table.entries.insert(key.into(), entry);
