@@ -63,7 +63,7 @@ function plugins(status, recent) {
       duration(recent.quantile(0.5, "plugin_duration_seconds", { plugin })),
       duration(recent.quantile(0.99, "plugin_duration_seconds", { plugin })),
       failures ? badge(amount(failures), "bad") : 0,
-      amount(recent.to.sum("shadow_refusals_total", { guard: `plugins.${plugin}` })),
+      amount(recent.to.sum("shadow_refusals_total", { guard: plugin })),
     ];
   });
   const headings = ["Plugin", "Checks", "p50", "p99", "Failures", "Shadow refusals"];
