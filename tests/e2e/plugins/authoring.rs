@@ -70,7 +70,7 @@ async fn a_plugin_in_python_keeps_the_same_contract() {
     let wasm = finish(&mut Command::new(root().join("sdk/python/build")));
     let backend = Backend::orders();
     let config = |blocked: &str| {
-        let settings = format!("memory = '64MiB'\nconfig.{blocked} = ['AQ']");
+        let settings = format!("config.{blocked} = ['AQ']");
         shop(&backend)
             + &table("python", wasm.trim(), &settings)
             + &route("orders", &["python"], "")

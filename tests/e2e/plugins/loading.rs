@@ -96,7 +96,7 @@ async fn a_plugin_is_compiled_once_for_each_content() {
         setup.cli(&["check"]).await.ok();
         let entries = files(&setup.folder().join("cache")).into_iter();
         let modules =
-            entries.filter(|path| path.extension().is_none() && !path.ends_with(".cleanup"));
+            entries.filter(|path| !path.file_name().unwrap().to_str().unwrap().contains('.'));
         modules.map(|path| path.metadata().unwrap().modified().unwrap()).collect::<Vec<_>>()
     };
     let first = compiled().await;
