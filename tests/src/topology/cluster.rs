@@ -1,0 +1,148 @@
+//! A Redis Cluster of three primaries, each with a replica.
+
+use std::collections::BTreeSet;
+
+use futures_util::future::join_all;
+
+use super::Server;
+use super::server::PASSWORD;
+use crate::{Port, eventually};
+
+const SLOTS: [[&str; 2]; 3] = [["0", "5460"], ["5461", "10921"], ["10922", "16383"]];
+
+pub struct Cluster {
+    primaries: Vec<Node>,
+    replicas: Vec<Node>,
+}
+
+struct Node {
+    server: Server,
+    id: String,
+    bus: Port,
+}
+
+/// Slots that are on their way from one primary to another.
+#[must_use = "the slots stay half moved until `finish`"]
+pub struct Resharding<'a> {
+    from: &'a Node,
+    to: &'a Node,
+    slots: BTreeSet<String>,
+}
+
+impl Cluster {
+    pub async fn start() -> Self {
+        let mut primaries = join_all([(); 6].map(|()| Node::start())).await;
+        let replicas = primaries.split_off(SLOTS.len());
+        let cluster = Self { primaries, replicas };
+        for (index, node) in cluster.nodes().enumerate() {
+            node.ask(&["SET-CONFIG-EPOCH", &(index + 1).to_string()]).await;
+        }
+        for (node, [first, last]) in cluster.primaries.iter().zip(SLOTS) {
+            node.ask(&["ADDSLOTSRANGE", first, last]).await;
+        }
+        for (index, node) in cluster.nodes().enumerate() {
+            for other in cluster.nodes().take(index) {
+                let bus = other.bus.number().to_string();
+                node.ask(&["MEET", "127.0.0.1", &other.server.port(), &bus]).await;
+            }
+        }
+        for (replica, primary) in cluster.replicas.iter().zip(&cluster.primaries) {
+            replica.wait_for("NODES", |nodes| nodes.contains(&primary.id)).await;
+            replica.ask(&["REPLICATE", &primary.id]).await;
+        }
+        for node in cluster.nodes() {
+            node.wait_for("NODES", |nodes| nodes.matches("slave ").count() == SLOTS.len()).await;
+            node.wait_for("INFO", |info| info.contains("cluster_state:ok")).await;
+        }
+        cluster
+    }
+
+    pub fn store(&self) -> String {
+        let urls: Vec<String> = self.primaries.iter().map(|node| node.server.url()).collect();
+        format!("[store]\ncluster = {urls:?}\n")
+    }
+
+    /// Starts to move the first primary's slots that hold keys to the second, and stops halfway.
+    pub async fn reshard(&self) -> Resharding<'_> {
+        let (from, to) = (&self.primaries[0], &self.primaries[1]);
+        let mut slots = BTreeSet::new();
+        for key in from.server.command::<Vec<String>>(&["KEYS", "*"]).await {
+            slots.insert(from.ask(&["KEYSLOT", &key]).await);
+        }
+        assert!(!slots.is_empty(), "there is nothing to move");
+        for slot in &slots {
+            to.ask(&["SETSLOT", slot, "IMPORTING", &from.id]).await;
+            from.ask(&["SETSLOT", slot, "MIGRATING", &to.id]).await;
+        }
+        let resharding = Resharding { from, to, slots };
+        for slot in &resharding.slots {
+            // Queues sort after records, so they arrive before some of the records that they list.
+            let keys = resharding.keys_left(slot).await;
+            resharding.migrate(&keys[keys.len() / 2..]).await;
+        }
+        resharding
+    }
+
+    /// Kills the first primary once its replica has caught up, and has that one elected.
+    pub async fn fail_over(&self) {
+        let (primary, replica) = (&self.primaries[0], &self.replicas[0]);
+        replica.server.catch_up_with(&primary.server).await;
+        primary.server.process.kill().await;
+        let elected = async || {
+            let is_primary = replica.ask(&["NODES"]).await.contains("myself,master");
+            if !is_primary {
+                // An error means that it has won in the meantime.
+                let _ = replica.server.try_command::<()>(&["CLUSTER", "FAILOVER", "FORCE"]).await;
+            }
+            is_primary.then_some(())
+        };
+        eventually("the replica to be elected", elected).await;
+    }
+
+    fn nodes(&self) -> impl Iterator<Item = &Node> {
+        self.primaries.iter().chain(&self.replicas)
+    }
+}
+
+impl Resharding<'_> {
+    pub async fn finish(self) {
+        for slot in &self.slots {
+            self.migrate(&self.keys_left(slot).await).await;
+            for node in [self.to, self.from] {
+                node.ask(&["SETSLOT", slot, "NODE", &self.to.id]).await;
+            }
+        }
+    }
+
+    async fn keys_left(&self, slot: &str) -> Vec<String> {
+        let question = ["CLUSTER", "GETKEYSINSLOT", slot, "1000000"];
+        Vec::from_iter(self.from.server.command::<BTreeSet<String>>(&question).await)
+    }
+
+    async fn migrate(&self, keys: &[String]) {
+        let port = self.to.server.port();
+        let mut words =
+            vec!["MIGRATE", "127.0.0.1", &port, "", "0", "30000", "AUTH", PASSWORD, "KEYS"];
+        words.extend(keys.iter().map(String::as_str));
+        self.from.server.command::<()>(&words).await;
+    }
+}
+
+impl Node {
+    async fn start() -> Self {
+        let bus = Port::reserve();
+        let config = format!("cluster-enabled yes\ncluster-port {}", bus.number());
+        let server = Server::with_config(&config).await;
+        Self { id: server.command(&["CLUSTER", "MYID"]).await, server, bus }
+    }
+
+    /// Runs a `CLUSTER` subcommand.
+    async fn ask(&self, words: &[&str]) -> String {
+        self.server.command(&[&["CLUSTER"], words].concat()).await
+    }
+
+    async fn wait_for(&self, subcommand: &str, wanted: impl Fn(&str) -> bool) {
+        let holds = async || wanted(&self.ask(&[subcommand]).await).then_some(());
+        eventually("the cluster to form", holds).await;
+    }
+}
