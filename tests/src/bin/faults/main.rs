@@ -1,0 +1,87 @@
+//! Sends keyed orders through real gateways while breaking things, then reads the backend's ledger.
+#![allow(clippy::unwrap_used, reason = "a run that can't go on fails by panicking")]
+
+mod clients;
+mod ledger;
+mod operator;
+mod site;
+
+use std::path::PathBuf;
+use std::process::ExitCode;
+use std::time::{Duration, Instant};
+
+use clap::{Parser, ValueEnum};
+
+use crate::clients::Clients;
+use crate::ledger::Ledger;
+use crate::site::{FAULTS, Scenario, Site};
+
+/// A scenario that takes longer has hung.
+const TIME_LIMIT: Duration = Duration::from_secs(900);
+
+#[derive(Parser)]
+struct Options {
+    /// The gateway to run.
+    binary: PathBuf,
+    /// Orders in each scenario.
+    #[arg(default_value_t = 100_000, value_parser = clap::value_parser!(u32).range(100..=1_000_000))]
+    orders: u32,
+    /// Run only these scenarios.
+    #[arg(long, value_delimiter = ',')]
+    only: Vec<Scenario>,
+}
+
+#[tokio::main]
+async fn main() -> ExitCode {
+    let mut options = Options::parse();
+    options.binary = options.binary.canonicalize().expect("the gateway's binary");
+    if options.only.is_empty() {
+        options.only = Scenario::value_variants().into();
+    }
+    println!(
+        "| Store | Orders | Retries | Duplicates | Wrong answers | Unknowns | Lost jobs | Seconds |"
+    );
+    println!("|---|--:|--:|--:|--:|--:|--:|--:|");
+    let mut exit = ExitCode::SUCCESS;
+    for scenario in &options.only {
+        let is_clean = tokio::time::timeout(TIME_LIMIT, run(*scenario, &options)).await;
+        // A failover may lose what Redis acknowledged, so there the figures are only reported.
+        if !is_clean.expect("the scenario ends in time") && !scenario.fails_over() {
+            exit = ExitCode::FAILURE;
+        }
+    }
+    exit
+}
+
+/// Prints the scenario's row, and says whether every promise held.
+async fn run(scenario: Scenario, options: &Options) -> bool {
+    let (started, orders) = (Instant::now(), options.orders as usize);
+    let ledger = Ledger::start(orders).await;
+    let mut site = Site::start(scenario, &options.binary, ledger.address).await;
+    let mut clients = Clients::new(site.addresses());
+
+    // Each fault has a share of the orders, and strikes while they are being sent.
+    for (index, fault) in FAULTS.into_iter().enumerate() {
+        let (first, end) = (orders * index / FAULTS.len(), orders * (index + 1) / FAULTS.len());
+        let strike = first + (end - first) / 3;
+        clients.send(first..strike).await;
+        tokio::join!(site.suffer(fault), clients.send(strike..end));
+    }
+    let outcomes = clients.finish().await;
+
+    let unknowns = operator::resolve_unknowns(site.gateway(), &ledger).await;
+    let lost_jobs = ledger.wait_for_jobs().await;
+    let duplicates = ledger.duplicates();
+    let retries: usize = outcomes.iter().map(|outcome| outcome.retries).sum();
+    let is_wrong = |outcome: &&clients::Outcome| {
+        outcome.answers.iter().any(|answer| Some(answer) != ledger.answer(outcome.order).as_ref())
+    };
+    let wrong = outcomes.iter().filter(is_wrong).count();
+    println!(
+        "| {} | {} | {retries} | {duplicates} | {wrong} | {unknowns} | {lost_jobs} | {} |",
+        scenario.title(),
+        outcomes.len(),
+        started.elapsed().as_secs(),
+    );
+    duplicates + wrong + lost_jobs == 0
+}
