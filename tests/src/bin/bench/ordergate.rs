@@ -1,0 +1,40 @@
+//! The gateway under measurement, and the pieces of its configs. They have no `[table]` headers, so they
+//! join in any order.
+
+use ordergate_tests::{Gateway, Setup, plugin};
+
+use crate::rig::Rig;
+use crate::system::{self, PROXY_CORE};
+
+pub(crate) const ONE_QUIET_WORKER: &str = "server = { workers = 1, access_log = false }\n";
+
+/// Starts a gateway on the proxy's core, with the rig's backend as its upstream `shop`.
+pub(crate) async fn start(rig: &Rig, config: &str) -> Gateway {
+    let config = format!("upstreams.shop.servers = [\"http://{}\"]\n{config}", rig.backend());
+    let gateway = Setup::new(&config).binary(&rig.binary).start().await;
+    system::pin(gateway.process().id(), PROXY_CORE).await;
+    gateway
+}
+
+/// The route `/NAME`.
+pub(crate) fn route(name: &str, settings: &str) -> String {
+    format!("routes.{name} = {{ path = \"/{name}\", upstream = \"shop\", {settings} }}\n")
+}
+
+pub(crate) fn embedded_store(rig: &Rig) -> String {
+    format!("store.path = {:?}\n", rig.path(&format!("data-{}", rand::random::<u32>())))
+}
+
+/// The plugin `order-total`.
+pub(crate) fn rule(instance: &str) -> String {
+    let path = plugin("order-total");
+    format!(
+        "plugins.order-total = {{ path = {path:?}, instance = {instance:?}, config.max_total = 500000 }}\n"
+    )
+}
+
+/// `/orders` behind a limit that is never reached, a key, and the rule in a fresh instance.
+pub(crate) fn guarded_orders() -> String {
+    let guards = r#"limits = ["wide"], idempotency = {}, plugins = ["order-total"]"#;
+    format!("limits.wide.rate = \"1000000/s\"\n{}{}", rule("fresh"), route("orders", guards))
+}

@@ -1,0 +1,187 @@
+//! The rows in turn, round after round, and the ratios between their medians.
+
+use std::path::Path;
+use std::time::Duration;
+
+use ordergate_tests::Redis;
+
+use crate::report::{Bar, PLAIN_MEMORY, Table, median, percentile, verdict};
+use crate::rig::Rig;
+use crate::rows::{Contender, Row};
+use crate::{chart, paced, system};
+
+/// A row, the row that it is held against, and the bar and the goal for the ratio of their CPU.
+const RATIOS: [(Row, Row, Option<f64>, Option<f64>); 11] = [
+    (Row::Plain, Row::Nginx, Some(1.3), Some(0.9)),
+    (Row::Fresh, Row::EnvoyRule, Some(0.6), Some(0.33)),
+    (Row::Reused, Row::EnvoyRule, Some(0.33), Some(0.2)),
+    (Row::Guarded, Row::EnvoyRule, Some(1.0), Some(0.6)),
+    (Row::Replay, Row::Nginx, Some(1.2), Some(0.8)),
+    (Row::ThousandRoutes, Row::TenRoutes, Some(1.1), None),
+    (Row::GuardedRedis, Row::Guarded, None, None),
+    (Row::Tls, Row::NginxTls, None, None),
+    (Row::Tls, Row::Plain, None, None),
+    (Row::AccessLog, Row::Plain, None, None),
+    (Row::TwoWorkers, Row::Fresh, None, None),
+];
+
+struct Measured {
+    contender: Contender,
+    turns: Vec<Turn>,
+}
+
+struct Turn {
+    /// Microseconds per request.
+    cpu: f64,
+    rate: f64,
+    p99: f64,
+    /// The paced load speaks no TLS.
+    p99_at_half: Option<f64>,
+    /// Per request, where there is a Redis: round trips, and microseconds of its CPU.
+    redis: Option<(f64, f64)>,
+}
+
+/// Prints the rows and their ratios, draws the chart, and returns the other figures.
+pub(crate) async fn run(rig: &Rig, rows: &[Row], rounds: u16, chart: &Path) -> Table {
+    let mut all = Vec::new();
+    for row in rows {
+        let contender = Contender::start(*row, rig).await;
+        contender.load.run(&contender.url(), Duration::from_secs(1)).await;
+        all.push(Measured { contender, turns: Vec::new() });
+    }
+    for round in 1..=rounds {
+        eprintln!("round {round} of {rounds}");
+        for Measured { contender, turns } in &mut all {
+            turns.push(take_turn(contender, rig.turn).await);
+        }
+    }
+    println!(
+        "Medians of {rounds} rounds of {:?}.\n\n{}\n{}",
+        rig.turn,
+        figures(&all),
+        ratios(&all)
+    );
+    if let Some(svg) = chart::draw(|row| Some(find(&all, row)?.cpu())) {
+        std::fs::write(chart, svg).unwrap();
+    }
+    others(&all)
+}
+
+async fn take_turn(contender: &Contender, time: Duration) -> Turn {
+    let read = async || {
+        let redis =
+            futures_util::future::OptionFuture::from(contender.redis.as_ref().map(redis_totals));
+        (system::cpu_at_rest(contender.pid()).await, redis.await)
+    };
+    let before = read().await;
+    let run = contender.load.run(&contender.url(), time).await;
+    let after = read().await;
+    let requests = f64::from(run.requests);
+    let micros = |time: Duration| time.as_secs_f64() * 1e6 / requests;
+    let mut p99_at_half = None;
+    if !contender.row.is_tls() {
+        let latencies =
+            paced::run(&contender.load, contender.address(), run.rate() / 2.0, time / 2).await;
+        p99_at_half = Some(percentile(latencies, 99.0));
+        // What it has put off must not run in the next row's turn.
+        system::cpu_at_rest(contender.pid()).await;
+    }
+    contender.audit().await;
+    Turn {
+        cpu: micros(after.0 - before.0),
+        rate: run.rate(),
+        p99: run.p99_ms,
+        p99_at_half,
+        redis: after.1.zip(before.1).map(|(a, b)| ((a.0 - b.0) / requests, micros(a.1 - b.1))),
+    }
+}
+
+/// The scripts that Redis has run, each a round trip, and its CPU time.
+async fn redis_totals(redis: &Redis) -> (f64, Duration) {
+    let stats: String = redis.command(&["INFO", "commandstats"]).await;
+    let scripts = stats.lines().filter(|line| line.starts_with("cmdstat_eval"));
+    let calls = scripts.map(|line| line.split(['=', ',']).nth(1).unwrap().parse::<f64>().unwrap());
+    (calls.sum(), system::cpu_at_rest(redis.process().id()).await)
+}
+
+impl Measured {
+    fn median(&self, figure: impl Fn(&Turn) -> Option<f64>) -> Option<f64> {
+        self.turns.iter().map(figure).collect::<Option<Vec<_>>>().map(median)
+    }
+
+    fn cpu(&self) -> f64 {
+        median(self.turns.iter().map(|turn| turn.cpu))
+    }
+
+    fn rate(&self) -> f64 {
+        median(self.turns.iter().map(|turn| turn.rate))
+    }
+}
+
+fn find(all: &[Measured], row: Row) -> Option<&Measured> {
+    all.iter().find(|measured| measured.contender.row == row)
+}
+
+fn figures(all: &[Measured]) -> Table {
+    let mut table = Table::new(&[
+        "Proxy",
+        "CPU µs per request (range)",
+        "Requests a second",
+        "p99, ms",
+        "p99 at half the rate, ms",
+        "Peak resident, MB",
+    ]);
+    for measured in all {
+        let [least, most] =
+            [0.0, 100.0].map(|rank| percentile(measured.turns.iter().map(|t| t.cpu), rank));
+        let millis =
+            |value: Option<f64>| value.map(|value| format!("{value:.1}")).unwrap_or_default();
+        table.row([
+            measured.contender.row.title().into(),
+            format!("{:.0} ({least:.0}-{most:.0})", measured.cpu()),
+            format!("{:.0}", measured.rate()),
+            millis(measured.median(|turn| Some(turn.p99))),
+            millis(measured.median(|turn| turn.p99_at_half)),
+            format!("{:.0}", system::peak_memory(measured.contender.pid())),
+        ]);
+    }
+    table
+}
+
+fn ratios(all: &[Measured]) -> Table {
+    let mut table = Table::new(&["CPU per request of", "Against", "Ratio", "Bar", "Goal"]);
+    for (row, against, bar, goal) in RATIOS {
+        let Some((ours, theirs)) = find(all, row).zip(find(all, against)) else { continue };
+        let ratio = ours.cpu() / theirs.cpu();
+        let judge = |most: Option<f64>| {
+            most.map(|most| format!("{most}×: {}", verdict(ratio <= most))).unwrap_or_default()
+        };
+        table.row([
+            row.title().into(),
+            against.title().into(),
+            format!("{ratio:.2}×"),
+            judge(bar),
+            judge(goal),
+        ]);
+    }
+    table
+}
+
+fn others(all: &[Measured]) -> Table {
+    let mut table = Table::of_figures("Under load");
+    if let Some(plain) = find(all, Row::Plain) {
+        let peak = system::peak_memory(plain.contender.pid());
+        table.figure("Peak resident of the plain proxy", peak, "MB", Bar::Under(PLAIN_MEMORY));
+    }
+    if let Some(guarded) = find(all, Row::GuardedRedis) {
+        let (trips, cpu) =
+            (guarded.median(|t| Some(t.redis?.0)), guarded.median(|t| Some(t.redis?.1)));
+        table.figure("Redis round trips of a guarded request", trips.unwrap(), "", Bar::None);
+        table.figure("Redis's own CPU for a guarded request", cpu.unwrap(), "µs", Bar::None);
+    }
+    if let Some((two, one)) = find(all, Row::TwoWorkers).zip(find(all, Row::Fresh)) {
+        let title = "Rate of two workers against one; the second shares its core with the load";
+        table.figure(title, two.rate() / one.rate() * 100.0, "%", Bar::None);
+    }
+    table
+}
