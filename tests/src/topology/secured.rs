@@ -5,7 +5,7 @@ use tempfile::TempDir;
 use super::Server;
 use crate::{Authority, Port};
 
-const RIGHTS: &str = "~ordergate:* +ping +info +wait +eval +evalsha +time +get +set +del +scan \
+const RIGHTS: &str = "~ordergate:* +ping +info +wait +eval +evalsha +time +get +mget +set +del +scan \
                       +zadd +zrem +zcount +zrangebyscore";
 
 pub struct Secured {

@@ -114,7 +114,7 @@ async fn a_patient_store_settles_through_a_failure(store: &Store) {
     for arrives in [true, false] {
         let key = key_in(new_group());
         let lease = take(store, key, 'a', HOUR).await;
-        let patient = Store::new(Lossy::over(store, arrives)).patient(Arc::default());
+        let patient = Store::new(Lossy::over(store, arrives)).patient();
         let done = Holder('z').write(key, Fate::Keep);
         assert!(lease.settle(&patient, done, Vec::new()).await.unwrap());
         assert_eq!(look(store, key).await.value, Some(Holder('z')));

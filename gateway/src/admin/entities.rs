@@ -1,0 +1,81 @@
+//! Listing entities, and setting the state of one.
+
+use axum::Json;
+use axum::extract::{Path, Query, State};
+use serde::Deserialize;
+use serde_json::{Value, json};
+
+use super::listing::{Filter, Source};
+use super::{Failure, Reply, Shared, log_change, written};
+use crate::guards::machines::{Entity, Machine};
+use crate::store::{Queue, Seen, Space, Store};
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+pub(super) struct Resolution {
+    state: String,
+}
+
+pub(super) async fn list(State(admin): Shared, Query(filter): Query<Filter>) -> Reply {
+    let gateway = admin.gateway.load_full();
+    let machines = gateway.rules.machines.values();
+    let named = machines.filter(|machine| filter.machine.iter().all(|name| *name == machine.name));
+    let sources: Vec<Source> = match filter.state.as_deref() {
+        Some("uncertain" | "held") => named
+            .flat_map(|machine| {
+                [Queue::Active, Queue::Parked].map(|q| Source::Queue(machine.group, q))
+            })
+            .collect(),
+        _ => vec![Source::Scan(vec![Space::Entity as u8])],
+    };
+    filter.page(&sources, &gateway.store, describe).await
+}
+
+pub(super) async fn show(
+    State(admin): Shared,
+    Path((machine, id)): Path<(String, String)>,
+) -> Reply {
+    let gateway = admin.gateway.load_full();
+    let machine = gateway.rules.machines.get(&machine).ok_or(Failure::missing("machine"))?;
+    read(machine, &id, &gateway.store).await
+}
+
+pub(super) async fn resolve(
+    State(admin): Shared,
+    Path((machine, id)): Path<(String, String)>,
+    Json(Resolution { state }): Json<Resolution>,
+) -> Reply {
+    let gateway = admin.gateway.load_full();
+    let machine = gateway.rules.machines.get(&machine).ok_or(Failure::missing("machine"))?;
+    let states = machine.config.states();
+    if !states.contains(&*state) {
+        return Err(Failure::invalid(format!(
+            "`state` is one of: {}",
+            Vec::from_iter(states).join(", ")
+        )));
+    }
+    if !machine.resolve(id.clone().into(), &state, &gateway.store).await? {
+        return Err(Failure::conflict("it is held, so the backend may still be at work"));
+    }
+    log_change(&format!("resolve entity as {state}"), &format!("{}/{id}", machine.name));
+    read(machine, &id, &gateway.store).await
+}
+
+async fn read(machine: &Machine, id: &str, store: &Store) -> Reply {
+    describe(&store.read(machine.key(id.as_bytes())).await?)
+        .map(Json)
+        .ok_or(Failure::missing("entity"))
+}
+
+fn describe(seen: &Seen<Entity>) -> Option<Value> {
+    let entity = seen.value.as_ref()?;
+    Some(json!({
+        "machine": entity.machine,
+        "id": String::from_utf8_lossy(&entity.id),
+        "state": entity.state,
+        "version": entity.version,
+        "uncertain": entity.doubt.is_some() && seen.has_lapsed(),
+        "held": !seen.has_lapsed(),
+        "time": written(seen).to_string(),
+    }))
+}

@@ -1,0 +1,105 @@
+//! Listing, retrying, cancelling and pausing jobs.
+
+use axum::Json;
+use axum::extract::{Path, Query, State};
+use serde_json::{Value, json};
+
+use super::listing::{Filter, Source};
+use super::{Admin, Failure, Reply, Shared, log_change, written};
+use crate::jobs::{Job, JobRecord};
+use crate::store::{Key, Queue, Seen, Space, Store, Write};
+
+pub(super) async fn list(State(admin): Shared, Query(filter): Query<Filter>) -> Reply {
+    filter.require_state(&[
+        "pending",
+        "running",
+        "delivered",
+        "skipped",
+        "held",
+        "dead",
+        "cancelled",
+    ])?;
+    let gateway = admin.gateway.load_full();
+    let named =
+        gateway.rules.jobs.values().filter(|job| filter.name.iter().all(|name| *name == job.name));
+    let queues = |queue| named.map(|job| Source::Queue(job.group, queue)).collect();
+    let sources: Vec<Source> = match filter.state.as_deref() {
+        Some("pending" | "running") => queues(Queue::Active),
+        Some("held" | "dead") => queues(Queue::Parked),
+        _ => vec![Source::Scan(vec![Space::Job as u8])],
+    };
+    filter.page(&sources, &gateway.store, describe).await
+}
+
+pub(super) async fn show(State(admin): Shared, Path(id): Path<String>) -> Reply {
+    let seen = find(&admin.gateway.load_full().store, &id).await?;
+    describe(&seen).map(Json).ok_or(Failure::missing("job"))
+}
+
+pub(super) async fn retry(State(admin): Shared, Path(id): Path<String>) -> Reply {
+    change(&admin, &id, "retry job", |_, seen, record| Job::retry(seen, record)).await
+}
+
+pub(super) async fn cancel(State(admin): Shared, Path(id): Path<String>) -> Reply {
+    change(&admin, &id, "cancel job", Job::cancel).await
+}
+
+pub(super) async fn pause<const PAUSED: bool>(
+    State(admin): Shared,
+    Path(name): Path<String>,
+) -> Reply {
+    let gateway = admin.gateway.load_full();
+    let job = gateway.rules.jobs.get(&name).ok_or(Failure::missing("table of jobs"))?;
+    job.set_paused(PAUSED, &gateway.store).await?;
+    log_change(if PAUSED { "pause jobs" } else { "resume jobs" }, &name);
+    Ok(Json(json!({ "name": name, "paused": PAUSED })))
+}
+
+async fn change(
+    admin: &Admin,
+    id: &str,
+    action: &str,
+    write: impl FnOnce(&Job, &Seen<JobRecord>, JobRecord) -> Result<Write, &'static str>,
+) -> Reply {
+    let gateway = admin.gateway.load_full();
+    let seen = find(&gateway.store, id).await?;
+    let record = seen.value.clone().ok_or(Failure::missing("job"))?;
+    let job = gateway
+        .rules
+        .jobs
+        .get(&record.name)
+        .ok_or(Failure::conflict("its table is not in the config"))?;
+    let write = write(job, &seen, record).map_err(Failure::conflict)?;
+    if !gateway.store.replace(&seen, write, Vec::new()).await? {
+        return Err(Failure::conflict("it changed meanwhile"));
+    }
+    log_change(action, id);
+    describe(&find(&gateway.store, id).await?).map(Json).ok_or(Failure::missing("job"))
+}
+
+async fn find(store: &Store, id: &str) -> Result<Seen<JobRecord>, Failure> {
+    let key = id.parse().ok().filter(|key: &Key| key.is_in(Space::Job));
+    Ok(store.read(key.ok_or(Failure::missing("job"))?).await?)
+}
+
+/// With no query, header or body: any of them may hold a secret.
+fn describe(seen: &Seen<JobRecord>) -> Option<Value> {
+    let record = seen.value.as_ref()?;
+    let call = record.call.as_ref();
+    let is_waiting = matches!(record.state, crate::jobs::State::Pending);
+    Some(json!({
+        "id": seen.key.to_string(),
+        "name": record.name,
+        "state": record.state.name(),
+        "route": record.origin.route,
+        "caller": record.origin.caller,
+        "request_id": record.origin.request_id,
+        "method": call.map(|call| &call.method),
+        "path": call.and_then(|call| call.target.split('?').next()),
+        "entity": record.entity.as_deref().map(String::from_utf8_lossy),
+        "attempts": record.attempts,
+        "time": written(seen).to_string(),
+        "due": seen.record.as_ref()?.due().filter(|_| is_waiting).map(|time| time.to_string()),
+        "note": record.note,
+    }))
+}

@@ -1,0 +1,145 @@
+//! Finding keyed requests, and resolving those whose outcome is unknown.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use axum::Json;
+use axum::extract::{Path, Query, State};
+use bytes::Bytes;
+use serde::Deserialize;
+use serde_json::{Value, json};
+
+use super::listing::{Filter, Source};
+use super::{Failure, Reply, Shared, log_change, written};
+use crate::guards::idempotency::{KeyRecord, Standing};
+use crate::pipeline::{self, Gateway};
+use crate::request::{Answer, Body, headers};
+use crate::store::{Key, Queue, Seen, Space, Store};
+
+const MAX_IDS: usize = 1000;
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+pub(super) struct Resolution {
+    #[serde(default)]
+    ids: Vec<String>,
+    #[serde(default)]
+    free: bool,
+    response: Option<Supplied>,
+}
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+struct Supplied {
+    status: u16,
+    #[serde(default)]
+    headers: BTreeMap<String, String>,
+    #[serde(default)]
+    body: String,
+}
+
+pub(super) async fn list(State(admin): Shared, Query(filter): Query<Filter>) -> Reply {
+    filter.require_state(&["issued", "running", "done", "unknown"])?;
+    let gateway = admin.gateway.load_full();
+    let sources = match filter.state.as_deref() {
+        Some("running" | "unknown") => {
+            let keys = gateway.rules.routes.values().filter_map(|route| route.idempotency.as_ref());
+            let groups: BTreeSet<_> = keys.map(|keys| keys.group).collect();
+            groups.into_iter().map(|group| Source::Queue(group, Queue::Active)).collect()
+        }
+        _ => vec![Source::Scan(vec![Space::Request as u8])],
+    };
+    filter.page(&sources, &gateway.store, |seen| describe(seen, &gateway.store)).await
+}
+
+pub(super) async fn show(State(admin): Shared, Path(id): Path<String>) -> Reply {
+    let gateway = admin.gateway.load_full();
+    describe(&find(&gateway, &id).await?, &gateway.store)
+        .map(Json)
+        .ok_or(Failure::missing("request"))
+}
+
+pub(super) async fn resolve(
+    State(admin): Shared,
+    Path(id): Path<String>,
+    Json(how): Json<Resolution>,
+) -> Reply {
+    resolve_one(admin.gateway.load_full(), id.clone(), how.answer()?).await?;
+    Ok(Json(json!({ "id": id, "error": null })))
+}
+
+pub(super) async fn resolve_many(State(admin): Shared, Json(how): Json<Resolution>) -> Reply {
+    if !(1..=MAX_IDS).contains(&how.ids.len()) {
+        return Err(Failure::invalid(format!("give 1 to {MAX_IDS} `ids`")));
+    }
+    let mut results = Vec::new();
+    for id in &how.ids {
+        let result = resolve_one(admin.gateway.load_full(), id.clone(), how.answer()?).await;
+        results.push(json!({ "id": id, "error": result.err().map(|failure| failure.1) }));
+    }
+    Ok(Json(json!({ "results": results })))
+}
+
+/// In a task of its own: settling must not stop halfway because the operator's connection did.
+async fn resolve_one(
+    gateway: std::sync::Arc<Gateway>,
+    id: String,
+    answer: Option<Answer>,
+) -> Result<(), Failure> {
+    let settling = gateway.store.tasks.clone().spawn(async move {
+        let action = if answer.is_some() { "resolve request" } else { "free request" };
+        let seen = find(&gateway, &id).await?;
+        pipeline::resolve(&gateway, seen, answer).await?.map_err(Failure::conflict)?;
+        log_change(action, &id);
+        Ok(())
+    });
+    settling.await.map_err(crate::store::StoreError::in_doubt)?
+}
+
+impl Resolution {
+    fn answer(&self) -> Result<Option<Answer>, Failure> {
+        let supplied = match (&self.response, self.free) {
+            (None, true) => return Ok(None),
+            (Some(supplied), false) if (200..600).contains(&supplied.status) => supplied,
+            (Some(_), false) => return Err(Failure::invalid("`status` is from 200 to 599")),
+            _ => return Err(Failure::invalid("give either `free` or a `response`")),
+        };
+        let start = http::Response::builder().status(supplied.status);
+        let head =
+            supplied.headers.iter().fold(start, |head, (name, value)| head.header(name, value));
+        let response = head.body(Body::from(Bytes::from(supplied.body.clone())));
+        let mut response =
+            response.map_err(|error| Failure::invalid(format!("`headers`: {error}")))?;
+        headers::strip_hop_by_hop(response.headers_mut());
+        response.headers_mut().remove(http::header::CONTENT_LENGTH);
+        Ok(Some(response.into()))
+    }
+}
+
+async fn find(gateway: &Gateway, id: &str) -> Result<Seen<KeyRecord>, Failure> {
+    let key = id.parse().ok().filter(|key: &Key| key.is_in(Space::Request));
+    let seen = gateway.store.read(key.ok_or(Failure::missing("request"))?).await?;
+    if seen.value.is_some() { Ok(seen) } else { Err(Failure::missing("request")) }
+}
+
+/// Never the stored response: that is the customer's.
+fn describe(seen: &Seen<KeyRecord>, store: &Store) -> Option<Value> {
+    let record = seen.value.as_ref()?;
+    let (state, status) = match Standing::of(seen, store)? {
+        Standing::Issued => ("issued", None),
+        Standing::Running => ("running", None),
+        Standing::Unknown => ("unknown", None),
+        Standing::Done(response) => ("done", Some(response.status)),
+    };
+    Some(json!({
+        "id": seen.key.to_string(),
+        "route": record.origin.route,
+        "caller": record.origin.caller,
+        "key": record.key,
+        "state": state,
+        "method": record.method,
+        "path": record.path,
+        "request_id": record.origin.request_id,
+        "time": written(seen).to_string(),
+        "status": status,
+    }))
+}

@@ -1,0 +1,155 @@
+//! The commands.
+
+mod api;
+mod explain;
+mod output;
+mod plugin;
+mod records;
+mod sample;
+mod transfer;
+
+use std::io::Write;
+use std::path::PathBuf;
+use std::process::ExitCode;
+use std::sync::Arc;
+
+use anyhow::Context;
+use clap::{Args, CommandFactory, Parser};
+use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
+
+use self::output::say;
+use crate::config::Config;
+use crate::pipeline::Rules;
+use crate::server::{self, Builder, Stamps};
+use crate::telemetry;
+use crate::upstream::Tcp;
+
+/// A reverse proxy that gives legacy order backends idempotency, limits, locks and timers.
+#[derive(Parser)]
+#[command(name = "ordergate", version)]
+enum Command {
+    /// Serve. Reloads on SIGHUP and when its files change; drains on SIGTERM
+    Run(ConfigPath),
+    /// Load the config and its plugins, opening no port and no store, and report every error
+    Check(ConfigPath),
+    /// Write a starter config
+    Init(ConfigPath),
+    /// Print the config's JSON Schema
+    Schema,
+    /// Show the route that a request takes, and its stages
+    Explain(explain::Explain),
+    /// Reload the running gateway, and print what changed or why not
+    Reload(api::Reload),
+    /// Find keyed requests, and resolve unknown ones
+    Requests(records::Requests),
+    /// List, retry, cancel and pause jobs
+    Jobs(records::Jobs),
+    /// List entities, and set the state of one
+    Entities(records::Entities),
+    /// Start a plugin, or try one
+    #[command(subcommand)]
+    Plugin(plugin::Command),
+    /// Back the store up, or move it
+    #[command(subcommand)]
+    Store(transfer::Command),
+    /// Print a shell's completions
+    Completions { shell: clap_complete::Shell },
+}
+
+#[derive(Args)]
+struct ConfigPath {
+    /// The config file
+    #[arg(short, long, value_name = "FILE", default_value = "ordergate.toml", global = true)]
+    config: PathBuf,
+}
+
+pub(crate) fn main() -> ExitCode {
+    let command = Command::parse();
+    telemetry::start_logging();
+    let result = match command {
+        Command::Run(path) => run(&path),
+        command => runtime(1).and_then(|runtime| runtime.block_on(command.perform())),
+    };
+    telemetry::flush();
+    match result {
+        Ok(()) => ExitCode::SUCCESS,
+        Err(error) if output::is_closed_pipe(&error) => ExitCode::SUCCESS,
+        Err(error) => {
+            format!("{error:#}").lines().for_each(|line| eprintln!("{}", output::harmless(line)));
+            ExitCode::FAILURE
+        }
+    }
+}
+
+impl Command {
+    async fn perform(self) -> anyhow::Result<()> {
+        match self {
+            Self::Run(_) => unreachable!("it makes its own runtime"),
+            Self::Check(path) => check(&path).await,
+            Self::Init(path) => init(&path),
+            Self::Schema => output::json(&schemars::schema_for!(Config)),
+            Self::Explain(command) => command.perform().await,
+            Self::Reload(command) => command.perform().await,
+            Self::Requests(command) => command.perform().await,
+            Self::Jobs(command) => command.perform().await,
+            Self::Entities(command) => command.perform().await,
+            Self::Plugin(command) => command.perform().await,
+            Self::Store(command) => command.perform().await,
+            Self::Completions { shell } => {
+                let mut script = Vec::new();
+                clap_complete::generate(shell, &mut Self::command(), "ordergate", &mut script);
+                Ok(std::io::stdout().write_all(&script)?)
+            }
+        }
+    }
+}
+
+impl ConfigPath {
+    fn load(&self) -> anyhow::Result<Config> {
+        Ok(Config::load(&self.config)?)
+    }
+
+    async fn rules(&self) -> anyhow::Result<Rules> {
+        Ok(Builder::new(Arc::new(Tcp)).build(self.load()?).await?.rules)
+    }
+}
+
+fn run(path: &ConfigPath) -> anyhow::Result<()> {
+    let stamps = Stamps::of(&path.config);
+    let config = path.load()?;
+    // The usual soft limit of 1,024 files is far below `max_connections`. If it stays, accepting says so.
+    let files = getrlimit(Resource::Nofile);
+    let _ = setrlimit(Resource::Nofile, Rlimit { current: files.maximum, ..files });
+    let workers = config.server.workers.map_or_else(std::thread::available_parallelism, Ok)?;
+    let runtime = runtime(workers.get())?;
+    let result = runtime.block_on(server::run(config, stamps));
+    // A name lookup or a compilation that is under way can't be stopped, and needn't be waited for.
+    runtime.shutdown_background();
+    result
+}
+
+fn runtime(workers: usize) -> anyhow::Result<tokio::runtime::Runtime> {
+    let mut builder = match workers {
+        1 => tokio::runtime::Builder::new_current_thread(),
+        _ => tokio::runtime::Builder::new_multi_thread(),
+    };
+    Ok(builder.worker_threads(workers).enable_all().build()?)
+}
+
+async fn check(path: &ConfigPath) -> anyhow::Result<()> {
+    let Rules { config, .. } = path.rules().await?;
+    config
+        .warnings
+        .lines()
+        .for_each(|warning| eprintln!("{} (a warning)", output::harmless(warning)));
+    let (routes, plugins) = (config.routes.len(), config.plugins.len());
+    say(format!("{}: ok (routes: {routes}, plugins: {plugins})", path.config.display()))
+}
+
+fn init(path: &ConfigPath) -> anyhow::Result<()> {
+    let name = path.config.display();
+    let mut file =
+        std::fs::File::create_new(&path.config).with_context(|| format!("can't create {name}"))?;
+    file.write_all(include_bytes!("cli/starter.toml"))?;
+    say(format!("Wrote {name}. Put your backend's address in it, then: ordergate run -c {name}"))
+}

@@ -1,0 +1,154 @@
+//! The client of a running gateway's admin API.
+
+use std::net::{Ipv4Addr, SocketAddr};
+use std::sync::Arc;
+use std::time::Duration;
+
+use anyhow::{Context, anyhow, bail};
+use clap::Args;
+use http::Method;
+use http::header::{AUTHORIZATION, CONTENT_TYPE};
+use percent_encoding::{NON_ALPHANUMERIC, utf8_percent_encode};
+use serde_json::Value;
+
+use super::ConfigPath;
+use super::output::{self, say};
+use crate::config::{self, Config, Url};
+use crate::upstream::{Network, Tcp, Terms, Upstream};
+
+/// A reload may have to compile a large plugin.
+const TIMEOUT: Duration = Duration::from_secs(300);
+
+#[derive(Args)]
+pub(super) struct Target {
+    #[command(flatten)]
+    path: ConfigPath,
+    /// The admin listener, in place of the config's
+    #[arg(long, value_name = "URL", env = "ORDERGATE_ADMIN", global = true)]
+    admin: Option<Url>,
+    /// The admin token, in place of the config's
+    #[arg(long, env = "ORDERGATE_TOKEN", hide_env_values = true, global = true)]
+    token: Option<String>,
+    /// Print JSON
+    #[arg(long, global = true)]
+    pub json: bool,
+}
+
+pub(super) struct Api {
+    gateway: Upstream,
+    token: Option<String>,
+}
+
+#[derive(Args)]
+pub(super) struct Reload {
+    #[command(flatten)]
+    target: Target,
+    /// Reload although stored keys, entities or jobs would be cut off
+    #[arg(long)]
+    force: bool,
+}
+
+impl Target {
+    pub(super) fn connect(&self) -> anyhow::Result<Api> {
+        let (url, token) = match &self.admin {
+            Some(url) => (url.clone(), None),
+            None => {
+                let admin = Config::load_admin(&self.path.config)?;
+                let admin = admin
+                    .context("the config has no [admin] table; add one, or give --admin URL")?;
+                let mut address: SocketAddr = *admin.listen;
+                if address.ip().is_unspecified() {
+                    address.set_ip(Ipv4Addr::LOCALHOST.into());
+                }
+                (format!("http://{address}").parse().map_err(anyhow::Error::msg)?, admin.token)
+            }
+        };
+        let gateway = Upstream::new(
+            "admin",
+            &config::Upstream::at(&url),
+            None,
+            &(Arc::new(Tcp) as Arc<dyn Network>),
+        )?;
+        Ok(Api { gateway, token: self.token.clone().or(token) })
+    }
+
+    pub(super) fn show(&self, item: &Value) -> anyhow::Result<()> {
+        if self.json { output::json(item) } else { output::fields(item) }
+    }
+}
+
+impl Api {
+    pub(super) async fn get(&self, path: &[&str], query: &[(&str, &str)]) -> anyhow::Result<Value> {
+        self.call(Method::GET, path, query, &Value::Null).await
+    }
+
+    pub(super) async fn post(&self, path: &[&str], body: &Value) -> anyhow::Result<Value> {
+        self.call(Method::POST, path, &[], body).await
+    }
+
+    async fn call(
+        &self,
+        method: Method,
+        path: &[&str],
+        query: &[(&str, &str)],
+        body: &Value,
+    ) -> anyhow::Result<Value> {
+        let encode = |text: &str| utf8_percent_encode(text, NON_ALPHANUMERIC).to_string();
+        let path: Vec<String> = path.iter().copied().map(encode).collect();
+        let query: Vec<String> =
+            query.iter().map(|(name, value)| format!("{name}={}", encode(value))).collect();
+        let target = format!("/api/v1/{}?{}", path.join("/"), query.join("&"));
+        let mut request = http::Request::builder()
+            .method(method)
+            .uri(target)
+            .header(CONTENT_TYPE, "application/json");
+        if let Some(token) = &self.token {
+            request = request.header(AUTHORIZATION, format!("Bearer {}", token.trim()));
+        }
+        let request =
+            request.body(if body.is_null() { String::new() } else { body.to_string() }.into())?;
+        let url = &self.gateway.servers[0].url;
+        let terms = Terms { timeout: TIMEOUT, ..self.gateway.terms(usize::MAX) };
+        let answer = self.gateway.call(request, &terms).await.into_result();
+        let answer =
+            answer.map_err(|_| anyhow!("no answer from {url}; is the gateway running?"))?;
+        let reply: Value = serde_json::from_slice(answer.body().map_or(&[], |body| body))
+            .with_context(|| {
+                format!("{url} is not an admin listener: it answered {}", answer.status())
+            })?;
+        match reply["error"].as_str() {
+            Some(error) => bail!("{error}"),
+            None => Ok(reply),
+        }
+    }
+}
+
+impl Reload {
+    pub(super) async fn perform(self) -> anyhow::Result<()> {
+        let force = [("force", if self.force { "true" } else { "false" })];
+        let report =
+            self.target.connect()?.call(Method::POST, &["reload"], &force, &Value::Null).await?;
+        let lines = |field: &str| -> Vec<&str> {
+            report[field].as_array().into_iter().flatten().filter_map(Value::as_str).collect()
+        };
+        if self.target.json {
+            output::json(&report)?;
+        } else if report["ok"] == true {
+            say(if lines("changes").is_empty() {
+                "Reloaded; nothing changed."
+            } else {
+                "Reloaded:"
+            })?;
+            lines("changes").iter().try_for_each(|change| say(format!("  {change}")))?;
+            lines("needs_restart")
+                .iter()
+                .try_for_each(|setting| say(format!("  {setting} needs a restart")))?;
+        }
+        anyhow::ensure!(
+            report["ok"] == true,
+            "{}\nNot reloaded; the old config keeps serving.",
+            lines("errors").join("\n")
+        );
+        Ok(())
+    }
+}

@@ -1,0 +1,209 @@
+//! `plugin new` and `plugin run`.
+
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+use std::time::Instant;
+
+use anyhow::{Context, bail, ensure};
+use bytesize::ByteSize;
+use clap::{Args, Subcommand};
+use serde_json::{Map, Value};
+
+use super::output::say;
+use super::sample::Sample;
+use crate::config::{self, Named, Size, Span, Stage, Url};
+use crate::plugins::{Change, Engine, Plugin, Scene, Verdict};
+use crate::request::Caller;
+use crate::store::Store;
+use crate::upstream::{Network, Tcp, Upstream};
+
+#[derive(Subcommand)]
+pub(super) enum Command {
+    /// Write a plugin's crate, with a passing test
+    New {
+        /// The crate's name, and its folder
+        name: PathBuf,
+        /// Where the SDK is: the folder of a checkout, or a git URL
+        #[arg(long, value_name = "PATH|URL", env = "ORDERGATE_SDK")]
+        sdk: String,
+    },
+    /// Run a plugin on one request, with empty storage, and print its verdict, logs, time and memory
+    Run(Box<Run>),
+}
+
+#[derive(Args)]
+pub(super) struct Run {
+    /// The .wasm file
+    file: PathBuf,
+    /// The path and query, or a whole URL
+    #[arg(default_value = "/")]
+    target: String,
+    /// The method; POST with a body, otherwise GET
+    #[arg(short = 'X', long = "request")]
+    method: Option<String>,
+    #[command(flatten)]
+    sample: Sample,
+    /// The plugin's config, as a JSON object or a TOML inline table
+    #[arg(long, default_value = "{}", value_parser = table)]
+    config: Map<String, Value>,
+    #[arg(long)]
+    caller: Option<String>,
+    /// One of the caller's roles
+    #[arg(long = "role")]
+    roles: Vec<String>,
+    #[arg(long, value_parser = ["business", "auth"], default_value = "business")]
+    stage: String,
+    /// Grant an upstream
+    #[arg(long = "upstream", value_name = "NAME=URL", value_parser = grant)]
+    upstreams: Vec<(String, Url)>,
+    #[arg(long)]
+    memory: Option<Size>,
+    #[arg(long)]
+    cpu: Option<Span>,
+}
+
+impl Command {
+    pub(super) async fn perform(self) -> anyhow::Result<()> {
+        match self {
+            Self::New { name, sdk } => scaffold(&name, &sdk),
+            Self::Run(run) => run.perform().await,
+        }
+    }
+}
+
+impl Run {
+    async fn perform(self) -> anyhow::Result<()> {
+        let method = self.method.as_deref().unwrap_or(if self.sample.data.is_some() {
+            "POST"
+        } else {
+            "GET"
+        });
+        let mut request = self.sample.request(method, &self.target)?;
+        request.identity.caller = Ok(self.caller.as_deref().map(Caller::verified));
+        request.identity.roles.clone_from(&self.roles);
+        let plugin = self.load().await?;
+        let folder = tempfile::tempdir()?;
+        let store =
+            Store::open(&config::Store::Embedded(folder.path().into()), &Default::default())
+                .await?;
+
+        let mut scene = Scene {
+            route: "plugin-run",
+            entity: None,
+            store: &store,
+            reservations: &mut Vec::new(),
+        };
+        let started = Instant::now();
+        let mut report = plugin.run(&request, &mut scene).await;
+        let (time, memory, logs) =
+            (started.elapsed(), report.memory, std::mem::take(&mut report.logs));
+        let verdict = report.judged(plugin.grants.config.stage);
+        verdict.iter().flat_map(describe).try_for_each(say)?;
+        logs.iter().try_for_each(|(_, text)| say(format!("log: {text}")))?;
+        say(format!("time: {time:.1?}"))?;
+        say(format!("memory: {}", ByteSize(memory as u64)))?;
+        match verdict {
+            Ok(_) => Ok(()),
+            Err((error, frames)) => {
+                bail!("the plugin failed: {error}\n  {}", frames.replace(" < ", "\n  "))
+            }
+        }
+    }
+
+    async fn load(&self) -> anyhow::Result<Plugin> {
+        let network: Arc<dyn Network> = Arc::new(Tcp);
+        let mut upstreams = Named::new();
+        for (name, url) in &self.upstreams {
+            upstreams.insert(
+                name.clone(),
+                Arc::new(Upstream::new(name, &config::Upstream::at(url), None, &network)?),
+            );
+        }
+        let defaults = config::Plugin::default();
+        let table = config::Plugin {
+            config: self.config.clone(),
+            stage: if self.stage == "auth" { Stage::Auth } else { Stage::Business },
+            memory: self.memory.unwrap_or(defaults.memory),
+            cpu: self.cpu.unwrap_or(defaults.cpu),
+            storage: true,
+            upstreams: config::List(upstreams.keys().cloned().collect()),
+            ..defaults
+        };
+        let name = self.file.file_stem().unwrap_or_default().to_string_lossy();
+        Plugin::new(&name, &table, Engine::new(None)?.load(self.file.clone()).await?, &upstreams)
+            .await
+    }
+}
+
+fn describe(verdict: &Verdict) -> Vec<String> {
+    let text = String::from_utf8_lossy;
+    let change = |change: &Change| match change {
+        Change::SetHeader((name, value)) => {
+            format!("change: set header {name}: {}", String::from_utf8_lossy(value))
+        }
+        Change::RemoveHeader(name) => format!("change: remove header {name}"),
+        Change::SetQuery(query) => format!("change: set query {query}"),
+        Change::SetBody(body) => format!("change: set body {}", String::from_utf8_lossy(body)),
+        Change::SetVar((name, value)) => format!("change: set var {name} = {value}"),
+        Change::SetCaller(caller) => {
+            format!("change: set caller {} with roles {:?}", caller.name, caller.roles)
+        }
+    };
+    match verdict {
+        Verdict::Allow(changes) => {
+            ["verdict: allow".into()].into_iter().chain(changes.iter().map(change)).collect()
+        }
+        Verdict::Deny(denial) => [
+            format!("verdict: deny {} {}", denial.status, denial.code),
+            format!("detail: {}", denial.detail),
+        ]
+        .into_iter()
+        .chain(denial.page.iter().map(|page| format!("body: {}", text(&page.body))))
+        .collect(),
+    }
+}
+
+fn scaffold(folder: &Path, sdk: &str) -> anyhow::Result<()> {
+    let name = folder.file_name().and_then(|name| name.to_str()).unwrap_or_default();
+    let is_sound = name.starts_with(|c: char| c.is_ascii_alphabetic())
+        && name.chars().all(|c| c.is_ascii_alphanumeric() || "-_".contains(c));
+    ensure!(
+        is_sound,
+        "a plugin's name starts with a letter, and has only letters, digits, `-` and `_`"
+    );
+    let source = if sdk.contains("://") {
+        format!("git = {}", toml::Value::from(sdk))
+    } else {
+        let places = [Path::new(sdk).join("sdk"), sdk.into()];
+        let found = places.iter().find(|place| place.join("wit/plugin.wit").is_file());
+        let found = found
+            .with_context(|| format!("{sdk} is not the SDK's folder, nor a checkout with one"))?;
+        format!("path = {}", toml::Value::from(found.canonicalize()?.to_string_lossy().as_ref()))
+    };
+    std::fs::create_dir(folder).with_context(|| format!("can't create {}", folder.display()))?;
+    std::fs::create_dir(folder.join("src"))?;
+    let files = [
+        ("Cargo.toml", include_str!("scaffold/Cargo.toml.in")),
+        ("src/lib.rs", include_str!("scaffold/lib.rs.in")),
+        (".gitignore", include_str!("scaffold/gitignore.in")),
+    ];
+    for (file, template) in files {
+        std::fs::write(
+            folder.join(file),
+            template.replace("@NAME@", name).replace("@SDK@", &source),
+        )?;
+    }
+    say(format!("Wrote {}. In it, try: cargo test", folder.display()))
+}
+
+fn table(text: &str) -> anyhow::Result<Map<String, Value>> {
+    match text.parse::<toml::Value>() {
+        Ok(table) => Ok(table.try_into()?),
+        Err(_) => Ok(serde_json::from_str(text)?),
+    }
+}
+
+fn grant(text: &str) -> Result<(String, Url), String> {
+    let (name, url) = text.split_once('=').ok_or("expected NAME=URL")?;
+    Ok((name.into(), url.parse()?))
+}

@@ -1,0 +1,262 @@
+//! `requests`, `jobs` and `entities`: the admin API for people and scripts.
+
+use anyhow::ensure;
+use clap::{Args, Subcommand};
+use serde_json::{Value, json};
+
+use super::api::Target;
+use super::output::{self, say};
+use super::sample::header;
+
+#[derive(Args)]
+pub(super) struct Requests {
+    #[command(flatten)]
+    target: Target,
+    #[command(subcommand)]
+    action: RequestAction,
+}
+
+#[derive(Subcommand)]
+enum RequestAction {
+    /// List requests; states are issued, running, done and unknown
+    List {
+        #[arg(long)]
+        key: Option<String>,
+        #[command(flatten)]
+        origin: Origin,
+        #[command(flatten)]
+        filter: Filter,
+    },
+    /// Show one request
+    Show { id: String },
+    /// Settle unknown requests, once you have learnt from the backend what became of them
+    Resolve {
+        #[arg(required = true)]
+        ids: Vec<String>,
+        /// It never took effect: free its key, so that a retry is forwarded
+        #[arg(long, required_unless_present = "status", conflicts_with_all = ["status", "headers", "body"])]
+        free: bool,
+        /// It took effect: the status of the response that retries will get
+        #[arg(long)]
+        status: Option<u16>,
+        /// A header of that response
+        #[arg(short = 'H', long = "header", value_name = "NAME: VALUE", value_parser = header)]
+        headers: Vec<(String, String)>,
+        /// Its body
+        #[arg(long, default_value = "", hide_default_value = true)]
+        body: String,
+    },
+}
+
+#[derive(Args)]
+pub(super) struct Jobs {
+    #[command(flatten)]
+    target: Target,
+    #[command(subcommand)]
+    action: JobAction,
+}
+
+#[derive(Subcommand)]
+enum JobAction {
+    /// List jobs; states are pending, running, delivered, skipped, held, dead and cancelled
+    List {
+        /// The name of the job's table
+        #[arg(long)]
+        name: Option<String>,
+        #[command(flatten)]
+        origin: Origin,
+        #[command(flatten)]
+        filter: Filter,
+    },
+    /// Show one job
+    Show { id: String },
+    /// Make jobs due now, with all their attempts ahead
+    Retry {
+        #[arg(required = true)]
+        ids: Vec<String>,
+    },
+    /// Cancel jobs
+    Cancel {
+        #[arg(required = true)]
+        ids: Vec<String>,
+    },
+    /// Stop every gateway from delivering the jobs of one table
+    Pause { name: String },
+    /// Deliver them again
+    Resume { name: String },
+}
+
+#[derive(Args)]
+pub(super) struct Entities {
+    #[command(flatten)]
+    target: Target,
+    #[command(subcommand)]
+    action: EntityAction,
+}
+
+#[derive(Subcommand)]
+enum EntityAction {
+    /// List entities; states are the machine's own, uncertain and held
+    List {
+        #[arg(long)]
+        machine: Option<String>,
+        #[command(flatten)]
+        filter: Filter,
+    },
+    /// Show one entity
+    Show { machine: String, id: String },
+    /// Set an entity's state to what the backend has
+    Resolve {
+        machine: String,
+        id: String,
+        #[arg(long)]
+        state: String,
+    },
+}
+
+#[derive(Args)]
+struct Origin {
+    #[arg(long)]
+    route: Option<String>,
+    #[arg(long)]
+    caller: Option<String>,
+}
+
+#[derive(Args)]
+struct Filter {
+    #[arg(long)]
+    state: Option<String>,
+    /// Last changed at or after this: a time such as 2030-01-31T09:00:00Z, or an age such as 2h
+    #[arg(long)]
+    since: Option<String>,
+    /// Last changed at or before this
+    #[arg(long)]
+    until: Option<String>,
+    /// List at most this many
+    #[arg(long)]
+    limit: Option<usize>,
+}
+
+impl Requests {
+    pub(super) async fn perform(self) -> anyhow::Result<()> {
+        let Self { target, action } = self;
+        match action {
+            RequestAction::List { key, origin, filter } => {
+                let wanted = [("key", key), ("route", origin.route), ("caller", origin.caller)];
+                let columns = ["id", "time", "route", "state", "status", "caller", "key"];
+                filter.list(&target, "requests", &wanted, &columns).await
+            }
+            RequestAction::Show { id } => {
+                target.show(&target.connect()?.get(&["requests", &id], &[]).await?)
+            }
+            RequestAction::Resolve { ids, free, status, headers, body } => {
+                let headers: Value = headers.into_iter().collect();
+                let response = status
+                    .map(|status| json!({ "status": status, "headers": headers, "body": body }));
+                let how = json!({ "free": free, "response": response });
+                each(&target, "requests", &ids, "resolve", &how).await
+            }
+        }
+    }
+}
+
+impl Jobs {
+    pub(super) async fn perform(self) -> anyhow::Result<()> {
+        let Self { target, action } = self;
+        let post =
+            async |path: &[&str]| target.show(&target.connect()?.post(path, &Value::Null).await?);
+        match action {
+            JobAction::List { name, origin, filter } => {
+                let wanted = [("name", name), ("route", origin.route), ("caller", origin.caller)];
+                let columns = ["id", "name", "state", "due", "attempts", "caller", "path", "note"];
+                filter.list(&target, "jobs", &wanted, &columns).await
+            }
+            JobAction::Show { id } => {
+                target.show(&target.connect()?.get(&["jobs", &id], &[]).await?)
+            }
+            JobAction::Retry { ids } => each(&target, "jobs", &ids, "retry", &Value::Null).await,
+            JobAction::Cancel { ids } => each(&target, "jobs", &ids, "cancel", &Value::Null).await,
+            JobAction::Pause { name } => post(&["queues", &name, "pause"]).await,
+            JobAction::Resume { name } => post(&["queues", &name, "resume"]).await,
+        }
+    }
+}
+
+impl Entities {
+    pub(super) async fn perform(self) -> anyhow::Result<()> {
+        let Self { target, action } = self;
+        match action {
+            EntityAction::List { machine, filter } => {
+                let columns = ["machine", "id", "state", "version", "uncertain", "held", "time"];
+                filter.list(&target, "entities", &[("machine", machine)], &columns).await
+            }
+            EntityAction::Show { machine, id } => {
+                target.show(&target.connect()?.get(&["entities", &machine, &id], &[]).await?)
+            }
+            EntityAction::Resolve { machine, id, state } => {
+                let path = ["entities", &machine, &id, "resolve"];
+                target.show(&target.connect()?.post(&path, &json!({ "state": state })).await?)
+            }
+        }
+    }
+}
+
+impl Filter {
+    async fn list(
+        self,
+        target: &Target,
+        kind: &str,
+        wanted: &[(&str, Option<String>)],
+        columns: &[&str],
+    ) -> anyhow::Result<()> {
+        let (api, limit) = (target.connect()?, self.limit.unwrap_or(usize::MAX));
+        let common = [("state", self.state), ("since", self.since), ("until", self.until)];
+        let (mut items, mut cursor) = (Vec::new(), None);
+        loop {
+            let paging = [("cursor", cursor), ("limit", Some((limit - items.len()).to_string()))];
+            let all = wanted.iter().chain(&common).chain(&paging);
+            let query: Vec<_> =
+                all.filter_map(|(name, value)| Some((*name, value.as_deref()?))).collect();
+            let page = api.get(&[kind], &query).await?;
+            items.extend(
+                page["items"].as_array().into_iter().flatten().take(limit - items.len()).cloned(),
+            );
+            cursor = page["next"].as_str().map(String::from);
+            if cursor.is_none() || items.len() == limit {
+                break;
+            }
+        }
+        items.sort_by(|a, b| a["time"].as_str().cmp(&b["time"].as_str()));
+        if target.json { output::json(&items) } else { output::table(&items, columns) }
+    }
+}
+
+/// Tries every id, and fails if any does.
+async fn each(
+    target: &Target,
+    kind: &str,
+    ids: &[String],
+    verb: &str,
+    body: &Value,
+) -> anyhow::Result<()> {
+    let (api, mut results) = (target.connect()?, Vec::new());
+    for id in ids {
+        let error = api.post(&[kind, id, verb], body).await.err().map(|error| format!("{error:#}"));
+        if !target.json {
+            say(format!("{id}: {}", error.as_deref().unwrap_or("done")))?;
+        }
+        results.push(json!({ "id": id, "error": error }));
+    }
+    if target.json {
+        output::json(&results)?;
+    }
+    let errors: Vec<&str> = results.iter().filter_map(|result| result["error"].as_str()).collect();
+    ensure!(
+        errors.is_empty(),
+        "{} of {} failed, the first because {}",
+        errors.len(),
+        ids.len(),
+        errors[0]
+    );
+    Ok(())
+}

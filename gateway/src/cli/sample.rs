@@ -1,0 +1,58 @@
+//! A request given on the command line, in curl's manner.
+
+use std::io::Read;
+use std::net::Ipv4Addr;
+
+use anyhow::Context;
+use bytes::Bytes;
+use clap::Args;
+use http::HeaderValue;
+use http::header::{CONTENT_TYPE, HOST};
+
+use crate::config;
+use crate::request::{Body, Peer, Request};
+
+#[derive(Args)]
+pub(super) struct Sample {
+    /// A header
+    #[arg(short = 'H', long = "header", value_name = "NAME: VALUE", value_parser = header)]
+    headers: Vec<(String, String)>,
+    /// The body; @FILE reads a file, and @- standard input
+    #[arg(short, long)]
+    pub data: Option<String>,
+}
+
+impl Sample {
+    pub(super) fn request(&self, method: &str, target: &str) -> anyhow::Result<Request> {
+        let mut head = http::Request::builder().method(&*method.to_uppercase()).uri(target);
+        head = self.headers.iter().fold(head, |head, (name, value)| head.header(name, value));
+        let mut request = head.body(Body::from(self.body()?)).context("that is no request")?;
+        request.headers_mut().entry(HOST).or_insert(HeaderValue::from_static("localhost"));
+        if self.data.is_some() {
+            let form = HeaderValue::from_static("application/x-www-form-urlencoded");
+            request.headers_mut().entry(CONTENT_TYPE).or_insert(form);
+        }
+        let peer = Peer::new(Ipv4Addr::LOCALHOST.into(), false);
+        let mut request = Request::new(request, &peer, &config::Server::default());
+        request.admit()?;
+        Ok(request)
+    }
+
+    fn body(&self) -> anyhow::Result<Bytes> {
+        let data = self.data.clone().unwrap_or_default();
+        let mut bytes = Vec::new();
+        match data.strip_prefix('@') {
+            None => bytes = data.into(),
+            Some("-") => drop(std::io::stdin().read_to_end(&mut bytes)?),
+            Some(path) => {
+                bytes = std::fs::read(path).with_context(|| format!("can't read {path}"))?
+            }
+        }
+        Ok(bytes.into())
+    }
+}
+
+pub(super) fn header(text: &str) -> Result<(String, String), &'static str> {
+    let (name, value) = text.split_once(':').ok_or("expected `Name: value`")?;
+    Ok((name.trim().into(), value.trim().into()))
+}

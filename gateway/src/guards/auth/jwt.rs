@@ -1,0 +1,120 @@
+//! JSON Web Tokens. The key decides which algorithms are allowed, never the token.
+
+use std::sync::Arc;
+
+use anyhow::Context;
+use jsonwebtoken::errors::ErrorKind;
+use jsonwebtoken::{DecodingKey, Validation};
+use serde_json::Value;
+
+use super::jwks::Jwks;
+use crate::config::{Jwt, JwtKeys};
+use crate::problem::Problem;
+use crate::request::{Caller, Identity, claim};
+use crate::upstream::Network;
+
+pub(super) struct Verifier {
+    config: Jwt,
+    keys: Keys,
+}
+
+enum Keys {
+    One(Box<Key>),
+    Published(Arc<Jwks>),
+}
+
+/// A key, with the rules for the tokens that it signs.
+pub(super) struct Key {
+    pub id: Option<String>,
+    key: DecodingKey,
+    pub rules: Validation,
+}
+
+impl Verifier {
+    pub(super) fn new(
+        config: &Jwt,
+        pem: Option<&str>,
+        network: &Arc<dyn Network>,
+    ) -> anyhow::Result<Self> {
+        let one = |key| Keys::One(Box::new(Key::new(None, key, config)));
+        let keys = match &config.keys {
+            JwtKeys::Secret(secret) => one(DecodingKey::from_secret(secret.as_bytes())?),
+            JwtKeys::PublicKey(path) => {
+                let pem = pem.unwrap_or_default();
+                let readers =
+                    [DecodingKey::from_rsa_pem, DecodingKey::from_ec_pem, DecodingKey::from_ed_pem];
+                let key = readers.iter().find_map(|read| read(pem.as_bytes()).ok());
+                let key = key.filter(|_| !pem.contains("PRIVATE KEY"));
+                one(key.with_context(|| {
+                    format!("{} holds no public key in PEM form", path.display())
+                })?)
+            }
+            JwtKeys::Jwks { url, refresh, .. } => {
+                Keys::Published(Arc::new(Jwks::new(url, *refresh, pem, config, network)?))
+            }
+        };
+        Ok(Self { config: config.clone(), keys })
+    }
+
+    pub(super) async fn verify(&self, token: &[u8]) -> Result<Identity, Problem> {
+        let claims = match &self.keys {
+            Keys::One(key) => key.decode(token)?,
+            Keys::Published(jwks) => {
+                let id = jsonwebtoken::decode_header(token).map_err(|_| refuse(INVALID))?.kid;
+                let keys = jwks.keys(id.as_deref()).await?;
+                let candidates =
+                    keys.iter().filter(|key| id.is_none() || key.id.is_none() || key.id == id);
+                let results = candidates.map(|key| key.decode(token));
+                results.reduce(|first, next| first.or(next)).unwrap_or(Err(refuse(INVALID)))?
+            }
+        };
+        let caller = match claim(&claims, &self.config.caller_claim) {
+            Some(Value::String(name)) if !name.is_empty() => Caller::verified(name),
+            Some(Value::Number(number)) => Caller::verified(&number.to_string()),
+            _ => return Err(refuse("The token names no caller.")),
+        };
+        let roles = match claim(&claims, &self.config.roles_claim) {
+            Some(Value::Array(roles)) => {
+                roles.iter().filter_map(Value::as_str).map(Into::into).collect()
+            }
+            Some(Value::String(roles)) => roles.split_whitespace().map(Into::into).collect(),
+            _ => Vec::new(),
+        };
+        Ok(Identity { caller: Ok(Some(caller)), roles, claims: Some(claims) })
+    }
+}
+
+impl Key {
+    pub(super) fn new(id: Option<String>, key: DecodingKey, config: &Jwt) -> Self {
+        let mut rules = Validation::new_for_family(key.family());
+        rules.leeway = config.leeway.as_secs();
+        rules.validate_nbf = true;
+        rules.validate_aud = config.audience.is_some();
+        rules.aud = config.audience.as_ref().map(|names| names.iter().cloned().collect());
+        rules.iss = config.issuer.as_ref().map(|names| names.iter().cloned().collect());
+        // Otherwise a token that leaves the claim out would pass.
+        rules.required_spec_claims.extend(config.audience.iter().map(|_| "aud".into()));
+        rules.required_spec_claims.extend(config.issuer.iter().map(|_| "iss".into()));
+        Self { id, key, rules }
+    }
+
+    fn decode(&self, token: &[u8]) -> Result<Value, Problem> {
+        let decoded = jsonwebtoken::decode(token, &self.key, &self.rules);
+        decoded.map(|token| token.claims).map_err(|error| {
+            refuse(match error.kind() {
+                ErrorKind::ExpiredSignature => "The token has expired.",
+                ErrorKind::ImmatureSignature => "The token is not valid yet.",
+                ErrorKind::InvalidIssuer => "The token is from another issuer.",
+                ErrorKind::InvalidAudience => "The token is for another audience.",
+                ErrorKind::MissingRequiredClaim(_) => "The token lacks `exp`, `iss` or `aud`.",
+                _ => INVALID,
+            })
+        })
+    }
+}
+
+const INVALID: &str = "The token is malformed, or not signed by a known key.";
+
+fn refuse(why: &'static str) -> Problem {
+    Problem::Unauthenticated { why, scheme: "Bearer error=\"invalid_token\"" }
+}

@@ -1,0 +1,163 @@
+//! Forwarding: the request as the backend gets it, and the terms that it is sent on.
+
+use std::pin::pin;
+
+use http::header::{ACCEPT_ENCODING, CONTENT_LENGTH};
+use http::{HeaderMap, Uri};
+use hyper::body::Body as _;
+use hyper::upgrade::OnUpgrade;
+use tokio::sync::Notify;
+
+use super::settle::Taken;
+use super::{Exchange, Route, results};
+use crate::config::HeaderEdits;
+use crate::guards::Deadline;
+use crate::problem::Problem;
+use crate::request::{Body, Request, Values, headers, path, unless_missing};
+use crate::template::Source;
+use crate::upstream::{Outcome, Terms, Upstream};
+
+impl Exchange {
+    pub(super) async fn forward(&mut self, route: &Route) -> Outcome {
+        match self.prepare(route) {
+            Ok((upstream, request, terms)) => upstream.send(request, &terms).await,
+            Err(problem) => Outcome::NotSent(problem),
+        }
+    }
+
+    /// Sends the request at most once, and goes on listening after the client has had its 504.
+    pub(super) async fn forward_once(
+        &mut self,
+        route: &Route,
+        taken: &mut Taken,
+        deadline: &Deadline,
+    ) -> Outcome {
+        // What passed through a WebSocket would pass no guard.
+        self.request.head.extensions.remove::<OnUpgrade>();
+        let vars = route.remembered.iter().filter(|value| matches!(value.source, Source::Var(_)));
+        let prepared =
+            taken.pending.values.capture(&self.request, vars).and_then(|()| self.prepare(route));
+        let (upstream, request, terms) = match prepared {
+            Ok(prepared) => prepared,
+            Err(problem) => return Outcome::NotSent(problem),
+        };
+        if route.action().is_some() {
+            // They describe the entity as it was; settling tells what it has become.
+            self.request.reply_headers.remove(headers::STATE);
+            self.request.reply_headers.remove(headers::VERSION);
+        }
+        if let Some(claim) = taken.claim.as_ref().filter(|claim| claim.is_async) {
+            self.respond(Ok(results::accepted(route, claim.key())));
+        }
+        let overdue = Notify::new();
+        let terms = Terms {
+            send_by: deadline.send_by,
+            late: Some((&overdue, route.late_answer)),
+            keep: Some(route.max_body),
+            is_repeatable: false,
+            ..terms
+        };
+        let mut sending = pin!(upstream.send(request, &terms));
+        let outcome = tokio::select! {
+            biased;
+            outcome = &mut sending => outcome,
+            () = overdue.notified() => {
+                self.respond(Err(Problem::OutcomeUnknown));
+                sending.await
+            }
+        };
+        if matches!(outcome, Outcome::Unknown(_)) {
+            Outcome::Unknown(Problem::OutcomeUnknown)
+        } else {
+            outcome
+        }
+    }
+
+    fn prepare<'a>(
+        &mut self,
+        route: &'a Route,
+    ) -> Result<(&'a Upstream, http::Request<Body>, Terms<'static>), Problem> {
+        let upstream = route.upstream.as_deref().ok_or(Problem::NoRoute)?;
+        let request = &mut self.request;
+        request.stage("forward");
+        let terms = Terms {
+            timeout: route.timeout,
+            keep: None,
+            is_repeatable: request.head.method.is_safe()
+                && request.method_overrides().next().is_none(),
+            affinity: upstream.affinity(request)?,
+            ..upstream.terms(0)
+        };
+        Ok((upstream, outgoing(route, request)?, terms))
+    }
+}
+
+/// Sets and removes headers. One whose template has no value is removed.
+pub(super) fn edit(edits: &HeaderEdits, request: &Request, headers: &mut HeaderMap) {
+    edits.remove.iter().for_each(|name| drop(headers.remove(&name.0)));
+    for (name, template) in &edits.set {
+        match request.header(template) {
+            Ok(value) => headers.insert(&name.0, value),
+            Err(_) => headers.remove(&name.0),
+        };
+    }
+}
+
+fn outgoing(route: &Route, request: &mut Request) -> Result<http::Request<Body>, Problem> {
+    let config = &route.config;
+    config
+        .request_headers
+        .set
+        .values()
+        .try_for_each(|t| unless_missing(request.header(t)).map(drop))?;
+    // The request gives up its parts, unless templates have yet to read them.
+    let is_read_later =
+        !config.request_headers.set.is_empty() || !config.response_headers.set.is_empty();
+    let (mut sent, body) = match is_read_later {
+        true => (request.head.headers.clone(), request.content.share()),
+        false => (std::mem::take(&mut request.head.headers), request.content.take()),
+    };
+    sent.reserve(4);
+    request.client.describe(&mut sent);
+    sent.insert(headers::REQUEST_ID, request.id.clone());
+    if let Some(caller) = request.identity.known().filter(|caller| caller.is_verified) {
+        sent.insert(headers::CALLER, headers::escaped(&caller.text));
+        sent.extend(
+            headers::escaped_list(&request.identity.roles).map(|roles| (headers::ROLES, roles)),
+        );
+    }
+    if let Some(trace) = &request.trace {
+        sent.insert(headers::TRACEPARENT, headers::escaped(trace.traceparent().as_bytes()));
+    }
+    if route.reads_answer {
+        sent.remove(ACCEPT_ENCODING);
+    }
+    if request.content.is_declared && body.is_end_stream() {
+        sent.insert(CONTENT_LENGTH, 0.into());
+    }
+    let target = target(route, request, &mut sent)?;
+    edit(&config.request_headers, request, &mut sent);
+
+    let mut outgoing = http::Request::new(body);
+    *outgoing.method_mut() = request.head.method.clone();
+    *outgoing.uri_mut() = target;
+    *outgoing.headers_mut() = sent;
+    // Among them is the letter case of the headers' names.
+    *outgoing.extensions_mut() = std::mem::take(&mut request.head.extensions);
+    Ok(outgoing)
+}
+
+/// The client's own path and query, less `strip_prefix`.
+fn target(route: &Route, request: &Request, sent: &mut HeaderMap) -> Result<Uri, Problem> {
+    let uri = &request.head.uri;
+    let Some(prefix) = &route.config.strip_prefix else {
+        return Ok(uri.path_and_query().cloned().map(Uri::from).unwrap_or_default());
+    };
+    sent.insert(
+        headers::FORWARDED_PREFIX,
+        headers::escaped(prefix.text.trim_end_matches('/').as_bytes()),
+    );
+    let mut target = path::strip_segments(uri.path(), &request.path, prefix.segments.len());
+    target.extend(uri.query().into_iter().flat_map(|query| ["?", query]));
+    target.parse().map_err(|_| Problem::bad_request("The URL is too long."))
+}

@@ -1,0 +1,186 @@
+//! Settling: what the outcome makes of everything that the request has taken.
+
+use std::pin::pin;
+use std::sync::Arc;
+
+use super::{Exchange, Gateway, Route};
+use crate::guards::idempotency::{Claim, KeyRecord, Pending};
+use crate::guards::locks::Locks;
+use crate::guards::machines::{Entity, Hold, Intent};
+use crate::guards::{Ending, Origin};
+use crate::plugins::Reservation;
+use crate::problem::Problem;
+use crate::request::{Answer, Values, Within};
+use crate::store::{Expect, Key, Seen, Store, StoreError, Write};
+use crate::upstream::Outcome;
+
+#[derive(Default)]
+#[must_use = "what is taken is settled"]
+pub(super) struct Taken {
+    pub claim: Option<Claim>,
+    pub locks: Locks,
+    pub hold: Option<Hold>,
+    pub pending: Pending,
+}
+
+/// The writes that an outcome calls for. They no longer need the answer, which can go to the client.
+struct Settlement {
+    taken: Taken,
+    ending: Ending,
+    was_answered: bool,
+    jobs: Vec<Write>,
+    newborn: Option<Entity>,
+}
+
+impl Exchange {
+    /// The client is answered once all is stored, or as soon as the store has failed once.
+    pub(super) async fn settle(mut self, route: &Route, taken: Taken, mut outcome: Outcome) {
+        self.request.stage("settle");
+        let settlement =
+            taken.decide(route, &mut outcome, || Origin::of(&self.request, &route.name));
+        let store = self.gateway.store.patient();
+        let mut storing = pin!(settlement.apply(route, &store));
+        let stored = tokio::select! {
+            biased;
+            stored = &mut storing => Some(stored),
+            () = store.retrying() => None,
+        };
+        self.respond(outcome.into_result().map(|answer| answer.response));
+        let stored = match stored {
+            Some(stored) => stored,
+            None => storing.await,
+        };
+        let (route, request_id) = (&route.name, self.request.id());
+        match stored {
+            Ok(true) => {}
+            Ok(false) => tracing::warn!(route, request_id, "settled too late"),
+            Err(error) => {
+                tracing::error!(route, request_id, %error, "gave up settling: its leases will lapse")
+            }
+        }
+    }
+}
+
+/// Settles an unknown request as an operator says: as answered, or with no answer as never sent.
+/// The inner error says why that can't be.
+pub(crate) async fn resolve(
+    gateway: &Gateway,
+    seen: Seen<KeyRecord>,
+    answer: Option<Answer>,
+) -> Result<Result<(), &'static str>, StoreError> {
+    let store = &gateway.store;
+    let (claim, pending) = match Claim::adopt(seen, store) {
+        Ok(adopted) => adopted,
+        Err(why) => return Ok(Err(why)),
+    };
+    // A route that was renamed still has its keys, by `scope`.
+    let has_key = |route: &&Arc<Route>| {
+        route.idempotency.iter().any(|keys| keys.group == claim.key().group())
+    };
+    let routes = &gateway.rules.routes;
+    let Some(route) =
+        routes.get(&claim.origin().route).into_iter().chain(routes.values()).find(has_key)
+    else {
+        return Ok(Err("no route has its keys any more"));
+    };
+    let hold = match (route.action(), pending.entity.clone()) {
+        (Some((_, machine, action)), Some(id)) => {
+            machine.adopt(&Intent::new(id, action, claim.key().to_string()), store).await?
+        }
+        _ => None,
+    };
+    let origin = claim.origin().clone();
+    let mut outcome = answer.map_or(Outcome::NotSent(Problem::OutcomeUnknown), Outcome::Answered);
+    let taken = Taken { claim: Some(claim), hold, pending, ..Taken::default() };
+    let is_settled = taken.decide(route, &mut outcome, || origin).apply(route, store).await?;
+    Ok(if is_settled { Ok(()) } else { Err("it changed meanwhile") })
+}
+
+impl Taken {
+    fn decide(
+        mut self,
+        route: &Route,
+        outcome: &mut Outcome,
+        origin: impl FnOnce() -> Origin,
+    ) -> Settlement {
+        let Pending { values, reservations, .. } = &self.pending;
+        let ending =
+            Ending::of(outcome, route.config.success.as_ref(), |answer| Within(values, answer));
+        if let Some(hold) = &mut self.hold {
+            hold.decide(ending, reservations);
+        }
+        let (mut jobs, mut newborn) = (Vec::new(), None);
+        if let (Outcome::Answered(answer), Ending::Succeeded) = (&*outcome, ending) {
+            let values = Within(values, answer);
+            newborn = self::newborn(route, &values, reservations);
+            if !route.jobs.is_empty() {
+                let beside =
+                    self.claim.as_ref().map_or_else(|| Key(crate::chance::random()), Claim::key);
+                let origin = origin();
+                jobs.extend(
+                    route.jobs.iter().filter_map(|job| job.schedule(&values, &origin, beside)),
+                );
+            }
+        }
+        // Before the answer is stored, so that its replays say the same.
+        let entity = self.hold.as_ref().map(|hold| &hold.entity).or(newborn.as_ref());
+        if let (Outcome::Answered(answer), Some(entity)) =
+            (&mut *outcome, entity.filter(|e| e.doubt.is_none()))
+        {
+            entity.announce(answer.response.headers_mut());
+        }
+        if let Some((claim, keys)) = self.claim.as_mut().zip(route.idempotency.as_ref()) {
+            claim.decide(keys, outcome, ending, &self.pending);
+        }
+        Settlement {
+            taken: self,
+            ending,
+            was_answered: matches!(outcome, Outcome::Answered(_)),
+            jobs,
+            newborn,
+        }
+    }
+}
+
+impl Settlement {
+    /// The answer and its jobs in one commit, then the entity, then the lock. False if the claim had
+    /// passed to someone else, in which case an answer changes nothing.
+    async fn apply(self, route: &Route, store: &Store) -> Result<bool, StoreError> {
+        let Self { taken: Taken { claim, locks, hold, pending }, ending, mut jobs, .. } = self;
+        let is_ours = match (claim, jobs.pop()) {
+            (Some(claim), last) => {
+                claim.settle(store, jobs.into_iter().chain(last).collect()).await?
+            }
+            // A conflict could only be with this same commit, after a lost reply.
+            (None, Some(last)) => {
+                store.commit_if(Expect::Absent, last, jobs).await.map(|_| true)?
+            }
+            (None, None) => true,
+        };
+        if is_ours || !self.was_answered {
+            if ending == Ending::Unchanged {
+                Reservation::give_back(&pending.reservations, store).await?;
+            }
+            if let Some(hold) = hold {
+                Box::pin(hold.release(store)).await?;
+            }
+            if let Some((machine, newborn)) = route.machine.as_ref().zip(self.newborn) {
+                Box::pin(machine.create(newborn, store)).await?;
+            }
+        }
+        match ending {
+            Ending::Uncertain => locks.leave(),
+            Ending::Succeeded | Ending::Unchanged => locks.release(store).await?,
+        }
+        Ok(is_ours)
+    }
+}
+
+/// The entity that the route has created, where its id is in the answer.
+fn newborn(route: &Route, values: &Within, reserved: &[Reservation]) -> Option<Entity> {
+    let (entity, machine, action) =
+        route.action().filter(|(entity, ..)| entity.id.reads_response())?;
+    let warn =
+        |why: &Problem| tracing::warn!(route = route.name, %why, "the answer names no entity");
+    Some(machine.newborn(values.text(&entity.id).inspect_err(warn).ok()?.into(), action, reserved))
+}

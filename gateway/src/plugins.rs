@@ -1,0 +1,182 @@
+//! The Wasm host: runs one plugin's check on one request, within its limits and grants.
+
+mod engine;
+mod host;
+mod http;
+mod instance;
+mod storage;
+mod verdict;
+
+use std::sync::Arc;
+
+use anyhow::{Context, anyhow};
+use parking_lot::Mutex;
+use tokio::sync::Semaphore;
+use tokio::time::{Instant, timeout_at};
+
+pub(crate) use self::engine::{Code, Engine};
+use self::instance::{Instance, Visit};
+pub(crate) use self::storage::Reservation;
+pub(crate) use self::wit::ordergate::plugin::types::{Change, Entity, Verdict};
+use crate::config::{self, Mode, Named, OnError};
+use crate::problem::Problem;
+use crate::request::Request;
+use crate::store::Store;
+use crate::telemetry::{PluginMeter, shadow_refusal};
+use crate::upstream::Upstream;
+
+mod wit {
+    wasmtime::component::bindgen!({
+        path: "wit",
+        world: "plugin",
+        imports: {
+            "ordergate:plugin/storage": async,
+            "ordergate:plugin/http": async,
+            "ordergate:plugin/host.random": trappable,
+        },
+        exports: { default: async },
+    });
+}
+
+pub(crate) struct Plugin {
+    pub grants: Arc<Grants>,
+    pub code: Arc<Code>,
+    /// The table's `config`, as JSON.
+    settings: String,
+    places: Semaphore,
+    /// With `instance = "reused"`, those that are between requests.
+    idle: Mutex<Vec<Instance>>,
+    meter: PluginMeter,
+}
+
+/// What a plugin's table gives to each of its instances.
+pub(crate) struct Grants {
+    pub name: String,
+    pub config: config::Plugin,
+    upstreams: Named<Arc<Upstream>>,
+    usage: Arc<storage::Usage>,
+    /// Instances that run for long queue here, so that together they crowd others no more than one.
+    turn: tokio::sync::Mutex<()>,
+}
+
+/// Where a check takes place.
+pub(crate) struct Scene<'a> {
+    pub route: &'a str,
+    pub entity: Option<Entity>,
+    pub store: &'a Store,
+    /// What the request's plugins have reserved so far.
+    pub reservations: &'a mut Vec<Reservation>,
+}
+
+pub(crate) struct Report {
+    pub verdict: anyhow::Result<Verdict>,
+    pub logs: Vec<(host::Level, String)>,
+    /// The size of the instance's memory at the end.
+    pub memory: usize,
+}
+
+impl Plugin {
+    /// Has the plugin check its own `config`.
+    pub(crate) async fn new(
+        name: &str,
+        config: &config::Plugin,
+        code: Arc<Code>,
+        upstreams: &Named<Arc<Upstream>>,
+    ) -> anyhow::Result<Self> {
+        let mut upstreams = upstreams.clone();
+        upstreams.retain(|name, _| config.upstreams.contains(name));
+        let grants = Arc::new(Grants {
+            name: name.into(),
+            config: config.clone(),
+            upstreams,
+            usage: code.engine.usage_of(name),
+            turn: tokio::sync::Mutex::default(),
+        });
+        let settings = serde_json::to_string(&config.config)?;
+        Instance::new(&code, &grants).configure(&code, &settings).await?;
+        Ok(Self {
+            grants,
+            code,
+            settings,
+            places: Semaphore::new(config.max_instances.get().into()),
+            idle: Mutex::default(),
+            meter: PluginMeter::new(name),
+        })
+    }
+
+    /// Runs the check, and changes or refuses the request as the verdict and the table say.
+    pub(crate) async fn check(
+        &self,
+        request: &mut Request,
+        scene: &mut Scene<'_>,
+    ) -> Result<(), Problem> {
+        let Grants { name, config, .. } = &*self.grants;
+        let started = Instant::now();
+        let Report { verdict, logs, .. } = self.run(request, scene).await;
+        self.meter.seconds.observe(started.elapsed().as_secs_f64());
+        logs.iter().for_each(|(level, text)| host::emit(*level, name, request.id(), text));
+        let problem = match verdict.and_then(|verdict| verdict::vet(verdict, config.stage)) {
+            Ok(Ok(_)) if config.mode == Mode::Shadow => return Ok(()),
+            Ok(Ok(edits)) => return verdict::apply(edits, request),
+            Ok(Err(denial)) => Problem::Denied(Box::new(denial)),
+            Err(failure) => {
+                self.meter.failures.inc();
+                let (error, frames) = instance::explain(&failure);
+                tracing::error!(
+                    plugin = name,
+                    request_id = request.id(),
+                    error,
+                    frames,
+                    "plugin failed"
+                );
+                if config.on_error == OnError::Allow {
+                    return Ok(());
+                }
+                Problem::PluginFailed
+            }
+        };
+        if config.mode == Mode::Shadow {
+            shadow_refusal(scene.route, name, problem.code(), request.id());
+            return Ok(());
+        }
+        Err(problem)
+    }
+
+    /// Runs the check, and only reports how it went.
+    pub(crate) async fn run(&self, request: &Request, scene: &mut Scene<'_>) -> Report {
+        let config = &self.grants.config;
+        let deadline = Instant::now() + *config.timeout;
+        let Ok(_place) = timeout_at(deadline, self.places.acquire()).await else {
+            let busy = anyhow!("all {} of its `max_instances` stayed busy", config.max_instances);
+            return Report { verdict: Err(busy), logs: Vec::new(), memory: 0 };
+        };
+        let reused = self.idle.lock().pop();
+        let mut instance = reused.unwrap_or_else(|| Instance::new(&self.code, &self.grants));
+        *instance.visit() = Visit {
+            store: Some(scene.store.clone()),
+            request_id: Some(request.id.clone()),
+            reservations: std::mem::take(scene.reservations),
+            ..Visit::default()
+        };
+        let input = verdict::describe(request, scene);
+        let verdict =
+            timeout_at(deadline, instance.check(&self.code, &input, &self.settings)).await;
+        let over_time = || format!("it ran past its `timeout` of {:?}", *config.timeout);
+        let verdict = verdict.ok().with_context(over_time).and_then(|verdict| verdict);
+        let Visit { reservations, logs, .. } = std::mem::take(instance.visit());
+        *scene.reservations = reservations;
+        let memory = instance.memory();
+        if config.instance == config::Instance::Reused && verdict.is_ok() && !instance.has_grown() {
+            self.idle.lock().push(instance);
+        }
+        Report { verdict, logs, memory }
+    }
+}
+
+impl Report {
+    /// The verdict, if the gateway would accept it; otherwise the failure's message and frames.
+    pub(crate) fn judged(self, stage: config::Stage) -> Result<Verdict, (String, String)> {
+        let vet = |verdict: Verdict| verdict::vet(verdict.clone(), stage).map(|_| verdict);
+        self.verdict.and_then(vet).map_err(|failure| instance::explain(&failure))
+    }
+}

@@ -1,0 +1,139 @@
+//! A client's request, and the values that templates read from it and from its answer.
+
+mod answer;
+mod body;
+mod call;
+mod client;
+mod content;
+mod fields;
+mod fingerprint;
+pub(crate) mod headers;
+mod identity;
+mod json;
+pub(crate) mod path;
+mod values;
+
+use std::sync::Arc;
+
+use http::header::{COOKIE, HOST};
+use http::request::Parts;
+use http::uri::Authority;
+use http::{HeaderMap, HeaderValue, Version};
+use tokio::time::Instant;
+
+pub(crate) use answer::Answer;
+pub(crate) use body::{Body, BodyError, Paced};
+pub(crate) use call::render_call;
+pub(crate) use client::{Client, Peer};
+pub(crate) use content::Content;
+pub(crate) use fingerprint::{Digest, Hasher};
+pub(crate) use identity::{Caller, Identity, claim};
+pub(crate) use values::{Snapshot, Values, Within, unless_missing};
+
+use crate::config;
+use crate::problem::Problem;
+use crate::telemetry::Trace;
+use crate::template::Template;
+
+pub(crate) type Response = http::Response<Body>;
+
+pub(crate) struct Request {
+    pub head: Parts,
+    pub content: Content,
+    pub id: HeaderValue,
+    pub started: Instant,
+    pub client: Client,
+    /// The canonical path; empty until `admit`.
+    pub path: String,
+    pub params: Vec<(String, String)>,
+    pub identity: Identity,
+    pub vars: Vec<(String, String)>,
+    /// The route's own `fingerprint`, if it has one.
+    pub fingerprint_of: Option<Arc<[Template]>>,
+    /// Headers that stages want on the response, whatever it turns out to be.
+    pub reply_headers: HeaderMap,
+    pub trace: Option<Box<Trace>>,
+}
+
+impl Request {
+    pub(crate) fn new(request: http::Request<Body>, peer: &Peer, server: &config::Server) -> Self {
+        let (head, body) = request.into_parts();
+        let client = Client::new(peer, &head.headers, &server.trusted_proxies);
+        let is_plain = |id: &&HeaderValue| {
+            (1..=128).contains(&id.len()) && id.as_bytes().iter().all(u8::is_ascii_graphic)
+        };
+        let given = client.is_proxied.then(|| head.headers.get(headers::REQUEST_ID)).flatten();
+        Self {
+            id: given.filter(is_plain).cloned().unwrap_or_else(headers::random_id),
+            head,
+            content: Content::new(body, *server.max_buffered),
+            started: Instant::now(),
+            client,
+            path: String::new(),
+            params: Vec::new(),
+            identity: Identity::default(),
+            vars: Vec::new(),
+            fingerprint_of: None,
+            reply_headers: HeaderMap::new(),
+            trace: None,
+        }
+    }
+
+    /// Refuses a head that the gateway and a backend could read differently, and leaves only the
+    /// headers that will be forwarded, so that guards judge what the backend will see.
+    pub(crate) fn admit(&mut self) -> Result<(), Problem> {
+        self.path = path::canonical(self.head.uri.path())?;
+        self.settle_host()?;
+        let headers = &mut self.head.headers;
+        if self.head.version == Version::HTTP_2 {
+            let crumbs: Vec<&[u8]> = headers.get_all(COOKIE).iter().map(|v| v.as_bytes()).collect();
+            if crumbs.len() > 1
+                && let Ok(joined) = HeaderValue::from_bytes(&crumbs.join(&b"; "[..]))
+            {
+                headers.insert(COOKIE, joined);
+            }
+        }
+        self.content.is_declared = headers::screen_request(&mut self.head, &self.client)?;
+        Ok(())
+    }
+
+    pub(crate) fn id(&self) -> &str {
+        self.id.to_str().unwrap_or_default()
+    }
+
+    /// The host's name, without port or final dot.
+    pub(crate) fn host(&self) -> &str {
+        let host = self.head.headers.get(HOST).and_then(|h| h.to_str().ok()).unwrap_or_default();
+        let name = host.rsplit_once(':').filter(|(_, port)| !port.contains(']'));
+        name.map_or(host, |(name, _)| name).trim_end_matches('.')
+    }
+
+    pub(crate) fn query(&self) -> &[u8] {
+        self.head.uri.query().unwrap_or_default().as_bytes()
+    }
+
+    /// Starts the trace's next span.
+    pub(crate) fn stage(&mut self, name: &'static str) {
+        if let Some(trace) = &mut self.trace {
+            trace.stage(name);
+        }
+    }
+
+    fn settle_host(&mut self) -> Result<(), Problem> {
+        let refusal = || Problem::bad_request("Send exactly one valid Host header.");
+        let mut hosts = self.head.headers.get_all(HOST).iter();
+        let (host, None) = (hosts.next(), hosts.next()) else { return Err(refusal()) };
+        // The target's own authority, which HTTP/2 always has, wins (RFC 9112, section 3.2.2).
+        if let Some(authority) = self.head.uri.authority() {
+            let host = authority.as_str().parse().map_err(|_| refusal())?;
+            self.head.headers.insert(HOST, host);
+        } else if host.is_none() {
+            return if self.head.version == Version::HTTP_10 { Ok(()) } else { Err(refusal()) };
+        }
+        let host = self.head.headers[HOST].as_bytes();
+        let is_usual = |byte: &u8| byte.is_ascii_alphanumeric() || b".-:".contains(byte);
+        let is_valid = !host.is_empty() && host.iter().all(is_usual)
+            || !host.contains(&b'@') && !host.contains(&b',') && Authority::try_from(host).is_ok();
+        if is_valid { Ok(()) } else { Err(refusal()) }
+    }
+}

@@ -1,0 +1,108 @@
+//! What makes two requests the same request. Digests are stored, so none of this may change.
+
+#[cfg(test)]
+mod tests;
+
+use aws_lc_rs::digest::{SHA256, digest};
+
+use super::content::{MediaType, is_compressed};
+use super::{Request, Values, fields};
+use crate::problem::Problem;
+use crate::template::Part;
+
+pub(crate) type Digest = [u8; 32];
+
+/// SHA-256 over parts that stay distinct: "a:" and "b" is not "a" and ":b".
+pub(crate) struct Hasher(Vec<u8>);
+
+impl Default for Hasher {
+    fn default() -> Self {
+        Self(Vec::with_capacity(128))
+    }
+}
+
+impl Hasher {
+    pub(crate) fn part(&mut self, part: impl AsRef<[u8]>) -> &mut Self {
+        let part = part.as_ref();
+        self.0.extend_from_slice(&(part.len() as u64).to_be_bytes());
+        self.0.extend_from_slice(part);
+        self
+    }
+
+    pub(crate) fn finish(&self) -> Digest {
+        let mut bytes = Digest::default();
+        bytes.copy_from_slice(digest(&SHA256, &self.0).as_ref());
+        bytes
+    }
+
+    /// Fields in any order are the same fields; a repeated name keeps the order of its values.
+    fn fields(&mut self, fields: &fields::Fields) {
+        let mut sorted: Vec<_> = fields.iter().collect();
+        sorted.sort_by_key(|(name, _)| name);
+        self.part((sorted.len() as u64).to_be_bytes());
+        for (name, value) in sorted {
+            self.part(name).part(value);
+        }
+    }
+}
+
+impl Request {
+    /// A digest of the method, the canonical path, and either the query and body or the values of
+    /// the route's `fingerprint`.
+    pub(crate) fn fingerprint(&self) -> Result<Digest, Problem> {
+        let mut hasher = Hasher(Vec::with_capacity(256 + self.content.bytes().len()));
+        hasher.part(self.head.method.as_str()).part(self.path.trim_end_matches('/'));
+        hasher.part(self.method_overrides().collect::<Vec<_>>().join(&b","[..]));
+        let Some(templates) = &self.fingerprint_of else {
+            hasher.fields(&fields::collect(self.query())?);
+            self.hash_body(&mut hasher)?;
+            return Ok(hasher.finish());
+        };
+        for part in templates.iter().flat_map(|template| &template.parts) {
+            if let Part::Value(placeholder) = part {
+                hasher.part(self.value(placeholder)?.unwrap_or_default());
+            }
+        }
+        Ok(hasher.finish())
+    }
+
+    /// The methods that headers ask the backend to use in place of the request's own.
+    pub(crate) fn method_overrides(&self) -> impl Iterator<Item = &[u8]> {
+        let overrides = self.head.headers.iter().filter(|(name, _)| {
+            matches!(
+                name.as_str(),
+                "x-http-method-override" | "x-http-method" | "x-method-override"
+            )
+        });
+        overrides.map(|(_, method)| method.as_bytes())
+    }
+
+    /// The same by a `_method` field, in the query or in a form that has been read.
+    pub(crate) fn method_fields(&self) -> Vec<Vec<u8>> {
+        const NAME: &str = "_method";
+        let form = self.content.form(&self.head.headers).into_iter().flatten();
+        let in_form =
+            form.filter(|(name, _)| name == NAME.as_bytes()).map(|(_, method)| method.clone());
+        fields::named(self.query(), NAME).map(Vec::from).chain(in_form).collect()
+    }
+
+    fn hash_body(&self, hasher: &mut Hasher) -> Result<(), Problem> {
+        let (headers, body) = (&self.head.headers, self.content.bytes());
+        let media_type = MediaType::of(headers);
+        // JSON often comes labelled as something else, as from `curl -d`.
+        let looks_like_json = matches!(body.trim_ascii_start().first(), Some(b'{' | b'[' | 0xEF));
+        if body.is_empty() || is_compressed(headers) {
+            hasher.part("bytes").part(body);
+        } else if (media_type == MediaType::Json && str::from_utf8(body).is_ok())
+            || (looks_like_json && self.content.json().is_ok())
+        {
+            self.content.json()?.write_canonical(&mut hasher.part("json").0);
+        } else if matches!(media_type, MediaType::Form | MediaType::Multipart) {
+            // By field, since a browser picks a new multipart boundary for every submit.
+            hasher.part("form").fields(self.content.form(headers)?);
+        } else {
+            hasher.part("bytes").part(body);
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,196 @@
+//! JSON as guards need it: numbers keep their exact text, and repeated members are all kept.
+
+use std::borrow::Cow;
+
+use jiter::{Jiter, JiterError, JiterErrorType, JsonErrorType, Peek};
+
+const MAX_DEPTH: usize = 64;
+
+/// One flat list of tokens over one buffer, so that parsing a body takes two allocations.
+#[derive(Default)]
+pub(super) struct Json {
+    nodes: Vec<Node>,
+    text: String,
+}
+
+/// A container is followed by its items; in an object, each item by a `String` node with its name.
+#[derive(Clone, Copy)]
+struct Node {
+    kind: Kind,
+    /// A scalar's place in `text`. For a container, `end` is the node after its last item.
+    start: u32,
+    end: u32,
+}
+
+#[derive(Clone, Copy, PartialEq)]
+enum Kind {
+    Null,
+    /// A number or a boolean.
+    Bare,
+    String,
+    Array,
+    Object,
+}
+
+impl Json {
+    /// An empty body has no values. A byte order mark is skipped.
+    pub(super) fn parse(body: &[u8]) -> Result<Self, String> {
+        let body = body.strip_prefix(b"\xEF\xBB\xBF").unwrap_or(body);
+        if u32::try_from(body.len()).is_err() {
+            return Err("it is over 4 GiB".into());
+        }
+        let mut json = Self::default();
+        if body.trim_ascii().is_empty() {
+            return Ok(json);
+        }
+        json.nodes.reserve(body.len().min(4096) / 4);
+        json.text.reserve(body.len());
+        let mut jiter = Jiter::new(body);
+        let parsed = jiter.peek().and_then(|peek| json.read(&mut jiter, peek, 0));
+        match parsed.and_then(|()| jiter.finish()) {
+            Ok(()) => Ok(json),
+            Err(error) if error.error_type == TOO_DEEP => {
+                Err(format!("it is nested more than {MAX_DEPTH} deep"))
+            }
+            Err(error) => Err(error.description(&jiter)),
+        }
+    }
+
+    /// Every value at `path`: several, if a member on the way is repeated. Null, `[]` and `{}` are
+    /// empty; other containers come in canonical form.
+    pub(super) fn values(&self, path: &[String]) -> impl Iterator<Item = Cow<'_, [u8]>> {
+        let mut found = if self.nodes.is_empty() { vec![] } else { vec![Some(0)] };
+        for step in path {
+            let step_into = |at: Option<usize>| {
+                let next = at.map_or_else(Vec::new, |at| self.step(at, step));
+                if next.is_empty() { vec![None] } else { next.into_iter().map(Some).collect() }
+            };
+            found = found.into_iter().flat_map(step_into).collect();
+        }
+        found.into_iter().map(|at| match at.map(|at| (at, self.nodes[at].kind)) {
+            Some((at, Kind::Bare | Kind::String)) => self.scalar(at).as_bytes().into(),
+            Some((at, Kind::Array | Kind::Object)) if self.after(at) > at + 1 => {
+                let mut text = Vec::new();
+                self.write(at, &mut text);
+                text.into()
+            }
+            _ => Cow::default(),
+        })
+    }
+
+    /// The same text for the same value: members sorted, no spaces, one way to escape.
+    pub(super) fn write_canonical(&self, out: &mut Vec<u8>) {
+        if !self.nodes.is_empty() {
+            self.write(0, out);
+        }
+    }
+
+    fn read(&mut self, jiter: &mut Jiter, peek: Peek, depth: usize) -> Result<(), JiterError> {
+        let at = self.nodes.len();
+        match peek {
+            Peek::Array | Peek::Object if depth == MAX_DEPTH => {
+                return Err(JiterError { error_type: TOO_DEEP, index: jiter.current_index() });
+            }
+            Peek::Array => {
+                self.push(Kind::Array, "");
+                let mut next = jiter.known_array()?;
+                while let Some(peek) = next {
+                    self.read(jiter, peek, depth + 1)?;
+                    next = jiter.array_step()?;
+                }
+                self.nodes[at].end = self.nodes.len() as u32;
+            }
+            Peek::Object => {
+                self.push(Kind::Object, "");
+                let mut next = jiter.known_object()?;
+                while let Some(name) = next {
+                    self.push(Kind::String, name);
+                    let peek = jiter.peek()?;
+                    self.read(jiter, peek, depth + 1)?;
+                    next = jiter.next_key()?;
+                }
+                self.nodes[at].end = self.nodes.len() as u32;
+            }
+            Peek::String => self.push(Kind::String, jiter.known_str()?),
+            Peek::Null => jiter.known_null().map(|()| self.push(Kind::Null, "null"))?,
+            Peek::True | Peek::False => {
+                self.push(Kind::Bare, if jiter.known_bool(peek)? { "true" } else { "false" });
+            }
+            _ => {
+                let digits = jiter.known_number_bytes(peek)?;
+                self.push(Kind::Bare, str::from_utf8(digits).unwrap_or_default());
+            }
+        }
+        Ok(())
+    }
+
+    fn push(&mut self, kind: Kind, text: &str) {
+        let start = self.text.len() as u32;
+        self.text.push_str(text);
+        self.nodes.push(Node { kind, start, end: self.text.len() as u32 });
+    }
+
+    fn scalar(&self, at: usize) -> &str {
+        &self.text[self.nodes[at].start as usize..self.nodes[at].end as usize]
+    }
+
+    /// The node that follows the value at `at` and all that it holds.
+    fn after(&self, at: usize) -> usize {
+        match self.nodes[at].kind {
+            Kind::Array | Kind::Object => self.nodes[at].end as usize,
+            _ => at + 1,
+        }
+    }
+
+    fn items(&self, at: usize) -> impl Iterator<Item = usize> {
+        let inside = move |item: usize| (item < self.after(at)).then_some(item);
+        std::iter::successors(inside(at + 1), move |item| inside(self.after(*item)))
+    }
+
+    /// The nodes of an object's member names. Each one's value is the next node.
+    fn names(&self, at: usize) -> impl Iterator<Item = usize> {
+        self.items(at).step_by(2)
+    }
+
+    fn step(&self, at: usize, step: &str) -> Vec<usize> {
+        match self.nodes[at].kind {
+            Kind::Object => {
+                self.names(at).filter(|name| self.scalar(*name) == step).map(|n| n + 1).collect()
+            }
+            Kind::Array => {
+                step.parse().ok().and_then(|n| self.items(at).nth(n)).into_iter().collect()
+            }
+            _ => Vec::new(),
+        }
+    }
+
+    fn write(&self, at: usize, out: &mut Vec<u8>) {
+        match self.nodes[at].kind {
+            Kind::Null | Kind::Bare => out.extend_from_slice(self.scalar(at).as_bytes()),
+            Kind::String => drop(serde_json::to_writer(out, self.scalar(at))),
+            Kind::Array => {
+                out.push(b'[');
+                for (index, item) in self.items(at).enumerate() {
+                    out.extend((index > 0).then_some(b','));
+                    self.write(item, out);
+                }
+                out.push(b']');
+            }
+            Kind::Object => {
+                let mut names: Vec<usize> = self.names(at).collect();
+                // Stable: backends differ in which of two repeated members they take.
+                names.sort_by_key(|name| self.scalar(*name));
+                out.push(b'{');
+                for (index, name) in names.into_iter().enumerate() {
+                    out.extend((index > 0).then_some(b','));
+                    self.write(name, out);
+                    out.push(b':');
+                    self.write(name + 1, out);
+                }
+                out.push(b'}');
+            }
+        }
+    }
+}
+
+const TOO_DEEP: JiterErrorType = JiterErrorType::JsonError(JsonErrorType::RecursionLimitExceeded);

@@ -1,0 +1,115 @@
+//! The running gateway: it listens, reloads, and drains before it stops.
+
+mod build;
+mod changes;
+mod connection;
+mod listen;
+mod otlp;
+mod reload;
+mod tls;
+mod watch;
+
+use std::sync::Arc;
+use std::time::SystemTime;
+
+use arc_swap::{ArcSwap, ArcSwapOption};
+use tokio::signal::unix::{SignalKind, signal};
+use tokio::sync::mpsc;
+use tokio::time::{sleep, timeout};
+use tokio_util::sync::CancellationToken;
+
+pub(crate) use self::build::{Builder, Built};
+use self::listen::Front;
+use self::reload::Reloader;
+pub(crate) use self::watch::Stamps;
+use crate::admin::{self, Admin};
+use crate::config::{self, Config};
+use crate::pipeline::Gateway;
+use crate::store::Store;
+use crate::upstream::Tcp;
+
+/// `stamps` are from before the config was read, so that no change can slip by unseen.
+pub(crate) async fn run(config: Config, mut stamps: Stamps) -> anyhow::Result<()> {
+    // First, since by default either signal would end the process at once.
+    let hangups = signal(SignalKind::hangup())?;
+    let (mut terminate, mut interrupt) =
+        (signal(SignalKind::terminate())?, signal(SignalKind::interrupt())?);
+    warn_of_replicas(&config);
+    stamps.add(config.named_files());
+    let mut builder = Builder::new(Arc::new(Tcp));
+    let Built { rules, tls } = builder.build(config).await?;
+    let store = Store::open(&rules.config.store, &rules.config.file).await?;
+    let (tracer, exporter) = rules.config.telemetry.as_ref().map(otlp::start).transpose()?.unzip();
+    let gateway = Arc::new(Gateway { rules, store: store.clone(), tracer });
+    let config = &gateway.rules.config;
+
+    let (reloads, reload_requests) = mpsc::channel(16);
+    let admin = Arc::new(Admin {
+        gateway: Arc::new(ArcSwap::new(gateway.clone())),
+        token: ArcSwapOption::from_pointee(
+            config.admin.as_ref().and_then(|admin| admin.token.clone()),
+        ),
+        reloads,
+        last_reload: ArcSwapOption::empty(),
+        stopping: CancellationToken::new(),
+        started: SystemTime::now(),
+    });
+    let front = Arc::new(Front::new(admin.gateway.clone(), tls));
+    let mut listeners = vec![(listen::bind("http", *config.server.listen)?, false)];
+    if let Some(tls) = &config.tls {
+        listeners.push((listen::bind("https", *tls.listen)?, true));
+    }
+    if let Some(settings) = &config.admin {
+        tokio::spawn(listen::serve_admin(
+            listen::bind("admin", *settings.listen)?,
+            admin::router(admin.clone()),
+        ));
+    }
+    for (listener, is_tls) in listeners {
+        tokio::spawn(front.clone().accept(listener, is_tls));
+    }
+    let reloader = Reloader::new(builder, admin.clone(), front.clone(), stamps);
+    drop(gateway);
+    tokio::spawn(reloader.run(hangups, reload_requests));
+    tracing::info!(version = env!("CARGO_PKG_VERSION"), "ready");
+
+    let delay = tokio::select! {
+        _ = terminate.recv() => *admin.gateway.load().rules.config.server.shutdown_delay,
+        _ = interrupt.recv() => Default::default(),
+    };
+    admin.stopping.cancel();
+    tracing::info!("draining");
+    let drained = async {
+        sleep(delay).await;
+        front.closing.cancel();
+        store.tasks.close();
+        let patience = *admin.gateway.load().rules.config.server.drain_timeout;
+        timeout(patience, store.tasks.wait()).await.is_ok()
+    };
+    let is_drained = tokio::select! {
+        is_drained = drained => is_drained,
+        _ = interrupt.recv() => false,
+    };
+    if !is_drained {
+        tracing::warn!(
+            tasks = store.tasks.len(),
+            "work was cut short; any keys that it held are unknown"
+        );
+    }
+    if let Some(exporter) = exporter {
+        exporter.finish().await;
+    }
+    tracing::info!("stopped");
+    Ok(())
+}
+
+fn warn_of_replicas(config: &Config) {
+    if matches!(config.store, config::Store::Embedded(_))
+        && std::env::var_os("KUBERNETES_SERVICE_HOST").is_some()
+    {
+        tracing::warn!(
+            "this looks like Kubernetes, and the store is embedded: replicas would not share keys, \
+             and a pod with no volume forgets them. Use Redis (store.url)"
+        );
+    }
+}

@@ -1,0 +1,180 @@
+//! Makes what runs from a config, reading the files that it names. It opens no port and no store.
+
+use std::collections::HashMap;
+use std::path::PathBuf;
+use std::sync::{Arc, Weak};
+
+use anyhow::ensure;
+use rustls::ServerConfig;
+
+use super::tls;
+use crate::config::{self, Config, ConfigFile, Diagnostics};
+use crate::guards::auth::Auth;
+use crate::pipeline::{Parts, Rules};
+use crate::plugins::{Engine, Plugin};
+use crate::problem::Problem;
+use crate::request::{Digest, Hasher};
+use crate::template::did_you_mean;
+use crate::upstream::{Network, Upstream};
+
+pub(crate) struct Builder {
+    network: Arc<dyn Network>,
+    /// Started for the first plugin.
+    engine: Option<Arc<Engine>>,
+    upstreams: Kept<Upstream>,
+    auth: Kept<Auth>,
+    plugins: Kept<Plugin>,
+}
+
+pub(crate) struct Built {
+    pub rules: Rules,
+    pub tls: Option<Arc<ServerConfig>>,
+}
+
+/// The parts in use, by a digest of all that they were made from. A reload keeps those that it
+/// doesn't change, with their connections, health, fetched keys and instances.
+struct Kept<T>(HashMap<Digest, Weak<T>>);
+
+impl Builder {
+    pub(crate) fn new(network: Arc<dyn Network>) -> Self {
+        let (upstreams, auth, plugins) =
+            (Kept(HashMap::new()), Kept(HashMap::new()), Kept(HashMap::new()));
+        Self { network, engine: None, upstreams, auth, plugins }
+    }
+
+    pub(crate) async fn build(&mut self, config: Config) -> Result<Built, Diagnostics> {
+        let (file, mut errors, mut parts) =
+            (&config.file, Diagnostics::default(), Parts::default());
+        let mut fail =
+            |at: &[&str], error: anyhow::Error| file.report(&mut errors, at, format!("{error:#}"));
+        for (name, table) in &config.upstreams {
+            match self.upstream(name, table, file) {
+                Ok(upstream) => drop(parts.upstreams.insert(name.clone(), upstream)),
+                Err(error) => fail(&["upstreams", name], error),
+            }
+        }
+        for (name, table) in &config.auth {
+            match self.auth(name, table, file) {
+                Ok(auth) => drop(parts.auth.insert(name.clone(), auth)),
+                Err(error) => fail(&["auth", name], error),
+            }
+        }
+        for name in config.plugins.keys() {
+            match self.plugin(name, &config, &parts).await {
+                Ok(plugin) => drop(parts.plugins.insert(name.clone(), plugin)),
+                Err(error) => fail(&["plugins", name], error),
+            }
+        }
+        for (code, page) in &config.errors {
+            match require_code(code, &config).and_then(|()| read(file, page.html.as_ref())) {
+                Ok(html) => parts.pages.add(code, page, html),
+                Err(error) => fail(&["errors", code], error),
+            }
+        }
+        let tls = config.tls.as_ref().map(|tls| tls::server_config(tls, file));
+        let tls =
+            tls.and_then(|tls| tls.map_err(|error| fail(&["tls", "certificates"], error)).ok());
+        errors.or(())?;
+        Ok(Built { rules: Rules::new(config, parts), tls })
+    }
+
+    fn upstream(
+        &mut self,
+        name: &str,
+        table: &config::Upstream,
+        file: &ConfigFile,
+    ) -> anyhow::Result<Arc<Upstream>> {
+        let ca = read(file, table.ca.as_ref())?;
+        let source =
+            source(file, "upstreams", name).part(ca.as_deref().unwrap_or_default()).finish();
+        match self.upstreams.get(&source) {
+            Some(upstream) => Ok(upstream),
+            None => Ok(self
+                .upstreams
+                .keep(source, Upstream::new(name, table, ca.as_deref(), &self.network)?)),
+        }
+    }
+
+    fn auth(
+        &mut self,
+        name: &str,
+        table: &config::Auth,
+        file: &ConfigFile,
+    ) -> anyhow::Result<Arc<Auth>> {
+        let pem = read(file, table.file())?;
+        let source = source(file, "auth", name).part(pem.as_deref().unwrap_or_default()).finish();
+        match self.auth.get(&source) {
+            Some(auth) => Ok(auth),
+            None => Ok(self.auth.keep(source, Auth::new(table, pem.as_deref(), &self.network)?)),
+        }
+    }
+
+    async fn plugin(
+        &mut self,
+        name: &str,
+        config: &Config,
+        parts: &Parts,
+    ) -> anyhow::Result<Arc<Plugin>> {
+        let (table, file) = (&config.plugins[name], &config.file);
+        let so_far = config.plugins.iter().filter(|(other, _)| other.as_str() <= name);
+        let instances: u32 = so_far.map(|(_, plugin)| u32::from(plugin.max_instances.get())).sum();
+        ensure!(
+            instances <= Engine::INSTANCES,
+            "all plugins' `max_instances` add up to over {}",
+            Engine::INSTANCES
+        );
+        let engine = match &self.engine {
+            Some(engine) => engine,
+            None => self
+                .engine
+                .insert(Engine::new(config.server.plugin_cache.as_ref().map(|p| file.resolve(p)))?),
+        };
+        let code = engine.load(file.resolve(&table.path)).await?;
+        let mut source = source(file, "plugins", name);
+        for upstream in table.upstreams.iter().filter_map(|name| parts.upstreams.get(name)) {
+            source.part(Arc::as_ptr(upstream).addr().to_be_bytes());
+        }
+        let source = source.part(code.digest).finish();
+        match self.plugins.get(&source) {
+            Some(plugin) => Ok(plugin),
+            None => Ok(self
+                .plugins
+                .keep(source, Plugin::new(name, table, code, &parts.upstreams).await?)),
+        }
+    }
+}
+
+impl<T> Kept<T> {
+    fn get(&self, source: &Digest) -> Option<Arc<T>> {
+        self.0.get(source)?.upgrade()
+    }
+
+    fn keep(&mut self, source: Digest, part: T) -> Arc<T> {
+        let part = Arc::new(part);
+        self.0.retain(|_, part| part.strong_count() > 0);
+        self.0.insert(source, Arc::downgrade(&part));
+        part
+    }
+}
+
+fn source(file: &ConfigFile, section: &str, name: &str) -> Hasher {
+    let mut hasher = Hasher::default();
+    hasher.part(name).part(format!("{:?}", file.setting(&[section, name])));
+    hasher
+}
+
+fn read(file: &ConfigFile, path: Option<&PathBuf>) -> anyhow::Result<Option<String>> {
+    path.map(|path| file.text_of(path)).transpose()
+}
+
+/// Plugins have codes of their own, so with any plugin only a near miss counts as a mistake.
+fn require_code(code: &str, config: &Config) -> anyhow::Result<()> {
+    let known = || Problem::CODES.split_whitespace().chain(["default"]);
+    let hint = did_you_mean(code, known());
+    let may_be_a_plugins = hint.is_empty() && !config.plugins.is_empty();
+    ensure!(
+        may_be_a_plugins || known().any(|known| known == code),
+        "no refusal has this code{hint}"
+    );
+    Ok(())
+}

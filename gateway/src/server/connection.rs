@@ -1,0 +1,129 @@
+//! One client's connection: TLS if need be, then HTTP/1 or HTTP/2, for as long as it keeps pace.
+
+mod activity;
+mod socket;
+
+use std::convert::Infallible;
+use std::pin::{Pin, pin};
+use std::sync::Arc;
+use std::time::Duration;
+
+use hyper::body::Incoming;
+use hyper::server::conn::{http1, http2};
+use hyper::service::service_fn;
+use hyper_util::rt::{TokioExecutor, TokioIo};
+use rustls::ServerConfig;
+use tokio::io::{AsyncRead, AsyncWrite};
+use tokio::net::TcpStream;
+use tokio_rustls::TlsAcceptor;
+
+use self::activity::Activity;
+use self::socket::Socket;
+use super::listen::Front;
+use super::tls::HTTP2;
+use crate::request::{Body, Paced, Peer};
+use crate::{config, pipeline};
+
+/// The most requests at once on one HTTP/2 connection.
+const STREAMS: u32 = 128;
+/// The most that is buffered for one connection in either direction, unless a head is larger.
+const BUFFER: usize = 128 << 10;
+
+struct Connection {
+    front: Arc<Front>,
+    peer: Peer,
+    activity: Activity,
+    max_header: usize,
+}
+
+/// The connection keeps the limits that it began with; each request gets the rules of its moment.
+pub(super) fn serve(
+    front: Arc<Front>,
+    socket: TcpStream,
+    peer: Peer,
+    tls: Option<Arc<ServerConfig>>,
+    limits: &config::Server,
+) -> impl Future<Output = ()> + use<> {
+    let connection =
+        Connection { front, peer, activity: Activity::new(limits), max_header: *limits.max_header };
+    let socket = Socket::new(socket, connection.activity.clone());
+    async move {
+        match tls {
+            None => Arc::new(connection).http1(socket).await,
+            Some(tls) => Box::pin(Arc::new(connection).secure(socket, tls)).await,
+        }
+    }
+}
+
+impl Connection {
+    async fn secure(self: Arc<Self>, socket: Socket, tls: Arc<ServerConfig>) {
+        let socket = tokio::select! {
+            Ok(socket) = TlsAcceptor::from(tls).accept(socket) => socket,
+            () = self.activity.stalled() => return,
+            () = self.front.closing.cancelled() => return,
+        };
+        if socket.get_ref().1.alpn_protocol() != Some(HTTP2) {
+            return self.http1(socket).await;
+        }
+        self.activity.multiplex();
+        let this = self.clone();
+        let serving = http2::Builder::new(TokioExecutor::new())
+            .max_concurrent_streams(STREAMS)
+            .max_header_list_size(self.max_header.try_into().unwrap_or(u32::MAX))
+            .max_send_buf_size(BUFFER)
+            .serve_connection(
+                TokioIo::new(socket),
+                service_fn(move |request| this.answer(request)),
+            );
+        let mut serving = pin!(serving);
+        if !self.drive(serving.as_mut(), http2::Connection::graceful_shutdown).await {
+            // So that the client knows which of its requests were never read.
+            serving.as_mut().graceful_shutdown();
+            let _ = tokio::time::timeout(Duration::from_secs(1), serving).await;
+        }
+    }
+
+    async fn http1(self: Arc<Self>, socket: impl AsyncRead + AsyncWrite + Send + Unpin + 'static) {
+        let this = self.clone();
+        let serving = http1::Builder::new()
+            .preserve_header_case(true)
+            .title_case_headers(true)
+            .header_read_timeout(None)
+            .max_header_size(self.max_header)
+            .max_buf_size(BUFFER.max(self.max_header))
+            .serve_connection(TokioIo::new(socket), service_fn(move |request| this.answer(request)))
+            .with_upgrades();
+        self.drive(pin!(serving), http1::UpgradeableConnection::graceful_shutdown).await;
+    }
+
+    /// Serves until the connection ends, and says whether it did; if not, the client has stalled.
+    async fn drive<F: Future>(&self, mut serving: Pin<&mut F>, wind_down: fn(Pin<&mut F>)) -> bool {
+        let mut stalled = pin!(self.activity.stalled());
+        // A token of its own, so that connections don't contend for one lock.
+        let closing = self.front.closing.child_token();
+        tokio::select! {
+            biased;
+            _ = &mut serving => return true,
+            () = &mut stalled => return false,
+            () = closing.cancelled() => wind_down(serving.as_mut()),
+        }
+        tokio::select! {
+            _ = serving => true,
+            () = stalled => false,
+        }
+    }
+
+    fn answer(
+        self: &Arc<Self>,
+        request: http::Request<Incoming>,
+    ) -> impl Future<Output = Result<http::Response<activity::Watched>, Infallible>> + use<> {
+        let (this, open) = (self.clone(), self.activity.open());
+        // Boxed, so that an idle connection keeps no room for it.
+        Box::pin(async move {
+            let gateway = this.front.gateway.load_full();
+            let patience = *gateway.rules.config.server.body_timeout;
+            let request = request.map(|body| Body::stream(Paced::upload(body, patience)));
+            Ok(pipeline::serve(gateway, request, &this.peer).await.map(|body| open.watch(body)))
+        })
+    }
+}

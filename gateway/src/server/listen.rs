@@ -1,0 +1,86 @@
+//! Opens the ports, and accepts connections up to the limit.
+
+use std::net::SocketAddr;
+use std::sync::Arc;
+use std::time::Duration;
+
+use anyhow::Context;
+use arc_swap::{ArcSwap, ArcSwapOption};
+use hyper_util::rt::{TokioIo, TokioTimer};
+use hyper_util::service::TowerToHyperService;
+use rustls::ServerConfig;
+use tokio::net::{TcpListener, TcpSocket, TcpStream};
+use tokio_util::sync::CancellationToken;
+
+use super::connection;
+use crate::pipeline::Gateway;
+use crate::request::Peer;
+use crate::telemetry::METRICS;
+
+const BACKLOG: u32 = 4096;
+
+/// What clients' connections share. A reload swaps its parts.
+pub(super) struct Front {
+    pub gateway: Arc<ArcSwap<Gateway>>,
+    pub tls: ArcSwapOption<ServerConfig>,
+    pub closing: CancellationToken,
+}
+
+impl Front {
+    pub(super) fn new(gateway: Arc<ArcSwap<Gateway>>, tls: Option<Arc<ServerConfig>>) -> Self {
+        Self { gateway, tls: ArcSwapOption::new(tls), closing: CancellationToken::new() }
+    }
+
+    pub(super) async fn accept(self: Arc<Self>, listener: TcpListener, is_tls: bool) {
+        while let Some((socket, address)) = self.closing.run_until_cancelled(next(&listener)).await
+        {
+            let gateway = self.gateway.load();
+            let server = &gateway.rules.config.server;
+            if METRICS.connections.get() >= server.max_connections.get() as i64 {
+                METRICS.connections_refused.inc();
+                continue;
+            }
+            let (peer, tls) =
+                (Peer::new(address.ip(), is_tls), self.tls.load_full().filter(|_| is_tls));
+            gateway.store.tasks.spawn(connection::serve(self.clone(), socket, peer, tls, server));
+        }
+    }
+}
+
+pub(super) fn bind(listener: &str, address: SocketAddr) -> anyhow::Result<TcpListener> {
+    let open = || {
+        let socket = if address.is_ipv4() { TcpSocket::new_v4()? } else { TcpSocket::new_v6()? };
+        socket.set_reuseaddr(true)?;
+        // Accepted connections inherit it.
+        socket.set_nodelay(true)?;
+        socket.bind(address)?;
+        socket.listen(BACKLOG)
+    };
+    let socket = open().with_context(|| format!("can't listen for {listener} on {address}"))?;
+    tracing::info!(listener, address = %socket.local_addr()?, "listening");
+    Ok(socket)
+}
+
+/// Goes on through shutdown, so that `/readyz` can say so.
+pub(super) async fn serve_admin(listener: TcpListener, router: axum::Router) {
+    loop {
+        let (socket, _) = next(&listener).await;
+        let service = TowerToHyperService::new(router.clone());
+        let mut http = hyper::server::conn::http1::Builder::new();
+        tokio::spawn(http.timer(TokioTimer::new()).serve_connection(TokioIo::new(socket), service));
+    }
+}
+
+async fn next(listener: &TcpListener) -> (TcpStream, SocketAddr) {
+    loop {
+        match listener.accept().await {
+            Ok(connection) => return connection,
+            Err(error) if error.kind() == std::io::ErrorKind::ConnectionAborted => {}
+            // Most likely there is no file descriptor left, which trying at once won't mend.
+            Err(error) => {
+                tracing::error!(%error, "can't accept a connection");
+                tokio::time::sleep(Duration::from_millis(250)).await;
+            }
+        }
+    }
+}

@@ -1,0 +1,181 @@
+//! The thread that writes: whatever has queued up goes to disk in one batch, with one sync.
+
+use std::collections::HashMap;
+use std::sync::mpsc::{Receiver, RecvTimeoutError};
+use std::time::{Duration, Instant};
+
+use fjall::PersistMode;
+use tokio::sync::oneshot;
+
+use super::now;
+use super::tables::{EXPIRING, Entry, List, Tables, queue_list};
+use crate::store::rules::{self, Table};
+use crate::store::{
+    Add, Added, Commit, Committed, DueQuery, Key, Listed, Record, StoreError, Time,
+};
+
+const MAX_BATCH: usize = 1024;
+const SWEEP_EVERY: Duration = Duration::from_secs(1);
+const SWEEP_BATCH: usize = 256;
+
+pub(super) type Reply<T> = oneshot::Sender<Result<T, StoreError>>;
+
+pub(super) enum Task {
+    Commit(Commit, Reply<Committed>),
+    Add(Add, Reply<Added>),
+    Due(DueQuery, Reply<Listed>),
+}
+
+/// A reply that must wait for the batch's sync.
+enum Pending {
+    Commit(Committed, Reply<Committed>),
+    Add(Added, Reply<Added>),
+}
+
+struct Writer {
+    tables: Tables,
+    /// Each record that this batch has touched: as it is on disk, and as it will be.
+    touched: HashMap<Key, (Option<Record>, Option<Record>)>,
+    /// No list has an entry before its floor. Reading from there skips the deleted entries that
+    /// pile up at the front of a queue.
+    floors: HashMap<List, Entry>,
+    /// After a failed write nothing is known about the journal's tail, so none may follow it.
+    failure: Option<StoreError>,
+}
+
+pub(super) fn run(tables: Tables, tasks: &Receiver<Task>) {
+    let mut writer =
+        Writer { tables, touched: HashMap::new(), floors: HashMap::new(), failure: None };
+    let mut next_sweep = Instant::now();
+    loop {
+        let first = match tasks.recv_timeout(next_sweep.saturating_duration_since(Instant::now())) {
+            Err(RecvTimeoutError::Disconnected) => return,
+            received => received.ok(),
+        };
+        let now = now();
+        let batch = first.into_iter().chain(tasks.try_iter()).take(MAX_BATCH);
+        let pending: Vec<Pending> = batch.filter_map(|task| writer.apply(task, now)).collect();
+        if next_sweep <= Instant::now() && !writer.sweep(now).unwrap_or(false) {
+            next_sweep = Instant::now() + SWEEP_EVERY;
+        }
+        let written = writer.write(!pending.is_empty());
+        for pending in pending {
+            match pending {
+                Pending::Commit(value, to) => drop(to.send(written.clone().map(|()| value))),
+                Pending::Add(value, to) => drop(to.send(written.clone().map(|()| value))),
+            }
+        }
+    }
+}
+
+impl Writer {
+    fn apply(&mut self, task: Task, now: Time) -> Option<Pending> {
+        let healthy = self.failure.clone().map_or(Ok(()), Err);
+        match task {
+            Task::Commit(commit, to) => {
+                match healthy.and_then(|()| rules::commit(self, &commit, now)) {
+                    Ok(reply) => return Some(Pending::Commit(reply, to)),
+                    Err(error) => drop(to.send(Err(error))),
+                }
+            }
+            Task::Add(add, to) => match healthy.and_then(|()| rules::add(self, &add, now)) {
+                Ok(reply) => return Some(Pending::Add(reply, to)),
+                Err(error) => drop(to.send(Err(error))),
+            },
+            Task::Due(query, to) => drop(to.send(healthy.and_then(|()| self.due(&query, now)))),
+        }
+        None
+    }
+
+    fn due(&mut self, query: &DueQuery, now: Time) -> Result<Listed, StoreError> {
+        let list = queue_list(query.group, query.queue);
+        let until = if query.include_future { Time(u64::MAX) } else { now };
+        let entries = match query.after {
+            None => self.front(list, until, query.limit)?,
+            Some((time, key)) => {
+                let after = Entry { list, time, key };
+                let entries = self.tables.entries(after, until, query.limit + 1)?;
+                entries.into_iter().filter(|entry| *entry > after).take(query.limit).collect()
+            }
+        };
+        let mut records = Vec::with_capacity(entries.len());
+        for Entry { key, .. } in entries {
+            records.extend(self.tables.record(key)?.map(|record| (key, record)));
+        }
+        Ok(Listed { now, records })
+    }
+
+    fn front(&mut self, list: List, until: Time, limit: usize) -> Result<Vec<Entry>, StoreError> {
+        let start = Entry { list, time: Time(0), key: Key([0; Key::LENGTH]) };
+        let floor = self.floors.entry(list).or_insert(start);
+        let entries = self.tables.entries(*floor, until, limit)?;
+        *floor = entries.first().copied().unwrap_or(Entry { time: until, ..start }.max(*floor));
+        Ok(entries)
+    }
+
+    /// Deletes some expired records, and says whether there may be more.
+    fn sweep(&mut self, now: Time) -> Result<bool, StoreError> {
+        if self.failure.is_some() {
+            return Ok(false);
+        }
+        let expired = self.front(EXPIRING, now, SWEEP_BATCH)?;
+        for entry in &expired {
+            if self.get(entry.key)?.is_some_and(|record| !record.is_live(now)) {
+                self.set(entry.key, None)?;
+            }
+        }
+        Ok(expired.len() == SWEEP_BATCH)
+    }
+
+    fn write(&mut self, sync: bool) -> Result<(), StoreError> {
+        let Tables { database, records, index } = &self.tables;
+        let mode = if sync { PersistMode::SyncData } else { PersistMode::Buffer };
+        let mut batch = database.batch().durability(Some(mode));
+        for (key, (old, new)) in self.touched.drain().filter(|(_, (old, new))| old != new) {
+            let entry = |record: &Option<Record>| Entry::of(key, record.as_ref()?);
+            let (old_entry, new_entry) = (entry(&old), entry(&new));
+            if let Some(entry) = old_entry.filter(|_| old_entry != new_entry) {
+                batch.remove(index, entry.encode());
+            }
+            if let Some(entry) = new_entry.filter(|_| old_entry != new_entry) {
+                batch.insert(index, entry.encode(), []);
+                self.floors.entry(entry.list).and_modify(|floor| *floor = entry.min(*floor));
+            }
+            match new {
+                Some(record) => batch.insert(records, key.0, record.encode()),
+                None => batch.remove(records, key.0),
+            }
+        }
+        batch.commit().map_err(|error| {
+            tracing::error!(
+                %error,
+                "the store can't write; guarded requests get 503 until the disk is mended and \
+                 ordergate is restarted"
+            );
+            self.failure = Some(StoreError::refused(&error));
+            StoreError::in_doubt(error)
+        })
+    }
+
+    fn slot(&mut self, key: Key) -> Result<&mut Option<Record>, StoreError> {
+        use std::collections::hash_map::Entry::{Occupied, Vacant};
+        Ok(match self.touched.entry(key) {
+            Occupied(slot) => &mut slot.into_mut().1,
+            Vacant(slot) => {
+                let on_disk = self.tables.record(key)?;
+                &mut slot.insert((on_disk.clone(), on_disk)).1
+            }
+        })
+    }
+}
+
+impl Table for Writer {
+    fn get(&mut self, key: Key) -> Result<Option<Record>, StoreError> {
+        self.slot(key).cloned()
+    }
+
+    fn set(&mut self, key: Key, record: Option<Record>) -> Result<(), StoreError> {
+        *self.slot(key)? = record;
+        Ok(())
+    }
+}

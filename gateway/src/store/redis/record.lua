@@ -1,0 +1,32 @@
+-- Starts every script: the clock, and the layout of a record (see record.rs).
+local HEADER, KEEP, EXPIRE = '>c16I8BI8', 0, 1
+local clock = redis.call('TIME')
+local micros = clock[1] * 1000000 + clock[2]
+local now = math.floor(micros / 1000)
+
+local function digits(number)
+  return string.format('%.0f', number)
+end
+
+local function read(name)
+  local bytes = redis.call('GET', name)
+  if not bytes then return nil end
+  local version, _, fate, time, rest = struct.unpack(HEADER, bytes)
+  if fate == EXPIRE and time <= now then return nil end
+  return { bytes = bytes, version = version, fate = fate, time = time, rest = rest }
+end
+
+local function write(name, version, fate, time, value)
+  local bytes = struct.pack(HEADER, version, now, fate, time) .. value
+  if fate == EXPIRE then
+    redis.call('SET', name, bytes, 'PXAT', digits(math.max(time, 1)))
+  else
+    redis.call('SET', name, bytes)
+  end
+end
+
+-- The key in a record's name: the hex digits at its end.
+local function key_of(name)
+  return string.sub(name, -42)
+end
+

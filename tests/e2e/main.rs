@@ -1,0 +1,9 @@
+//! End-to-end tests: the real binary, real Redis and real `.wasm` files.
+#![allow(clippy::unwrap_used, reason = "a test fails by panicking")]
+
+mod front_door;
+mod main_path;
+mod operations;
+mod order_rules;
+mod plugins;
+mod stores;
