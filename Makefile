@@ -1,20 +1,71 @@
 # Every target does its own set-up.
 TARGET := $(abspath $(or $(CARGO_TARGET_DIR),target))
 WASM := wasm32-unknown-unknown
+WASM_FLAGS := --target $(WASM) --target-dir $(TARGET)/wasm
 crates = $(notdir $(patsubst %/Cargo.toml,%,$(wildcard $(1)/*/Cargo.toml)))
 
-# Builds the plugin crates under folder $(1) into $(TARGET)/$(2)/NAME.wasm.
+# Builds the plugin crates under the folder $(1) into $(TARGET)/$(2)/NAME.wasm.
 define build_plugins
-	scripts/wasm-cargo build --profile plugin --target $(WASM) --target-dir $(TARGET)/wasm \
-		$(addprefix -p ,$(call crates,$(1)))
+	@scripts/wasm-cargo build --quiet --profile plugin $(WASM_FLAGS) $(addprefix -p ,$(call crates,$(1)))
 	@mkdir -p $(TARGET)/$(2)
-	@cp -p $(patsubst %,$(TARGET)/wasm/$(WASM)/plugin/%.wasm,$(subst -,_,$(call crates,$(1)))) $(TARGET)/$(2)
+	@cp -up $(patsubst %,$(TARGET)/wasm/$(WASM)/plugin/%.wasm,$(subst -,_,$(call crates,$(1)))) $(TARGET)/$(2)
 endef
 
-.PHONY: plugins test-plugins
+.PHONY: demo serve plugins test lint interop faults bench dist install-check debug release test-plugins
+
+## The naive shop, directly and through the gateway. `serve` leaves both running.
+demo serve: debug plugins
+	@$(TARGET)/debug/examples/shop $@
 
 plugins:
 	$(call build_plugins,plugins,plugins)
+
+## Many tests only wait for a lease, so they run more than one to a core.
+test: test-plugins
+	@scripts/need redis-server curl chromium chromedriver=chromium-driver promtool=prometheus \
+		prlimit=util-linux /usr/lib/$$(uname -m)-linux-gnu/libnss_wrapper.so=libnss-wrapper
+	cargo build --locked --workspace --all-targets
+	cargo test --locked --workspace --no-fail-fast -- --test-threads=$$(($$(getconf _NPROCESSORS_ONLN) + 4))
+
+lint:
+	@scripts/need shellcheck php=php-cli npx=npm
+	cargo fmt --all --check
+	cargo clippy --locked --workspace --all-targets -- -D warnings
+	scripts/wasm-cargo clippy --locked $(WASM_FLAGS) $(addprefix -p ,$(call crates,plugins) probe) -- -D warnings
+	cd tests/bench/envoy-rule && cargo fmt --check && ../../../scripts/wasm-cargo clippy --locked $(WASM_FLAGS) -- -D warnings
+	shellcheck $$(git grep -lE '^#!/(usr/)?bin/(env )?(ba)?sh')
+	php -l tests/interop/shop.php
+	sdk/python/lint
+	scripts/lint-dashboard
+
+## Real Tomcat and PHP behind the gateway.
+interop: debug
+	tests/interop/run
+
+## Both take their options from ARGS.
+faults: release
+	@scripts/need redis-server
+	$(TARGET)/release/faults $(TARGET)/release/ordergate $(ARGS)
+
+bench: release plugins
+	tests/bench/setup
+	$(TARGET)/release/bench $(TARGET)/release/ordergate $(ARGS)
+
+## An archive of the binary, the ready-made plugins and the docs.
+dist: plugins
+	cargo build --locked --release -p ordergate
+	scripts/dist $(TARGET)
+
+## Installs from git and from the package, outside the checkout, and tries each binary.
+install-check: plugins
+	tests/install/run $(TARGET)
+
+# These build with one set of features, so that dependencies are compiled once for each profile.
+debug:
+	cargo build --locked --workspace --bin ordergate --example shop
+
+release:
+	cargo build --locked --release --workspace --bins
 
 test-plugins: plugins
 	$(call build_plugins,tests/plugins,test-plugins)

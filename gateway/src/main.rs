@@ -2,6 +2,9 @@
 //!
 //! `pipeline.rs` is the place to start reading. Imports point one way, in the order of this list.
 
+#[cfg(test)]
+mod simulation;
+
 mod cli;
 
 mod server;

@@ -50,7 +50,6 @@ pub(crate) async fn serve(
     exchange.finish(reply)
 }
 
-#[expect(clippy::large_enum_variant, reason = "it is returned once, and never stored")]
 enum Next {
     Forward(Arc<Route>),
     Respond(Response),

@@ -9,13 +9,12 @@ mod verdict;
 
 use std::sync::Arc;
 
-use anyhow::{Context, anyhow};
 use parking_lot::Mutex;
 use tokio::sync::Semaphore;
 use tokio::time::{Instant, timeout_at};
 
 pub(crate) use self::engine::{Code, Engine};
-use self::instance::{Instance, Visit};
+use self::instance::{Failure, Instance, Visit};
 pub(crate) use self::storage::Reservation;
 pub(crate) use self::wit::ordergate::plugin::types::{Change, Entity, Verdict};
 use crate::config::{self, Mode, Named, OnError};
@@ -69,7 +68,7 @@ pub(crate) struct Scene<'a> {
 }
 
 pub(crate) struct Report {
-    pub verdict: anyhow::Result<Verdict>,
+    pub verdict: Result<Verdict, Failure>,
     pub logs: Vec<(host::Level, String)>,
     /// The size of the instance's memory at the end.
     pub memory: usize,
@@ -115,13 +114,15 @@ impl Plugin {
         let Report { verdict, logs, .. } = self.run(request, scene).await;
         self.meter.seconds.observe(started.elapsed().as_secs_f64());
         logs.iter().for_each(|(level, text)| host::emit(*level, name, request.id(), text));
-        let problem = match verdict.and_then(|verdict| verdict::vet(verdict, config.stage)) {
+        let problem = match verdict
+            .and_then(|verdict| verdict::vet(verdict, config.stage).map_err(Failure::new))
+        {
             Ok(Ok(_)) if config.mode == Mode::Shadow => return Ok(()),
             Ok(Ok(edits)) => return verdict::apply(edits, request),
             Ok(Err(denial)) => Problem::Denied(Box::new(denial)),
             Err(failure) => {
                 self.meter.failures.inc();
-                let (error, frames) = instance::explain(&failure);
+                let (error, frames) = (failure.message, failure.frames.join(" < "));
                 tracing::error!(
                     plugin = name,
                     request_id = request.id(),
@@ -147,7 +148,10 @@ impl Plugin {
         let config = &self.grants.config;
         let deadline = Instant::now() + *config.timeout;
         let Ok(_place) = timeout_at(deadline, self.places.acquire()).await else {
-            let busy = anyhow!("all {} of its `max_instances` stayed busy", config.max_instances);
+            let busy = Failure::new(format!(
+                "all {} of its `max_instances` stayed busy",
+                config.max_instances
+            ));
             return Report { verdict: Err(busy), logs: Vec::new(), memory: 0 };
         };
         let reused = self.idle.lock().pop();
@@ -161,8 +165,9 @@ impl Plugin {
         let input = verdict::describe(request, scene);
         let verdict =
             timeout_at(deadline, instance.check(&self.code, &input, &self.settings)).await;
-        let over_time = || format!("it ran past its `timeout` of {:?}", *config.timeout);
-        let verdict = verdict.ok().with_context(over_time).and_then(|verdict| verdict);
+        let over_time =
+            |_| Failure::new(format!("it ran past its `timeout` of {:?}", *config.timeout));
+        let verdict = verdict.map_err(over_time).flatten();
         let Visit { reservations, logs, .. } = std::mem::take(instance.visit());
         *scene.reservations = reservations;
         let memory = instance.memory();
@@ -174,9 +179,9 @@ impl Plugin {
 }
 
 impl Report {
-    /// The verdict, if the gateway would accept it; otherwise the failure's message and frames.
-    pub(crate) fn judged(self, stage: config::Stage) -> Result<Verdict, (String, String)> {
-        let vet = |verdict: Verdict| verdict::vet(verdict.clone(), stage).map(|_| verdict);
-        self.verdict.and_then(vet).map_err(|failure| instance::explain(&failure))
+    /// The verdict, if the gateway would accept it.
+    pub(crate) fn judged(self, stage: config::Stage) -> Result<Verdict, Failure> {
+        let verdict = self.verdict?;
+        verdict::vet(verdict.clone(), stage).map(|_| verdict).map_err(Failure::new)
     }
 }

@@ -7,7 +7,7 @@ mod tests;
 
 use std::str::FromStr;
 
-pub(crate) use condition::{Condition, Expected};
+pub(crate) use condition::Condition;
 pub(crate) use source::{Phase, ResponseSource, Source};
 
 /// Literal text with placeholders in braces. `{{` and `}}` are literal braces.

@@ -127,7 +127,7 @@ fn describe(seen: &Seen<KeyRecord>, store: &Store) -> Option<Value> {
     let (state, status) = match Standing::of(seen, store)? {
         Standing::Issued => ("issued", None),
         Standing::Running => ("running", None),
-        Standing::Unknown => ("unknown", None),
+        Standing::Unknown(_) => ("unknown", None),
         Standing::Done(response) => ("done", Some(response.status)),
     };
     Some(json!({

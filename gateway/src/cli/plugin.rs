@@ -104,8 +104,8 @@ impl Run {
         say(format!("memory: {}", ByteSize(memory as u64)))?;
         match verdict {
             Ok(_) => Ok(()),
-            Err((error, frames)) => {
-                bail!("the plugin failed: {error}\n  {}", frames.replace(" < ", "\n  "))
+            Err(failure) => {
+                bail!("the plugin failed: {failure}\n  {}", failure.frames.join("\n  "))
             }
         }
     }

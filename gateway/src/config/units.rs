@@ -74,7 +74,7 @@ macro_rules! wrapper {
 
             fn from_str(text: &str) -> Result<Self, String> {
                 let parse: fn(&str) -> Option<$inner> = $parse;
-                parse(text.trim()).map(Self).ok_or_else(|| concat!("expected ", $expected).into())
+                parse(text.trim()).map(Self).ok_or_else(|| mistake(text, $expected))
             }
         }
 
@@ -241,6 +241,17 @@ impl<T: FromStr<Err: fmt::Display>> Visitor<'_> for Parse<T> {
 
     fn visit_str<E: de::Error>(self, text: &str) -> Result<T, E> {
         text.parse().map_err(E::custom)
+    }
+}
+
+/// Quotes the text only if it is too short and plain to be a secret.
+fn mistake(text: &str, expected: &str) -> String {
+    let is_plain =
+        text.len() <= 12 && text.chars().all(|c| c.is_ascii_alphanumeric() || " .-".contains(c));
+    if is_plain {
+        format!("`{text}` won't do: expected {expected}")
+    } else {
+        format!("expected {expected}")
     }
 }
 

@@ -77,7 +77,7 @@ impl Idempotency {
             match Standing::of(&seen, store).filter(|_| is_theirs) {
                 None | Some(Standing::Issued) => {}
                 Some(Standing::Running) => return Ok(None),
-                Some(Standing::Unknown) => return Err(Problem::OutcomeUnknown),
+                Some(Standing::Unknown(_)) => return Err(Problem::OutcomeUnknown),
                 Some(Standing::Done(stored)) => return Ok(Some(stored.response())),
             }
         }
@@ -118,8 +118,8 @@ impl Idempotency {
                     response.headers_mut().insert(headers::REPLAYED, headers::TRUE);
                     return Ok(Admission::Replay(response));
                 }
-                Some(Standing::Unknown) if self.config.on_unknown == OnUnknown::Resend => true,
-                Some(Standing::Unknown) => return Err(Problem::OutcomeUnknown),
+                Some(Standing::Unknown(_)) if self.config.on_unknown == OnUnknown::Resend => true,
+                Some(Standing::Unknown(_)) => return Err(Problem::OutcomeUnknown),
                 Some(Standing::Running) => {
                     if !waiter.look_again().await {
                         return Ok(Admission::Running(key));
@@ -128,10 +128,9 @@ impl Idempotency {
                     continue;
                 }
             };
-            let lease = deadline.lease();
-            match store.take(&seen, &ours, Fate::due_in(lease)).await? {
+            match store.take(&seen, &ours, Fate::due_in(deadline.lease())).await? {
                 Ok(taken) => {
-                    return Ok(Admission::First(Claim::new(taken, lease, ours, is_resent)));
+                    return Ok(Admission::First(Claim::new(taken, ours, is_resent)));
                 }
                 Err(current) => seen = current,
             }

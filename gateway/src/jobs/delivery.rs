@@ -1,6 +1,5 @@
 //! One attempt at a job: through its machine, past its key, to the upstream.
 
-use std::sync::Arc;
 use std::time::Duration;
 
 use bytes::Bytes;

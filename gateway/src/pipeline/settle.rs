@@ -69,9 +69,8 @@ pub(crate) async fn resolve(
     answer: Option<Answer>,
 ) -> Result<Result<(), &'static str>, StoreError> {
     let store = &gateway.store;
-    let (claim, pending) = match Claim::adopt(seen, store) {
-        Ok(adopted) => adopted,
-        Err(why) => return Ok(Err(why)),
+    let Some((claim, pending)) = Claim::adopt(seen, store) else {
+        return Ok(Err("its outcome is not unknown"));
     };
     // A route that was renamed still has its keys, by `scope`.
     let has_key = |route: &&Arc<Route>| {

@@ -18,6 +18,8 @@ use crate::request::{Caller, Response, Values, unless_missing};
 use crate::telemetry::shadow_refusal;
 use crate::template::Phase;
 
+const SMALL_BODY: u64 = 8 << 10;
+
 impl Exchange {
     /// The answer to a CORS preflight, or to a poll for an asynchronous result.
     pub(super) async fn answer_at_once(&mut self) -> Result<Option<Response>, Problem> {
@@ -76,15 +78,12 @@ impl Exchange {
             request.content.read(route.max_body).await?;
             return request.content.require_plain(&request.head.headers);
         }
-        // A body that comes in one piece then leaves in one piece with its head.
-        if request.content.has_length() {
-            return request.content.read_past(0).await;
-        }
-        // Old backends need a length, and only the whole body tells it.
-        if upstream.config.chunked_requests {
-            Ok(())
-        } else {
-            request.content.read(route.max_body).await
+        match request.content.length() {
+            // It then leaves in one packet with its head, and a slow client holds no backend up.
+            Some(..=SMALL_BODY) => request.content.read(usize::MAX).await,
+            // Old backends need a length, and only the whole body tells it.
+            None if !upstream.config.chunked_requests => request.content.read(route.max_body).await,
+            _ => Ok(()),
         }
     }
 

@@ -10,7 +10,7 @@ use std::time::Duration;
 use anyhow::{Context, bail, ensure};
 use parking_lot::Mutex;
 use wasmtime::component::{Component, HasSelf, Linker};
-use wasmtime::{Cache, CacheConfig, Enabled, PoolingAllocationConfig};
+use wasmtime::{Cache, CacheConfig, Enabled, Module, PoolingAllocationConfig};
 
 use super::instance::State;
 use super::storage::Usage;
@@ -71,7 +71,8 @@ impl Engine {
         let (engine, guests) = (wasm.clone(), running.clone());
         let ticker = thread::Builder::new().name("epochs".into()).spawn(move || {
             loop {
-                while guests.load(SeqCst) == 0 {
+                // In a simulation, real time must not decide when a guest yields.
+                while guests.load(SeqCst) == 0 || cfg!(test) {
                     thread::park();
                 }
                 thread::sleep(TICK);
@@ -113,7 +114,7 @@ impl Engine {
         if let Some(code) = self.compiled.lock().get(&digest).and_then(Weak::upgrade) {
             return Ok(code);
         }
-        let component = Component::new(&self.wasm, as_component(bytes)?)
+        let component = Component::new(&self.wasm, as_component(&self.wasm, bytes)?)
             .map_err(anyhow::Error::from)
             .context("is not valid WebAssembly, or asks for more than a plugin gets")?;
         let kind = component.component_type();
@@ -147,16 +148,20 @@ const UNSERVED: &str = "has an import that this gateway doesn't serve (it serves
                         the plugin contract, and WASI 0.2)";
 
 /// Wraps the core module that cargo builds; a component stays as it is.
-fn as_component(bytes: Vec<u8>) -> anyhow::Result<Vec<u8>> {
+fn as_component(engine: &wasmtime::Engine, bytes: Vec<u8>) -> anyhow::Result<Vec<u8>> {
     ensure!(bytes.starts_with(b"\0asm"), "is not a WebAssembly file");
     if !bytes.starts_with(b"\0asm\x01\0\0\0") {
         return Ok(bytes);
     }
+    // First, since the encoder panics on a file that is cut short.
+    Module::validate(engine, &bytes)
+        .map_err(anyhow::Error::from)
+        .context("is damaged WebAssembly")?;
     let wrap =
         || wit_component::ComponentEncoder::default().validate(true).module(&bytes)?.encode();
     wrap().map_err(|error| match format!("{error:#}").contains("failed to resolve import") {
         true => error.context(UNSERVED),
-        false => error.context("is damaged WebAssembly, or not built with the SDK"),
+        false => error.context("is not built with the SDK"),
     })
 }
 

@@ -73,7 +73,7 @@ impl Instance {
         };
         let verdict = tokio::time::timeout(TIME * 4, metered(code, TIME, call)).await;
         let verdict = verdict.context("it never finished checking its config")?;
-        let verdict = verdict.map_err(|error| anyhow!(explain(&self.with_panic(error)).0));
+        let verdict = verdict.map_err(|error| self.with_panic(error));
         verdict.context("it failed at its start")?.map_err(|why| anyhow!("its config: {why}"))
     }
 
@@ -82,7 +82,7 @@ impl Instance {
         code: &Code,
         request: &Request,
         settings: &str,
-    ) -> anyhow::Result<Verdict> {
+    ) -> Result<Verdict, Failure> {
         let cpu = *self.store.data().grants.config.cpu;
         let Self { store, guest, .. } = self;
         store.set_epoch_deadline(1);
@@ -94,7 +94,7 @@ impl Instance {
             guest.ordergate_plugin_guest().call_check(store, request, settings).await
         };
         let verdict = metered(code, cpu, call).await.map_err(|error| self.with_panic(error))?;
-        verdict.map_err(|error| anyhow!(super::host::cut(error)))
+        verdict.map_err(|error| Failure::new(super::host::cut(error)))
     }
 
     pub(super) fn visit(&mut self) -> &mut Visit {
@@ -112,30 +112,35 @@ impl Instance {
         memory > self.settled_size.get_or_insert(memory).midpoint(limit)
     }
 
-    fn with_panic(&mut self, error: anyhow::Error) -> anyhow::Error {
-        match self.visit().panic.take() {
-            Some(message) => error.context(Panic(message)),
-            None => error,
-        }
+    /// A panic says more than the trap that it ends in.
+    fn with_panic(&mut self, failure: Failure) -> Failure {
+        Failure { message: self.visit().panic.take().unwrap_or(failure.message), ..failure }
     }
 }
 
+/// Why a plugin gave no verdict.
 #[derive(Debug, thiserror::Error)]
-#[error("{0}")]
-struct Panic(String);
+#[error("{message}")]
+pub(crate) struct Failure {
+    pub message: String,
+    /// The guest's functions, innermost first.
+    pub frames: Vec<String>,
+}
 
-/// A failure's message, and the guest's frames, innermost first.
-pub(super) fn explain(failure: &anyhow::Error) -> (String, String) {
-    let message = match failure.downcast_ref::<Panic>() {
-        Some(panic) => panic.to_string(),
-        None => failure.root_cause().to_string(),
-    };
-    let trace =
-        failure.downcast_ref::<wasmtime::Error>().and_then(|e| e.downcast_ref::<WasmBacktrace>());
-    let names = trace.iter().flat_map(|trace| trace.frames()).filter_map(|frame| frame.func_name());
-    let frames: Vec<String> =
-        names.map(|name| format!("{:#}", rustc_demangle::demangle(name))).collect();
-    (message, frames.join(" < "))
+impl Failure {
+    pub(super) fn new(message: impl ToString) -> Self {
+        Self { message: message.to_string(), frames: Vec::new() }
+    }
+
+    fn of_trap(error: wasmtime::Error) -> Self {
+        let frames =
+            error.downcast_ref::<WasmBacktrace>().into_iter().flat_map(WasmBacktrace::frames);
+        let names = frames.filter_map(|frame| frame.func_name()).map(rustc_demangle::demangle);
+        Self {
+            frames: names.map(|name| format!("{name:#}")).collect(),
+            ..Self::new(error.root_cause())
+        }
+    }
 }
 
 /// Stops the call once it has used `cpu`. Guests yield at every tick, and time spent waiting or
@@ -144,7 +149,7 @@ async fn metered<T>(
     code: &Code,
     cpu: Duration,
     call: impl Future<Output = wasmtime::Result<T>>,
-) -> anyhow::Result<T> {
+) -> Result<T, Failure> {
     let thread_time =
         || Duration::try_from(clock_gettime(ClockId::ThreadCPUTime)).unwrap_or_default();
     let _running = code.engine.run();
@@ -153,14 +158,14 @@ async fn metered<T>(
     std::future::poll_fn(|cx| {
         let before = used.map(|_| thread_time());
         if let Poll::Ready(result) = call.as_mut().poll(cx) {
-            return Poll::Ready(result.map_err(|error| anyhow::Error::msg(error)));
+            return Poll::Ready(result.map_err(Failure::of_trap));
         }
         let used = used.get_or_insert(Duration::ZERO);
         *used += before.map(|before| thread_time().saturating_sub(before)).unwrap_or_default();
         if *used < cpu {
             Poll::Pending
         } else {
-            Poll::Ready(Err(anyhow!("it used up its `cpu` of {cpu:?}")))
+            Poll::Ready(Err(Failure::new(format!("it used up its `cpu` of {cpu:?}"))))
         }
     })
     .await

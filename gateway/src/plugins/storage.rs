@@ -46,7 +46,7 @@ impl Host for State {
         let (store, key) = self.locate(&key)?;
         require(value.len() <= MAX_VALUE, "a value has at most 65,536 bytes")?;
         let fate = Fate::lasting(ttl(ttl_ms)?);
-        self.grants.usage.charge(&self.grants, &store, value.len()).await?;
+        let _charge = self.grants.usage.charge(&self.grants, &store, value.len()).await?;
         let write = Write { key, put: Some((value.into(), fate)) };
         Ok(store.commit_if(Expect::Anything, write, Vec::new()).await.map(drop)?)
     }
@@ -61,7 +61,7 @@ impl Host for State {
     async fn add(&mut self, key: String, amount: i64, ttl_ms: Option<u64>) -> Result<i64, Error> {
         let (store, key) = self.locate(&key)?;
         let add = addition(key, amount, Add::MAX, ttl_ms)?;
-        self.grants.usage.charge(&self.grants, &store, usage::OVERHEAD).await?;
+        let _charge = self.grants.usage.charge(&self.grants, &store, usage::OVERHEAD).await?;
         match store.add(&add).await? {
             Added::Total(total) => Ok(total),
             Added::OverLimit(_) => Err(Error::Invalid(OUT_OF_RANGE.into())),
@@ -87,7 +87,7 @@ impl Host for State {
         if self.visit.reservations.len() >= MAX_RESERVATIONS {
             return Err(Error::OverQuota("a request has at most 256 reservations".into()));
         }
-        self.grants.usage.charge(&self.grants, &store, usage::OVERHEAD).await?;
+        let _charge = self.grants.usage.charge(&self.grants, &store, usage::OVERHEAD).await?;
         // Noted first: if the call fails or times out, it may still have taken effect.
         self.visit.reservations.push(Reservation { counter: key, operation: add.operation });
         let added = store.add(&add).await?;

@@ -33,11 +33,6 @@ impl Body {
         Self { read: Bytes::new(), rest }
     }
 
-    /// `read`, and then this body, which has had nothing read yet.
-    pub(crate) fn after(self, read: Bytes) -> Self {
-        Self { read, ..self }
-    }
-
     /// The bytes, if all of them are in hand.
     pub(crate) fn whole(&self) -> Option<&Bytes> {
         self.rest.is_none().then_some(&self.read)

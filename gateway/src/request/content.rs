@@ -52,7 +52,7 @@ impl Content {
     }
 
     /// Reads until the body ends or more than `length` bytes are in hand.
-    pub(crate) async fn read_past(&mut self, length: usize) -> Result<(), Problem> {
+    async fn read_past(&mut self, length: usize) -> Result<(), Problem> {
         let Self { body, charged, max_buffered, .. } = self;
         let mut charge = |in_hand: usize| {
             let more = in_hand.saturating_sub(*charged);
@@ -71,8 +71,8 @@ impl Content {
         Err(Problem::Overloaded("The gateway is holding too many request bodies."))
     }
 
-    pub(crate) fn has_length(&self) -> bool {
-        self.body.size_hint().exact().is_some()
+    pub(crate) fn length(&self) -> Option<u64> {
+        self.body.size_hint().exact()
     }
 
     /// The body that `read` has read.

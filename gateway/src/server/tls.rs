@@ -5,6 +5,7 @@ use std::sync::Arc;
 use anyhow::{Context, ensure};
 use rustls::ServerConfig;
 use rustls::client::verify_server_name;
+use rustls::crypto::aws_lc_rs::default_provider;
 use rustls::pki_types::pem::PemObject;
 use rustls::pki_types::{CertificateDer, PrivateKeyDer, ServerName};
 use rustls::server::{ClientHello, ParsedCertificate, ResolvesServerCert};
@@ -21,7 +22,8 @@ pub(super) fn server_config(
     tls: &config::Tls,
     file: &ConfigFile,
 ) -> anyhow::Result<Arc<ServerConfig>> {
-    let builder = ServerConfig::builder().with_no_client_auth();
+    let builder = ServerConfig::builder_with_provider(default_provider().into());
+    let builder = builder.with_safe_default_protocol_versions()?.with_no_client_auth();
     let mut certificates = Vec::new();
     for pair in tls.certificates.iter() {
         let (cert, key) = (pair.cert.display(), pair.key.display());

@@ -1,6 +1,5 @@
 //! Typed records, and the steps that guards share: look at one, take it, settle it or give it back.
 
-use std::sync::Arc;
 use std::time::Duration;
 
 use bytes::Bytes;

@@ -2,7 +2,8 @@ use rand::rngs::StdRng;
 use rand::seq::IndexedRandom;
 use rand::{RngExt, SeedableRng};
 
-use super::{Condition, Expected, Part, Phase, Placeholder, ResponseSource, Source, Template};
+use super::condition::Expected;
+use super::{Condition, Part, Phase, Placeholder, ResponseSource, Source, Template};
 
 fn parse(text: &str) -> Template {
     text.parse().unwrap_or_else(|error| panic!("{text}: {error}"))

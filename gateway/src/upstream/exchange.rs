@@ -21,7 +21,6 @@ use crate::telemetry::Causes;
 
 type Request = http::Request<Body>;
 
-#[expect(clippy::large_enum_variant, reason = "it is returned once, and never stored")]
 pub(super) enum Attempt {
     Ended(Outcome),
     /// The request may be tried again. A connection `was_stale` if it had served before: then its

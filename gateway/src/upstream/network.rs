@@ -6,6 +6,7 @@ use std::sync::{Arc, LazyLock};
 
 use anyhow::ensure;
 use async_trait::async_trait;
+use rustls::crypto::aws_lc_rs::default_provider;
 use rustls::pki_types::CertificateDer;
 use rustls::pki_types::pem::PemObject;
 use rustls::{ClientConfig, RootCertStore};
@@ -58,5 +59,7 @@ pub(super) fn connector(ca: Option<&str>) -> anyhow::Result<TlsConnector> {
             Arc::new(roots)
         }
     };
-    Ok(Arc::new(ClientConfig::builder().with_root_certificates(roots).with_no_client_auth()).into())
+    let builder = ClientConfig::builder_with_provider(default_provider().into());
+    let builder = builder.with_safe_default_protocol_versions()?.with_root_certificates(roots);
+    Ok(Arc::new(builder.with_no_client_auth()).into())
 }

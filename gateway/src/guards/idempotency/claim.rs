@@ -7,9 +7,7 @@ use super::{Idempotency, KeyRecord, Pending, Standing, State};
 use crate::config::ReleaseOn;
 use crate::guards::{Ending, Origin};
 use crate::request::{Answer, Body, Values, Within};
-use crate::store::{
-    Fate, Key, Lease, Queue, Seen, Space, Store, StoreError, Stored, Time, When, Write,
-};
+use crate::store::{Fate, Key, Lease, Seen, Space, Store, StoreError, Stored, Write};
 use crate::upstream::Outcome;
 
 /// How long the answer to an asynchronous request stays readable, if it freed the key.
@@ -18,7 +16,6 @@ const RECEIPT: Duration = Duration::from_secs(3600);
 #[must_use = "a claim is settled"]
 pub(crate) struct Claim {
     lease: Lease,
-    lapse: Time,
     record: KeyRecord,
     /// An earlier try's outcome is unknown, and stays so unless this one is answered.
     is_resent: bool,
@@ -29,30 +26,15 @@ pub(crate) struct Claim {
 }
 
 impl Claim {
-    pub(super) fn new(lease: Lease, lasting: Duration, record: KeyRecord, is_resent: bool) -> Self {
-        let lapse = lease.taken_at + lasting;
-        Self { lease, lapse, record, is_resent, is_async: false, verdict: None }
+    pub(super) fn new(lease: Lease, record: KeyRecord, is_resent: bool) -> Self {
+        Self { lease, record, is_resent, is_async: false, verdict: None }
     }
 
-    /// Takes over the claim of an unknown request, for an operator. An error says why not.
-    pub(crate) fn adopt(
-        seen: Seen<KeyRecord>,
-        store: &Store,
-    ) -> Result<(Self, Pending), &'static str> {
-        let is_unknown = matches!(Standing::of(&seen, store), Some(Standing::Unknown));
-        let (lapse, has_lapsed, lease) = (seen.now, seen.has_lapsed(), Lease::adopt(&seen));
-        let (Some(lease), Some(record), true) = (lease, seen.value, is_unknown) else {
-            return Err("its outcome is not unknown");
-        };
-        let (State::Running(pending) | State::Unknown(pending), true) =
-            (record.state.clone(), has_lapsed)
-        else {
-            return Err("its lease has not lapsed, so the backend may still be at work");
-        };
-        Ok((
-            Self { lease, lapse, record, is_resent: false, is_async: false, verdict: None },
-            pending,
-        ))
+    /// Takes over the claim for an operator, if the request's outcome is unknown.
+    pub(crate) fn adopt(seen: Seen<KeyRecord>, store: &Store) -> Option<(Self, Pending)> {
+        let Standing::Unknown(pending) = Standing::of(&seen, store)? else { return None };
+        let (pending, lease) = (pending.clone(), Lease::adopt(&seen)?);
+        Some((Self::new(lease, seen.value?, false), pending))
     }
 
     pub(crate) fn key(&self) -> Key {
@@ -81,7 +63,8 @@ impl Claim {
         let response = match outcome {
             Outcome::NotSent(_) if self.is_resent => return,
             Outcome::Unknown(_) => {
-                let fate = Fate::Due(Queue::Active, When::At(self.lapse));
+                // No answer can come any more, so the lease ends here.
+                let fate = Fate::due_in(Duration::ZERO);
                 self.verdict =
                     Some((write(State::Unknown(pending.clone()), key, fate), Vec::new()));
                 return;

@@ -57,7 +57,7 @@ pub(crate) struct StoredResponse {
 pub(crate) enum Standing<'a> {
     Issued,
     Running,
-    Unknown,
+    Unknown(&'a Pending),
     Done(&'a StoredResponse),
 }
 
@@ -74,7 +74,7 @@ impl<'a> Standing<'a> {
         Some(match &seen.value.as_ref()?.state {
             State::Issued => Self::Issued,
             State::Running(_) if !is_abandoned() => Self::Running,
-            State::Running(_) | State::Unknown(_) => Self::Unknown,
+            State::Running(pending) | State::Unknown(pending) => Self::Unknown(pending),
             State::Done(response) => Self::Done(response),
         })
     }

@@ -31,6 +31,23 @@ struct Tally {
     counted: usize,
     counted_at: Option<Instant>,
     written: usize,
+    /// The part of `written` that may not have reached the store yet, and that a count can miss.
+    under_way: usize,
+}
+
+impl Tally {
+    fn landed(&self) -> usize {
+        self.written - self.under_way
+    }
+}
+
+/// A write that is under way.
+pub(super) struct Charge<'a>(&'a Usage, usize);
+
+impl Drop for Charge<'_> {
+    fn drop(&mut self) {
+        self.0.tally.lock().under_way -= self.1;
+    }
 }
 
 impl Usage {
@@ -40,23 +57,20 @@ impl Usage {
         grants: &Grants,
         store: &Store,
         size: usize,
-    ) -> Result<(), Error> {
+    ) -> Result<Charge<'_>, Error> {
         let (quota, size) = (*grants.config.max_storage, size + OVERHEAD);
         let admit = || {
             let mut tally = self.tally.lock();
-            let fits = tally.counted + tally.written + size <= quota;
-            tally.written += if fits { size } else { 0 };
-            (fits, tally.counted_at.is_none() || tally.written > quota / 16)
+            (tally.counted + tally.written + size <= quota).then(|| {
+                (tally.written, tally.under_way) = (tally.written + size, tally.under_way + size);
+                (Charge(self, size), tally.counted_at.is_none() || tally.written > quota / 16)
+            })
         };
-        match admit() {
-            (true, false) => return Ok(()),
-            (true, true) => {
-                if let Ok(turn) = self.counting.clone().try_lock_owned() {
-                    self.count(&grants.name, store, turn);
-                }
-                return Ok(());
+        if let Some((charge, is_count_due)) = admit() {
+            if is_count_due && let Ok(turn) = self.counting.clone().try_lock_owned() {
+                self.count(&grants.name, store, turn);
             }
-            (false, _) => {}
+            return Ok(charge);
         }
         let turn = self.counting.clone().lock_owned().await;
         if !self.is_exact() {
@@ -64,7 +78,7 @@ impl Usage {
         }
         let quota = ByteSize(quota as u64);
         let advice = || format!("raise `max_storage` from {quota} in [plugins.{}]", grants.name);
-        if admit().0 { Ok(()) } else { Err(Error::OverQuota(advice())) }
+        admit().map(|(charge, _)| charge).ok_or_else(|| Error::OverQuota(advice()))
     }
 
     /// Notes that the last count may be too high.
@@ -87,7 +101,7 @@ impl Usage {
         let groups = [Space::PluginData, Space::Operation].map(|space| Group::new(space, plugin));
         let (usage, store) = (self.clone(), store.clone());
         tokio::spawn(async move {
-            let (_turn, written_before) = (turn, usage.tally.lock().written);
+            let (_turn, written_before) = (turn, usage.tally.lock().landed());
             let mut counted = 0;
             for group in groups {
                 let mut cursor = Some(String::new());
@@ -98,8 +112,8 @@ impl Usage {
                 }
             }
             let mut tally = usage.tally.lock();
-            let written = tally.written - written_before;
-            *tally = Tally { counted, counted_at: Some(Instant::now()), written };
+            tally.written -= written_before;
+            (tally.counted, tally.counted_at) = (counted, Some(Instant::now()));
             Ok(())
         })
     }

@@ -75,6 +75,21 @@ impl Tables {
         Ok(Self { database, records, index })
     }
 
+    /// Rewrites the tables without their deleted records. fjall does that by itself only as new
+    /// writes push it along, so a store that has gone quiet would stay at its largest.
+    pub(super) fn compact(&self) -> fjall::Result<()> {
+        for keyspace in [&self.records, &self.index] {
+            keyspace.rotate_memtable_and_wait()?;
+            keyspace.major_compact()?;
+        }
+        // The old files are deleted by the next rotation that has something to rotate.
+        for _ in 0..2 {
+            self.index.remove([0])?;
+            self.index.rotate_memtable_and_wait()?;
+        }
+        Ok(())
+    }
+
     pub(super) fn record(&self, key: Key) -> Result<Option<Record>, StoreError> {
         let found = self.records.get(key.0).map_err(StoreError::refused)?;
         found.map(|bytes| Record::decode(Bytes::from_owner(bytes))).transpose()

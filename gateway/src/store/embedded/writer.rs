@@ -2,6 +2,7 @@
 
 use std::collections::HashMap;
 use std::sync::mpsc::{Receiver, RecvTimeoutError};
+use std::thread::JoinHandle;
 use std::time::{Duration, Instant};
 
 use fjall::PersistMode;
@@ -17,6 +18,7 @@ use crate::store::{
 const MAX_BATCH: usize = 1024;
 const SWEEP_EVERY: Duration = Duration::from_secs(1);
 const SWEEP_BATCH: usize = 256;
+const MIN_RECLAIM: u64 = 8 << 20;
 
 pub(super) type Reply<T> = oneshot::Sender<Result<T, StoreError>>;
 
@@ -41,11 +43,14 @@ struct Writer {
     floors: HashMap<List, Entry>,
     /// After a failed write nothing is known about the journal's tail, so none may follow it.
     failure: Option<StoreError>,
+    /// The bytes that have expired since the last compaction.
+    swept: u64,
+    compaction: Option<JoinHandle<()>>,
 }
 
 pub(super) fn run(tables: Tables, tasks: &Receiver<Task>) {
-    let mut writer =
-        Writer { tables, touched: HashMap::new(), floors: HashMap::new(), failure: None };
+    let (touched, floors, failure, swept, compaction) = Default::default();
+    let mut writer = Writer { tables, touched, floors, failure, swept, compaction };
     let mut next_sweep = Instant::now();
     loop {
         let first = match tasks.recv_timeout(next_sweep.saturating_duration_since(Instant::now())) {
@@ -55,10 +60,12 @@ pub(super) fn run(tables: Tables, tasks: &Receiver<Task>) {
         let now = now();
         let batch = first.into_iter().chain(tasks.try_iter()).take(MAX_BATCH);
         let pending: Vec<Pending> = batch.filter_map(|task| writer.apply(task, now)).collect();
-        if next_sweep <= Instant::now() && !writer.sweep(now).unwrap_or(false) {
-            next_sweep = Instant::now() + SWEEP_EVERY;
-        }
+        let is_swept = next_sweep <= Instant::now() && !writer.sweep(now).unwrap_or(false);
         let written = writer.write(!pending.is_empty());
+        if is_swept {
+            next_sweep = Instant::now() + SWEEP_EVERY;
+            writer.reclaim();
+        }
         for pending in pending {
             match pending {
                 Pending::Commit(value, to) => drop(to.send(written.clone().map(|()| value))),
@@ -120,11 +127,27 @@ impl Writer {
         }
         let expired = self.front(EXPIRING, now, SWEEP_BATCH)?;
         for entry in &expired {
-            if self.get(entry.key)?.is_some_and(|record| !record.is_live(now)) {
+            if let Some(record) = self.get(entry.key)?.filter(|record| !record.is_live(now)) {
+                self.swept += (record.value.len() + Key::LENGTH) as u64;
                 self.set(entry.key, None)?;
             }
         }
         Ok(expired.len() == SWEEP_BATCH)
+    }
+
+    /// Gives disk space back, in a thread of its own, once a good part of it has expired.
+    fn reclaim(&mut self) {
+        let is_worth_it =
+            self.swept > MIN_RECLAIM && self.swept > self.tables.records.disk_space() / 3;
+        if is_worth_it && self.compaction.as_ref().is_none_or(JoinHandle::is_finished) {
+            let tables = self.tables.clone();
+            self.swept = 0;
+            self.compaction = Some(std::thread::spawn(move || {
+                if let Err(error) = tables.compact() {
+                    tracing::warn!(%error, "the store can't give its unused disk space back");
+                }
+            }));
+        }
     }
 
     fn write(&mut self, sync: bool) -> Result<(), StoreError> {
