@@ -7,12 +7,14 @@ mod demo;
 mod duplicates;
 mod fingerprints;
 mod keys;
+mod large_answers;
 mod limits;
 mod outages;
 mod outcomes;
 mod release;
 mod replays;
 mod tokens;
+mod unstorable_jobs;
 
 use ordergate_tests::{Answer, Backend, Gateway, RequestExt, eventually};
 use reqwest::RequestBuilder;

@@ -3,11 +3,15 @@
 mod access;
 mod admin_api;
 mod browser;
+mod check_messages;
 mod commands;
 mod config_files;
 mod dashboard;
 mod docs;
+mod first_requests;
 mod incidents;
+mod key_changes;
+mod leases;
 mod openapi;
 mod reload;
 mod set_up;

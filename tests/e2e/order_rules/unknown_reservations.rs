@@ -1,0 +1,114 @@
+//! What becomes of a plugin's reservations once an unknown outcome is resent or cleared up.
+
+use ordergate_tests::{Gateway, RequestExt, Store, eventually, on_both_stores, plugin};
+use reqwest::RequestBuilder;
+use serde_json::{Value, json};
+
+use super::shop::{LOOKUP, SHORT_LEASES, Shop, act, listed, once_unlocked, order, text};
+
+on_both_stores!(
+    a_resend_that_a_plugin_refuses_is_still_unknown,
+    a_resend_that_succeeds_leaves_one_reservation,
+    freeing_a_request_that_a_crash_cut_short_gives_its_reservations_back,
+    an_unknown_cancel_gives_reservations_back_once_a_lookup_confirms_it,
+    an_unknown_cancel_gives_reservations_back_once_an_operator_confirms_it,
+);
+
+const RESEND: &str = r#"routes.create.idempotency.on_unknown = "resend""#;
+
+/// A gateway that sells each caller `limit` items. The plugin's timeout is part of every lease.
+async fn limited(store: &Store, shop: &Shop, limit: u32, change: &str) -> Gateway {
+    let rules = format!(
+        r#"
+        machines.order.actions.cancel.release = true
+        routes.cancel.entity.wait = "0s"
+        routes.create = {{ plugins = ["limit"], entity.wait = "0s" }}
+        [plugins.limit]
+        path = "{}"
+        storage = true
+        cpu = "3s"
+        timeout = "4s"
+        config = {{ limit = {limit}, window = "1h" }}
+        "#,
+        plugin("purchase_limit")
+    );
+    store.gateway(&shop.config(&[SHORT_LEASES, &rules, change])).await
+}
+
+fn buy(gateway: &Gateway, key: &str) -> RequestBuilder {
+    order(gateway, "alice").key(key).json(&json!({"items": [{"sku": "tea", "qty": 1}]}))
+}
+
+async fn expect_none_left(gateway: &Gateway) {
+    buy(gateway, "too-many").answer().await.expect_problem(422, "purchase-limit");
+}
+
+async fn expect_one_left(gateway: &Gateway) {
+    buy(gateway, "last").answer().await.expect(201);
+    expect_none_left(gateway).await;
+}
+
+/// Repeats a resolution for as long as a lease stands in its way.
+async fn resolve(gateway: &Gateway, record: &str, body: Value) {
+    let attempt = async || {
+        let answer = gateway.api_post(&format!("{record}/resolve"), body.clone()).await;
+        (answer.status != 409).then_some(answer)
+    };
+    eventually("the lease to lapse", attempt).await.expect(200);
+}
+
+/// Buys the only item, and loses the answer to the order's cancellation.
+async fn lose_a_cancel(gateway: &Gateway) {
+    buy(gateway, "k").answer().await.expect(201);
+    act(gateway, "1", "cancel").header("x-then", "hang-up").answer().await.expect(504);
+    expect_none_left(gateway).await;
+}
+
+async fn a_resend_that_a_plugin_refuses_is_still_unknown(store: &Store) {
+    let shop = Shop::open();
+    let gateway = limited(store, &shop, 1, RESEND).await;
+    buy(&gateway, "k").header("x-then", "hang-up").answer().await.expect(504);
+    buy(&gateway, "k").answer().await.expect_problem(504, "outcome-unknown");
+    assert_eq!(shop.count(), 1);
+    expect_none_left(&gateway).await;
+}
+
+async fn a_resend_that_succeeds_leaves_one_reservation(store: &Store) {
+    let shop = Shop::open();
+    let gateway = limited(store, &shop, 2, RESEND).await;
+    buy(&gateway, "k").header("x-then", "hang-up").answer().await.expect(504);
+    buy(&gateway, "k").answer().await.expect(201);
+    expect_one_left(&gateway).await;
+}
+
+async fn freeing_a_request_that_a_crash_cut_short_gives_its_reservations_back(store: &Store) {
+    let shop = Shop::open();
+    let mut gateway = limited(store, &shop, 1, "").await;
+    let gate = shop.hold();
+    tokio::spawn(buy(&gateway, "k").try_answer());
+    gate.wait_for(1).await;
+    gateway.restart().await;
+    gate.open();
+    expect_none_left(&gateway).await;
+
+    let unknown = listed(&gateway, "/requests?state=unknown", 1).await;
+    resolve(&gateway, &format!("/requests/{}", text(&unknown[0]["id"])), json!({"free": true}))
+        .await;
+    expect_one_left(&gateway).await;
+}
+
+async fn an_unknown_cancel_gives_reservations_back_once_a_lookup_confirms_it(store: &Store) {
+    let shop = Shop::open();
+    let gateway = limited(store, &shop, 1, LOOKUP).await;
+    lose_a_cancel(&gateway).await;
+    once_unlocked(|| act(&gateway, "1", "cancel")).await.expect_problem(409, "wrong-state");
+    expect_one_left(&gateway).await;
+}
+
+async fn an_unknown_cancel_gives_reservations_back_once_an_operator_confirms_it(store: &Store) {
+    let shop = Shop::open();
+    let gateway = limited(store, &shop, 1, "").await;
+    lose_a_cancel(&gateway).await;
+    resolve(&gateway, "/entities/order/1", json!({"state": "cancelled"})).await;
+    expect_one_left(&gateway).await;
+}
