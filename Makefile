@@ -11,7 +11,7 @@ define build_plugins
 	@cp -up $(patsubst %,$(TARGET)/wasm/$(WASM)/plugin/%.wasm,$(subst -,_,$(call crates,$(1)))) $(TARGET)/$(2)
 endef
 
-.PHONY: demo serve plugins test lint interop faults bench dist install-check debug release test-plugins
+.PHONY: demo serve plugins test lint interop faults bench dist install-check debug release tools test-plugins
 
 ## The naive shop, directly and through the gateway. `serve` leaves both running.
 demo serve: debug plugins
@@ -21,10 +21,9 @@ plugins:
 	$(call build_plugins,plugins,plugins)
 
 ## Many tests only wait for a lease, so they run more than one to a core.
-test: test-plugins
+test: debug test-plugins
 	@scripts/need redis-server curl chromium chromedriver=chromium-driver promtool=prometheus \
 		prlimit=util-linux /usr/lib/$$(uname -m)-linux-gnu/libnss_wrapper.so=libnss-wrapper
-	cargo build --locked --workspace --all-targets
 	cargo test --locked --workspace --no-fail-fast -- --test-threads=$$(($$(getconf _NPROCESSORS_ONLN) + 4))
 
 lint:
@@ -43,29 +42,31 @@ interop: debug
 	tests/interop/run
 
 ## Both take their options from ARGS.
-faults: release
+faults: release tools
 	@scripts/need redis-server
 	$(TARGET)/release/faults $(TARGET)/release/ordergate $(ARGS)
 
-bench: release plugins
+bench: release tools plugins
 	tests/bench/setup
 	$(TARGET)/release/bench $(TARGET)/release/ordergate $(ARGS)
 
 ## An archive of the binary, the ready-made plugins and the docs.
-dist: plugins
-	cargo build --locked --release -p ordergate
+dist: release plugins
 	scripts/dist $(TARGET)
 
 ## Installs from git and from the package, outside the checkout, and tries each binary.
 install-check: plugins
 	tests/install/run $(TARGET)
 
-# These build with one set of features, so that dependencies are compiled once for each profile.
+# Everything, so that the tests can use the same build of the dependencies.
 debug:
-	cargo build --locked --workspace --bin ordergate --example shop
+	cargo build --locked --workspace --all-targets
 
 release:
-	cargo build --locked --release --workspace --bins
+	cargo build --locked --release -p ordergate
+
+tools:
+	cargo build --locked --release -p ordergate-tests --bins
 
 test-plugins: plugins
 	$(call build_plugins,tests/plugins,test-plugins)

@@ -110,7 +110,7 @@ impl Failure {
         Self(StatusCode::NOT_FOUND, format!("there is no such {what}"))
     }
 
-    fn conflict(why: &str) -> Self {
+    fn conflict(why: impl Into<String>) -> Self {
         Self(StatusCode::CONFLICT, why.into())
     }
 }

@@ -22,7 +22,7 @@ use std::path::{Path, PathBuf};
 use schemars::JsonSchema;
 
 pub(crate) use auth::{ApiKeys, Auth, Jwt, JwtKeys};
-pub(crate) use file::{ConfigFile, Diagnostics};
+pub(crate) use file::{ConfigFile, Diagnostics, without_value};
 pub(crate) use guards::{Idempotency, Limit, Lock, Mode, OnUnknown, ReleaseOn, Token};
 pub(crate) use job::{Call, CallBody, Document, Job};
 pub(crate) use machine::{Action, Entity, EntityMode, Lookup, Machine};

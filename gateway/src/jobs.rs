@@ -51,11 +51,17 @@ impl Job {
         values: &impl Values,
         origin: &Origin,
         beside: Key,
+        is_certain: bool,
     ) -> Option<Write> {
         let mut record = JobRecord::new(&self.name, origin.clone());
         let fate = match self.render(values, &mut record) {
             Ok(false) => return None,
-            Ok(true) => Fate::due_in(*self.config.after),
+            Ok(true) if is_certain => Fate::due_in(*self.config.after),
+            Ok(true) => self.end(
+                &mut record,
+                State::Held,
+                "the answer was over `max_body`, so `success` can't be told".into(),
+            ),
             Err(problem) => {
                 let note = match problem {
                     Problem::MissingValue(name) => format!("there was no value for {name}"),

@@ -32,7 +32,7 @@ pub(crate) async fn serve(
     request: http::Request<Body>,
     peer: &Peer,
 ) -> Response {
-    let mut exchange = Exchange::new(gateway, request, peer);
+    let mut exchange = Box::new(Exchange::new(gateway, request, peer));
     let reply = match admit(&mut exchange).await {
         Ok(Next::Forward(route)) if route.is_guarded => {
             // In a task that outlives the client's connection, and that shutdown waits for.
@@ -43,7 +43,7 @@ pub(crate) async fn serve(
                 .await
                 .unwrap_or_else(|_| Problem::OutcomeUnknown.response("").map(Body::from));
         }
-        Ok(Next::Forward(route)) => unguarded(&mut exchange, &route).await,
+        Ok(Next::Forward(route)) => Box::pin(unguarded(&mut exchange, &route)).await,
         Ok(Next::Respond(response)) => Ok(response),
         Err(problem) => Err(problem),
     };
@@ -81,15 +81,15 @@ async fn unguarded(exchange: &mut Exchange, route: &Route) -> Result<Response, P
     Ok(exchange.forward(route).await.into_result()?.response)
 }
 
-async fn guarded(mut exchange: Exchange, route: Arc<Route>) {
+async fn guarded(mut exchange: Box<Exchange>, route: Arc<Route>) {
     let deadline = Deadline::new(route.patience, route.timeout + route.late_answer);
     let mut taken = Taken::default();
     let outcome = match take(&mut exchange, &route, &mut taken, &deadline).await {
         Ok(Some(replay)) => return exchange.respond(Ok(replay)),
-        Ok(None) => exchange.forward_once(&route, &mut taken, &deadline).await,
+        Ok(None) => Box::pin(exchange.forward_once(&route, &mut taken, &deadline)).await,
         Err(problem) => Outcome::NotSent(problem),
     };
-    exchange.settle(&route, taken, outcome).await;
+    Box::pin(exchange.settle(&route, taken, outcome)).await;
 }
 
 /// The key comes before the state, so that a retried payment gets its receipt and not "already
@@ -106,5 +106,6 @@ async fn take(
     exchange.lock(route, taken, deadline).await?;
     let entity = exchange.hold_entity(route, taken, deadline).await?;
     exchange.run_plugins(route, Stage::Business, entity, &mut taken.pending.reservations).await?;
+    exchange.prepare_to_settle(route, taken).await?;
     Ok(None)
 }

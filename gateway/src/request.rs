@@ -13,11 +13,11 @@ mod json;
 pub(crate) mod path;
 mod values;
 
+use std::net::Ipv6Addr;
 use std::sync::Arc;
 
 use http::header::{COOKIE, HOST};
 use http::request::Parts;
-use http::uri::Authority;
 use http::{HeaderMap, HeaderValue, Version};
 use tokio::time::Instant;
 
@@ -84,6 +84,9 @@ impl Request {
     pub(crate) fn admit(&mut self) -> Result<(), Problem> {
         self.path = path::canonical(self.head.uri.path())?;
         self.settle_host()?;
+        if self.head.method.as_str().bytes().any(|byte| byte.is_ascii_lowercase()) {
+            return Err(Problem::bad_request("Send the method in capitals."));
+        }
         let headers = &mut self.head.headers;
         if self.head.version == Version::HTTP_2 {
             let crumbs: Vec<&[u8]> = headers.get_all(COOKIE).iter().map(|v| v.as_bytes()).collect();
@@ -104,8 +107,7 @@ impl Request {
     /// The host's name, without port or final dot.
     pub(crate) fn host(&self) -> &str {
         let host = self.head.headers.get(HOST).and_then(|h| h.to_str().ok()).unwrap_or_default();
-        let name = host.rsplit_once(':').filter(|(_, port)| !port.contains(']'));
-        name.map_or(host, |(name, _)| name).trim_end_matches('.')
+        split_port(host).0.trim_end_matches('.')
     }
 
     pub(crate) fn query(&self) -> &[u8] {
@@ -130,10 +132,18 @@ impl Request {
         } else if host.is_none() {
             return if self.head.version == Version::HTTP_10 { Ok(()) } else { Err(refusal()) };
         }
-        let host = self.head.headers[HOST].as_bytes();
-        let is_usual = |byte: &u8| byte.is_ascii_alphanumeric() || b".-:".contains(byte);
-        let is_valid = !host.is_empty() && host.iter().all(is_usual)
-            || !host.contains(&b'@') && !host.contains(&b',') && Authority::try_from(host).is_ok();
+        let host = self.head.headers[HOST].to_str().map_err(|_| refusal())?;
+        let (name, port) = split_port(host);
+        let is_name = !name.is_empty()
+            && name.bytes().all(|b| b.is_ascii_alphanumeric() || b".-_".contains(&b));
+        let address = name.strip_prefix('[').and_then(|name| name.strip_suffix(']'));
+        let is_valid = (is_name
+            || address.is_some_and(|address| address.parse::<Ipv6Addr>().is_ok()))
+            && port.bytes().all(|byte| byte.is_ascii_digit());
         if is_valid { Ok(()) } else { Err(refusal()) }
     }
+}
+
+fn split_port(host: &str) -> (&str, &str) {
+    host.rsplit_once(':').filter(|(_, port)| !port.contains(']')).unwrap_or((host, ""))
 }

@@ -109,6 +109,16 @@ impl Store {
         self.call(|| self.backend.scan(prefix, cursor, size)).await
     }
 
+    /// Fails unless the store takes a write.
+    pub(crate) async fn require_writable(&self) -> Result<(), StoreError> {
+        let key = Group::new(Space::Receipt, "").key(&Default::default());
+        let write = Write {
+            key,
+            put: Some((Default::default(), Fate::lasting(Some(Duration::from_secs(1))))),
+        };
+        self.commit(&Commit::new(Expect::Anything, write)).await.map(drop)
+    }
+
     /// Each bucket's backlog before this request. Never fails: limits protect, they don't promise.
     pub(crate) async fn throttle(&self, buckets: &[Bucket]) -> Vec<Duration> {
         let shared = self.call(|| self.backend.throttle(buckets)).await;

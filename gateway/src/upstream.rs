@@ -4,6 +4,7 @@ mod balance;
 mod exchange;
 mod health;
 mod network;
+mod patient_reader;
 mod server;
 mod tunnel;
 
@@ -125,7 +126,8 @@ impl Upstream {
             && let Some(index) = self.choose(terms.affinity.as_ref(), &failed)
         {
             let server = &self.servers[index];
-            match self.attempt(server, request, &mut place, terms).await {
+            let is_repeat = matches!(outcome, Outcome::Unknown(_));
+            match self.attempt(server, request, is_repeat, &mut place, terms).await {
                 Attempt::Ended(mut outcome) => {
                     if let Outcome::Answered(answer) = &mut outcome {
                         self.pin(server, answer.response.headers_mut());

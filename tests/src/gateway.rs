@@ -11,7 +11,7 @@ use rustix::process::Signal;
 use serde_json::Value;
 pub use setup::Setup;
 
-use crate::{Log, Output, Process, Wire, client, until};
+use crate::{Log, Output, Process, Wire, client, eventually, until};
 
 /// Killed when dropped. It has the methods of its [`Setup`] too: `write_config`, `cli`, `folder`.
 pub struct Gateway {
@@ -107,10 +107,13 @@ impl Gateway {
 
     /// Sends SIGHUP, and gives the log line that says how the reload ended.
     pub async fn hang_up(&self) -> Value {
-        let before = self.reloads().len();
+        // By time, not by count: the line of an earlier reload may still be on its way.
+        let sent = std::time::SystemTime::now();
         self.signal(Signal::HUP);
-        until("a reload", || self.reloads().len() > before).await;
-        self.reloads().swap_remove(before)
+        let is_new = |line: &Value| {
+            humantime::parse_rfc3339(line["timestamp"].as_str().unwrap()).unwrap() > sent
+        };
+        eventually("a reload", async || self.reloads().into_iter().find(is_new)).await
     }
 
     /// Loads this config by SIGHUP; a refusal fails the test.

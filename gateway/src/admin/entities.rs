@@ -2,6 +2,7 @@
 
 use axum::Json;
 use axum::extract::{Path, Query, State};
+use percent_encoding::{NON_ALPHANUMERIC, percent_decode_str, percent_encode};
 use serde::Deserialize;
 use serde_json::{Value, json};
 
@@ -54,7 +55,7 @@ pub(super) async fn resolve(
             Vec::from_iter(states).join(", ")
         )));
     }
-    if !machine.resolve(id.clone().into(), &state, &gateway.store).await? {
+    if !machine.resolve(id_bytes(&id).into(), &state, &gateway.store).await? {
         return Err(Failure::conflict("it is held, so the backend may still be at work"));
     }
     log_change(&format!("resolve entity as {state}"), &format!("{}/{id}", machine.name));
@@ -62,7 +63,7 @@ pub(super) async fn resolve(
 }
 
 async fn read(machine: &Machine, id: &str, store: &Store) -> Reply {
-    describe(&store.read(machine.key(id.as_bytes())).await?)
+    describe(&store.read(machine.key(&id_bytes(id))).await?)
         .map(Json)
         .ok_or(Failure::missing("entity"))
 }
@@ -71,11 +72,21 @@ fn describe(seen: &Seen<Entity>) -> Option<Value> {
     let entity = seen.value.as_ref()?;
     Some(json!({
         "machine": entity.machine,
-        "id": String::from_utf8_lossy(&entity.id),
+        "id": id_text(&entity.id),
         "state": entity.state,
         "version": entity.version,
         "uncertain": entity.doubt.is_some() && seen.has_lapsed(),
         "held": !seen.has_lapsed(),
         "time": written(seen).to_string(),
     }))
+}
+
+/// An id that is not UTF-8 is shown percent-encoded, and can be given back that way.
+fn id_text(id: &[u8]) -> String {
+    str::from_utf8(id).map_or_else(|_| percent_encode(id, NON_ALPHANUMERIC).to_string(), Into::into)
+}
+
+fn id_bytes(text: &str) -> Vec<u8> {
+    let decoded: Vec<u8> = percent_decode_str(text).collect();
+    if str::from_utf8(&decoded).is_ok() { text.into() } else { decoded }
 }

@@ -141,5 +141,6 @@ fn describe(seen: &Seen<KeyRecord>, store: &Store) -> Option<Value> {
         "request_id": record.origin.request_id,
         "time": written(seen).to_string(),
         "status": status,
+        "lease_ends": (!seen.has_lapsed()).then(|| (seen.now + seen.lease_left()).to_string()),
     }))
 }

@@ -4,7 +4,7 @@ use std::collections::{BTreeSet, HashMap};
 use std::fmt;
 use std::path::{Path, PathBuf};
 
-use anyhow::Context;
+use anyhow::anyhow;
 use serde::Deserialize;
 use serde::de::DeserializeOwned;
 use toml::Spanned;
@@ -30,7 +30,7 @@ pub(crate) struct Diagnostics(BTreeSet<(usize, String)>);
 impl ConfigFile {
     pub(crate) fn read(path: &Path) -> Result<String, Diagnostics> {
         std::fs::read_to_string(path).map_err(|error| {
-            Diagnostics([(0, format!("{}: can't be read: {error}", path.display()))].into())
+            Diagnostics([(0, format!("{}: {}", path.display(), unreadable(&error)))].into())
         })
     }
 
@@ -42,7 +42,7 @@ impl ConfigFile {
     /// The text of a file that the config names.
     pub(crate) fn text_of(&self, path: &Path) -> anyhow::Result<String> {
         let text = std::fs::read_to_string(self.resolve(path));
-        let text = text.with_context(|| format!("{} can't be read", path.display()))?;
+        let text = text.map_err(|error| anyhow!("{} {}", path.display(), unreadable(&error)))?;
         Ok(text.trim_start_matches('\u{feff}').into())
     }
 
@@ -219,7 +219,7 @@ fn reword(message: &str) -> String {
     let message = message.replacen("unknown field", "unknown key", 1);
     let message = message.replacen("missing field", "missing key", 1);
     let message = message.replacen("unknown variant", "unknown choice", 1);
-    let message = regard_numbers(message);
+    let message = regard_numbers(without_value(&message));
     let Some((unknown, _)) =
         message.split_once(", expected").filter(|_| message.starts_with("unknown"))
     else {
@@ -247,4 +247,22 @@ fn regard_numbers(message: String) -> String {
         .rsplit_once("expected ")
         .and_then(|(before, kind)| Some(format!("{before}expected {}", plain(kind)?)));
     reworded.unwrap_or(message)
+}
+
+/// Takes the value out of serde's `invalid type: string "…", expected …`: it may be a secret.
+pub(crate) fn without_value(message: &str) -> String {
+    let cut = || {
+        let (before, rest) = message.split_once("invalid type: ")?;
+        let (found, expected) = rest.rsplit_once(", expected ")?;
+        let kind = found.split(['"', '`']).next()?.trim_end();
+        Some(format!("{before}invalid type: {kind}, expected {expected}"))
+    };
+    cut().unwrap_or_else(|| message.into())
+}
+
+fn unreadable(error: &std::io::Error) -> String {
+    match error.kind() {
+        std::io::ErrorKind::InvalidData => "can't be read: save it as UTF-8".into(),
+        _ => format!("can't be read: {error}"),
+    }
 }

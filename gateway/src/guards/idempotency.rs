@@ -92,8 +92,8 @@ impl Idempotency {
         deadline: &Deadline,
     ) -> Result<Admission, Problem> {
         let Some((key, label)) = self.key(request)? else { return Ok(Admission::Unkeyed) };
-        let ours = KeyRecord {
-            state: State::Running(pending.clone()),
+        let mut ours = KeyRecord {
+            state: State::Issued,
             origin: Origin::of(request, &self.route),
             fingerprint: self.fingerprint(request)?,
             owner: request.identity.known().map(|caller| caller.id),
@@ -109,16 +109,18 @@ impl Idempotency {
         loop {
             let is_same =
                 seen.value.as_ref().is_some_and(|theirs| theirs.fingerprint == ours.fingerprint);
-            let is_resent = match Standing::of(&seen, store) {
+            let earlier = match Standing::of(&seen, store) {
                 None if self.tokens.is_some() => return Err(Problem::TokenInvalid),
-                None | Some(Standing::Issued) => false,
+                None | Some(Standing::Issued) => None,
                 Some(_) if !is_same => return Err(Problem::KeyReused),
                 Some(Standing::Done(stored)) => {
                     let mut response = stored.response();
                     response.headers_mut().insert(headers::REPLAYED, headers::TRUE);
                     return Ok(Admission::Replay(response));
                 }
-                Some(Standing::Unknown(_)) if self.config.on_unknown == OnUnknown::Resend => true,
+                Some(Standing::Unknown(earlier)) if self.config.on_unknown == OnUnknown::Resend => {
+                    Some(earlier.clone())
+                }
                 Some(Standing::Unknown(_)) => return Err(Problem::OutcomeUnknown),
                 Some(Standing::Running) => {
                     if !waiter.look_again().await {
@@ -128,9 +130,11 @@ impl Idempotency {
                     continue;
                 }
             };
-            match store.take(&seen, &ours, Fate::due_in(deadline.lease())).await? {
+            ours.state = State::Running(pending.after(earlier.as_ref()));
+            let lease = deadline.lease();
+            match store.take(&seen, &ours, Fate::due_in(lease)).await? {
                 Ok(taken) => {
-                    return Ok(Admission::First(Claim::new(taken, ours, is_resent)));
+                    return Ok(Admission::First(Claim::new(taken, lease, ours, earlier)));
                 }
                 Err(current) => seen = current,
             }

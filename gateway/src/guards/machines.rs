@@ -32,8 +32,10 @@ pub(crate) struct Intent<'a> {
     pub action: &'a Action,
     /// The version that the client expects.
     pub version: Option<String>,
-    /// The same for every try of one operation, which may then go on despite its own unknown try.
+    /// The same for every try of one operation.
     pub holder: String,
+    /// It may go on despite the unknown outcome of its own earlier try.
+    pub is_retry: bool,
     pub mode: EntityMode,
     pub wait: Duration,
     /// Ask the backend even if the gateway thinks that it knows.
@@ -83,6 +85,9 @@ impl Machine {
         deadline: &Deadline,
     ) -> Result<(), Objection> {
         let hold = held.insert(self.hold(intent, store, deadline).await?);
+        if hold.is_contested {
+            return Err(Objection::Held);
+        }
         let mut verdict = judge(&hold.entity, intent);
         let is_worth_asking = intent.always_look_up
             || hold.entity.state.is_none()
@@ -91,16 +96,11 @@ impl Machine {
                 Err(Objection::Refused(Problem::StaleVersion(_), _)) => self.reads_versions(),
                 verdict => verdict.is_err(),
             };
-        if is_worth_asking && self.backend.is_some() && !hold.is_contested {
-            verdict = match self.look_up(&mut hold.entity, deadline).await {
+        if is_worth_asking && self.backend.is_some() {
+            verdict = match self.look_up(hold, deadline).await {
                 Ok(()) => judge(&hold.entity, intent),
                 Err(problem) => Err(Objection::Failed(problem)),
             };
-        }
-        if hold.entity.version.is_empty() {
-            // The client's number came from the backend, which knew the entity before the gateway.
-            hold.entity.version =
-                intent.version.clone().filter(|v| v.parse::<u64>().is_ok()).unwrap_or_default();
         }
         hold.applies = verdict.is_ok() || intent.mode == EntityMode::Shadow;
         verdict
@@ -118,9 +118,9 @@ impl Machine {
         let ask = async move {
             let deadline = Deadline::new(machine.patience(), Duration::ZERO);
             let action = Action::default();
-            let intent = Intent::new(id, &action, String::new());
+            let intent = Intent::retry(id, &action, String::new());
             let mut hold = machine.hold(&intent, &task_store, &deadline).await.ok()?;
-            let known = machine.look_up(&mut hold.entity, &deadline).await.ok();
+            let known = machine.look_up(&mut hold, &deadline).await.ok();
             let entity = known.map(|()| hold.entity.clone());
             hold.release(&task_store.patient()).await.ok()?;
             entity
@@ -143,7 +143,11 @@ impl Machine {
                 seen = store.read(key).await?;
                 continue;
             }
-            if is_contested && intent.mode != EntityMode::Observe {
+            // Who goes on regardless takes the hold over, so that the entity ends up uncertain. In
+            // shadow mode that is worth the harm only if no lookup will put the state right.
+            let takes_over = intent.mode == EntityMode::Observe
+                || (intent.mode == EntityMode::Shadow && self.backend.is_none());
+            if is_contested && !takes_over {
                 return Err(Objection::Held);
             }
             let entity =
@@ -152,7 +156,7 @@ impl Machine {
                 // With nobody to ask, a refusal needs no hold.
                 judge(&entity, intent)?;
             }
-            let lease = deadline.lease();
+            let lease = deadline.lease().max(seen.lease_left());
             match store.take(&seen, &entity.in_doubt(&intent.holder), Fate::due_in(lease)).await? {
                 Ok(taken) => {
                     return Ok(Hold::new(self, taken, lease, entity, intent, is_contested));
@@ -168,9 +172,10 @@ impl Machine {
 }
 
 impl<'a> Intent<'a> {
-    pub(crate) fn new(id: Bytes, action: &'a Action, holder: String) -> Self {
+    /// For an operation that may have been tried before.
+    pub(crate) fn retry(id: Bytes, action: &'a Action, holder: String) -> Self {
         let (version, mode, wait, always_look_up) = Default::default();
-        Self { id, action, version, holder, mode, wait, always_look_up }
+        Self { id, action, version, holder, is_retry: true, mode, wait, always_look_up }
     }
 }
 
@@ -182,7 +187,11 @@ pub(crate) fn expected_version(text: &[u8]) -> Option<String> {
 }
 
 fn judge(entity: &Entity, intent: &Intent) -> Result<(), Objection> {
-    if entity.doubt.as_ref().is_some_and(|doubt| !doubt.is_due_to(&intent.holder)) {
+    if entity
+        .doubt
+        .as_ref()
+        .is_some_and(|doubt| !(intent.is_retry && doubt.is_due_to(&intent.holder)))
+    {
         return Err(Objection::Uncertain);
     }
     let from = &intent.action.from;

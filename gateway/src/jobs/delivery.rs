@@ -96,7 +96,7 @@ impl Job {
         };
         let action = &machine.config.actions[&entity.action];
         let intent =
-            Intent { always_look_up: true, ..Intent::new(id.clone(), action, key.to_string()) };
+            Intent { always_look_up: true, ..Intent::retry(id.clone(), action, key.to_string()) };
         let skip = |why: String| Obstacle::Lasting(State::Skipped, why);
         machine.admit(&intent, hold, store, deadline).await.map_err(
             |objection| match objection {

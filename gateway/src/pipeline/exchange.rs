@@ -4,7 +4,8 @@ use std::sync::{Arc, LazyLock};
 use std::time::SystemTime;
 
 use http::header::{ACCEPT, ORIGIN};
-use http::{HeaderValue, StatusCode};
+use http::{HeaderValue, StatusCode, Version};
+use hyper::body::Body as _;
 use tokio::sync::oneshot;
 
 use super::{Gateway, Route};
@@ -59,6 +60,12 @@ impl Exchange {
                 (page.map(Body::from), Some(problem))
             }
         };
+        if self.request.head.version == Version::HTTP_10
+            && response.body().size_hint().exact().is_none()
+        {
+            // Only closing can end this body, so hyper must not offer keep-alive.
+            *response.version_mut() = Version::HTTP_10;
+        }
         let is_replay = response.headers().contains_key(headers::REPLAYED);
         let sent = response.headers_mut();
         if let Some(cors) = &rules.cors {

@@ -14,7 +14,6 @@ use crate::config::HeaderEdits;
 use crate::guards::Deadline;
 use crate::problem::Problem;
 use crate::request::{Body, Request, Values, headers, path, unless_missing};
-use crate::template::Source;
 use crate::upstream::{Outcome, Terms, Upstream};
 
 impl Exchange {
@@ -34,10 +33,7 @@ impl Exchange {
     ) -> Outcome {
         // What passed through a WebSocket would pass no guard.
         self.request.head.extensions.remove::<OnUpgrade>();
-        let vars = route.remembered.iter().filter(|value| matches!(value.source, Source::Var(_)));
-        let prepared =
-            taken.pending.values.capture(&self.request, vars).and_then(|()| self.prepare(route));
-        let (upstream, request, terms) = match prepared {
+        let (upstream, request, terms) = match self.prepare(route) {
             Ok(prepared) => prepared,
             Err(problem) => return Outcome::NotSent(problem),
         };
@@ -94,12 +90,9 @@ impl Exchange {
 
 /// Sets and removes headers. One whose template has no value is removed.
 pub(super) fn edit(edits: &HeaderEdits, request: &Request, headers: &mut HeaderMap) {
-    edits.remove.iter().for_each(|name| drop(headers.remove(&name.0)));
+    edits.remove.iter().for_each(|name| headers::replace(headers, &name.0, None));
     for (name, template) in &edits.set {
-        match request.header(template) {
-            Ok(value) => headers.insert(&name.0, value),
-            Err(_) => headers.remove(&name.0),
-        };
+        headers::replace(headers, &name.0, request.header(template).ok());
     }
 }
 

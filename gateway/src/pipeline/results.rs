@@ -40,7 +40,8 @@ pub(super) fn accepted(route: &Route, key: Key) -> Response {
 }
 
 impl Exchange {
-    /// The caller proves who they are as on the route itself, but uses up none of its limits.
+    /// The caller proves who they are as on the route itself, but a poll that finds its
+    /// result uses up no limit.
     pub(super) async fn poll_result(&mut self) -> Result<Response, Problem> {
         let (name, key) =
             self.request.path[PREFIX.len()..].split_once('/').ok_or(Problem::NoRoute)?;
@@ -50,13 +51,22 @@ impl Exchange {
         if !matches!(self.request.head.method, Method::GET | Method::HEAD) {
             return Err(Problem::MethodNotAllowed("GET, HEAD".into()));
         }
-        self.identify(&route, Phase::Head);
-        self.authenticate(&route).await?;
-        self.run_plugins(&route, Stage::Auth, None, &mut Vec::new()).await?;
-        self.identify(&route, Phase::AuthPlugins);
         self.request.reply_headers.insert(CACHE_CONTROL, HeaderValue::from_static("no-store"));
+        let result = self.read_result(&route, key).await;
+        if matches!(&result, Err(problem) if problem.kind().0.is_client_error()) {
+            // Otherwise this would be a place to try credentials without limit.
+            self.throttle(&route, Phase::Head).await?;
+        }
+        result
+    }
+
+    async fn read_result(&mut self, route: &Route, key: Key) -> Result<Response, Problem> {
+        self.identify(route, Phase::Head);
+        self.authenticate(route).await?;
+        self.run_plugins(route, Stage::Auth, None, &mut Vec::new()).await?;
+        self.identify(route, Phase::AuthPlugins);
         let keys = route.idempotency.as_ref().ok_or(Problem::NoRoute)?;
         let result = keys.result(key, &self.request, &self.gateway.store).await?;
-        Ok(result.unwrap_or_else(|| accepted(&route, key)))
+        Ok(result.unwrap_or_else(|| accepted(route, key)))
     }
 }

@@ -9,7 +9,7 @@ use http::Method;
 
 use self::tree::Tree;
 use super::Route;
-use crate::config::Segment;
+use crate::config::{Segment, Stage};
 use crate::problem::Problem;
 use crate::request::path::{self, ENCODED_SLASH};
 use crate::request::{Content, Request, Values};
@@ -45,12 +45,18 @@ impl Router {
                 return Err(Problem::bad_request("The path's encoded slash makes it ambiguous."));
             }
         }
-        let is_hidden = |other: &&Arc<Route>| is_detour(other) && !other.config.allows(&method);
+        // A body is searched for an override only where there is something to gain by one.
+        let is_hidden = |other: &&Arc<Route>| {
+            let may_write = other.config.methods.iter().any(|method| !method.is_safe());
+            let is_private = other.auth.is_some() || !other.plugins(Stage::Auth).is_empty();
+            is_detour(other) && !other.config.allows(&method) && (may_write || is_private)
+        };
         if method == Method::POST
-            && Content::is_form(&request.head.headers)
             && candidates.iter().any(is_hidden)
+            && Content::may_have_fields(&request.head.headers)
         {
             request.content.read(route.max_body).await?;
+            request.content.require_plain(&request.head.headers)?;
         }
         for other in overrides(request)? {
             if first_match(&candidates, &other, request).await?.is_none_or(is_detour) {
@@ -70,12 +76,10 @@ async fn first_match<'a>(
     request: &mut Request,
 ) -> Result<Option<&'a Arc<Route>>, Problem> {
     for route in candidates {
-        let Some(when) = route.config.when.as_ref().filter(|_| route.config.allows(method)) else {
-            if route.config.allows(method) {
-                return Ok(Some(route));
-            }
+        if !route.config.allows(method) {
             continue;
-        };
+        }
+        let Some(when) = &route.config.when else { return Ok(Some(route)) };
         let is_form = Content::is_form(&request.head.headers);
         let needs_body = |value: &Placeholder| match value.source {
             Source::Form(_) | Source::Param(_) => is_form,
@@ -106,7 +110,7 @@ fn no_match(candidates: &[&Arc<Route>], method: &Method) -> Problem {
 /// The methods that headers or a `_method` field ask the backend to use in place of the real one.
 fn overrides(request: &Request) -> Result<Vec<Method>, Problem> {
     let mut names: Vec<Vec<u8>> = request.method_overrides().map(Vec::from).collect();
-    names.extend(request.method_fields());
+    names.extend(request.method_fields()?);
     names.retain(|name| !name.trim_ascii().is_empty());
     names.sort();
     names.dedup();

@@ -12,6 +12,7 @@ use crate::plugins::Reservation;
 use crate::problem::Problem;
 use crate::request::{Answer, Values, Within};
 use crate::store::{Expect, Key, Seen, Store, StoreError, Write};
+use crate::template::Source;
 use crate::upstream::Outcome;
 
 #[derive(Default)]
@@ -33,9 +34,43 @@ struct Settlement {
 }
 
 impl Exchange {
+    /// Makes sure that a crash from here on loses nothing that settling needs, and that a request
+    /// whose jobs can't be stored is not sent.
+    pub(super) async fn prepare_to_settle(
+        &mut self,
+        route: &Route,
+        taken: &mut Taken,
+    ) -> Result<(), Problem> {
+        let vars = route.remembered.iter().filter(|value| matches!(value.source, Source::Var(_)));
+        taken.pending.values.capture(&self.request, vars.clone())?;
+        let has_news = !taken.pending.reservations.is_empty() || vars.count() > 0;
+        match &mut taken.claim {
+            Some(claim) if has_news => {
+                let store = self.gateway.store.patient();
+                let mut amending = Box::pin(claim.amend(&taken.pending, &store));
+                tokio::select! {
+                    biased;
+                    is_ours = &mut amending => return is_ours?.then_some(()).ok_or(Problem::StoreUnavailable),
+                    () = store.retrying() => self.respond(Err(Problem::StoreUnavailable)),
+                }
+                // To its end, since only then is it known which version to give back.
+                let _ = amending.await;
+                Err(Problem::StoreUnavailable)
+            }
+            None if !route.jobs.is_empty() => {
+                Ok(Box::pin(self.gateway.store.require_writable()).await?)
+            }
+            _ => Ok(()),
+        }
+    }
+
     /// The client is answered once all is stored, or as soon as the store has failed once.
-    pub(super) async fn settle(mut self, route: &Route, taken: Taken, mut outcome: Outcome) {
+    pub(super) async fn settle(&mut self, route: &Route, taken: Taken, mut outcome: Outcome) {
         self.request.stage("settle");
+        if let (Outcome::NotSent(problem), true) = (&mut outcome, taken.is_resend()) {
+            // Any other refusal would tell the client that nothing has happened.
+            *problem = Problem::OutcomeUnknown;
+        }
         let settlement =
             taken.decide(route, &mut outcome, || Origin::of(&self.request, &route.name));
         let store = self.gateway.store.patient();
@@ -67,10 +102,11 @@ pub(crate) async fn resolve(
     gateway: &Gateway,
     seen: Seen<KeyRecord>,
     answer: Option<Answer>,
-) -> Result<Result<(), &'static str>, StoreError> {
+) -> Result<Result<(), String>, StoreError> {
     let store = &gateway.store;
-    let Some((claim, pending)) = Claim::adopt(seen, store) else {
-        return Ok(Err("its outcome is not unknown"));
+    let (claim, pending) = match Claim::adopt(&seen, store) {
+        Ok(adopted) => adopted,
+        Err(why) => return Ok(Err(why)),
     };
     // A route that was renamed still has its keys, by `scope`.
     let has_key = |route: &&Arc<Route>| {
@@ -80,11 +116,11 @@ pub(crate) async fn resolve(
     let Some(route) =
         routes.get(&claim.origin().route).into_iter().chain(routes.values()).find(has_key)
     else {
-        return Ok(Err("no route has its keys any more"));
+        return Ok(Err("no route has its keys any more".into()));
     };
     let hold = match (route.action(), pending.entity.clone()) {
         (Some((_, machine, action)), Some(id)) => {
-            machine.adopt(&Intent::new(id, action, claim.key().to_string()), store).await?
+            machine.adopt(&Intent::retry(id, action, claim.key().to_string()), store).await?
         }
         _ => None,
     };
@@ -92,10 +128,22 @@ pub(crate) async fn resolve(
     let mut outcome = answer.map_or(Outcome::NotSent(Problem::OutcomeUnknown), Outcome::Answered);
     let taken = Taken { claim: Some(claim), hold, pending, ..Taken::default() };
     let is_settled = taken.decide(route, &mut outcome, || origin).apply(route, store).await?;
-    Ok(if is_settled { Ok(()) } else { Err("it changed meanwhile") })
+    Ok(if is_settled { Ok(()) } else { Err("it changed meanwhile".into()) })
 }
 
 impl Taken {
+    pub(super) fn is_resend(&self) -> bool {
+        self.claim.as_ref().is_some_and(|claim| claim.earlier.is_some())
+    }
+
+    /// The reservations to give back. Once a resend is answered, the try before it counts for nothing.
+    fn spare(&self, ending: Ending, was_answered: bool) -> Vec<Reservation> {
+        let own = Some(&self.pending).filter(|_| ending == Ending::Unchanged);
+        let earlier = self.claim.as_ref().and_then(|claim| claim.earlier.as_ref());
+        let earlier = earlier.filter(|_| was_answered && ending != Ending::Uncertain);
+        own.into_iter().chain(earlier).flat_map(|pending| pending.reservations.clone()).collect()
+    }
+
     fn decide(
         mut self,
         route: &Route,
@@ -109,15 +157,21 @@ impl Taken {
             hold.decide(ending, reservations);
         }
         let (mut jobs, mut newborn) = (Vec::new(), None);
-        if let (Outcome::Answered(answer), Ending::Succeeded) = (&*outcome, ending) {
+        if let Outcome::Answered(answer) = &*outcome {
             let values = Within(values, answer);
-            newborn = self::newborn(route, &values, reservations);
-            if !route.jobs.is_empty() {
+            let is_success = ending == Ending::Succeeded;
+            // Too large to tell by, and no error: an operator decides on its jobs.
+            let is_unjudged = ending == Ending::Uncertain && !answer.status().is_server_error();
+            newborn = is_success.then(|| self::newborn(route, &values, reservations)).flatten();
+            if !route.jobs.is_empty() && (is_success || is_unjudged) {
                 let beside =
                     self.claim.as_ref().map_or_else(|| Key(crate::chance::random()), Claim::key);
                 let origin = origin();
                 jobs.extend(
-                    route.jobs.iter().filter_map(|job| job.schedule(&values, &origin, beside)),
+                    route
+                        .jobs
+                        .iter()
+                        .filter_map(|job| job.schedule(&values, &origin, beside, is_success)),
                 );
             }
         }
@@ -145,7 +199,8 @@ impl Settlement {
     /// The answer and its jobs in one commit, then the entity, then the lock. False if the claim had
     /// passed to someone else, in which case an answer changes nothing.
     async fn apply(self, route: &Route, store: &Store) -> Result<bool, StoreError> {
-        let Self { taken: Taken { claim, locks, hold, pending }, ending, mut jobs, .. } = self;
+        let spare = self.taken.spare(self.ending, self.was_answered);
+        let Self { taken: Taken { claim, locks, hold, .. }, ending, mut jobs, .. } = self;
         let is_ours = match (claim, jobs.pop()) {
             (Some(claim), last) => {
                 claim.settle(store, jobs.into_iter().chain(last).collect()).await?
@@ -157,8 +212,8 @@ impl Settlement {
             (None, None) => true,
         };
         if is_ours || !self.was_answered {
-            if ending == Ending::Unchanged {
-                Reservation::give_back(&pending.reservations, store).await?;
+            if !spare.is_empty() {
+                Box::pin(Reservation::give_back(&spare, store)).await?;
             }
             if let Some(hold) = hold {
                 Box::pin(hold.release(store)).await?;
@@ -169,7 +224,7 @@ impl Settlement {
         }
         match ending {
             Ending::Uncertain => locks.leave(),
-            Ending::Succeeded | Ending::Unchanged => locks.release(store).await?,
+            Ending::Succeeded | Ending::Unchanged => Box::pin(locks.release(store)).await?,
         }
         Ok(is_ours)
     }

@@ -169,13 +169,14 @@ impl Exchange {
         });
         let version = self.excuse(route, entity.mode, version)?.flatten();
         let Some(id) = taken.pending.entity.clone() else { return Ok(None) };
-        let holder =
-            taken.claim.as_ref().map_or_else(|| self.request.id().into(), |c| c.key().to_string());
+        let anyone = || hex::encode(rand::random::<[u8; 16]>());
+        let holder = taken.claim.as_ref().map_or_else(anyone, |claim| claim.key().to_string());
         let intent = Intent {
             version: version.and_then(|text| expected_version(&text)),
             mode: entity.mode,
             wait: if entity.mode == EntityMode::Shadow { Default::default() } else { *entity.wait },
-            ..Intent::new(id, action, holder)
+            is_retry: taken.is_resend(),
+            ..Intent::retry(id, action, holder)
         };
         let verdict =
             Box::pin(machine.admit(&intent, &mut taken.hold, &self.gateway.store, deadline)).await;

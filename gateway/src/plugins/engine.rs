@@ -17,8 +17,11 @@ use super::storage::Usage;
 use super::wit::{Plugin, PluginPre};
 use crate::request::{Digest, Hasher};
 
-/// How long a guest runs before others get a turn.
-const TICK: Duration = Duration::from_millis(1);
+/// How long a guest runs before others get a turn. Each tick costs two context switches, so the
+/// short one is used only for a while after a guest has been seen to run long.
+const TICK: Duration = Duration::from_millis(8);
+const SHORT_TICK: Duration = Duration::from_millis(1);
+const SHORT_TICKS: usize = 1000;
 const CONTRACT: &str = "ordergate:plugin/guest@";
 
 pub(crate) struct Engine {
@@ -28,7 +31,13 @@ pub(crate) struct Engine {
     /// By the plugin's name, so that a reload doesn't forget what it has stored.
     usage: Mutex<HashMap<String, Arc<Usage>>>,
     ticker: Thread,
-    running: Arc<AtomicUsize>,
+    clock: Arc<Clock>,
+}
+
+#[derive(Default)]
+struct Clock {
+    running: AtomicUsize,
+    short_ticks_left: AtomicUsize,
 }
 
 /// A compiled plugin.
@@ -67,27 +76,23 @@ impl Engine {
         wasmtime_wasi::p2::add_to_linker_async(&mut linker)?;
         Plugin::add_to_linker::<_, HasSelf<_>>(&mut linker, |state| state)?;
 
-        let running = Arc::new(AtomicUsize::new(0));
-        let (engine, guests) = (wasm.clone(), running.clone());
+        let clock = Arc::new(Clock::default());
+        let (engine, shared) = (wasm.clone(), clock.clone());
         let ticker = thread::Builder::new().name("epochs".into()).spawn(move || {
             loop {
                 // In a simulation, real time must not decide when a guest yields.
-                while guests.load(SeqCst) == 0 || cfg!(test) {
+                while shared.running.load(SeqCst) == 0 || cfg!(test) {
                     thread::park();
                 }
-                thread::sleep(TICK);
+                let hurry = shared
+                    .short_ticks_left
+                    .fetch_update(SeqCst, SeqCst, |left| left.checked_sub(1));
+                thread::sleep(if hurry.is_ok() { SHORT_TICK } else { TICK });
                 engine.increment_epoch();
             }
         })?;
         let (compiled, usage) = Default::default();
-        Ok(Arc::new(Self {
-            wasm,
-            linker,
-            compiled,
-            usage,
-            ticker: ticker.thread().clone(),
-            running,
-        }))
+        Ok(Arc::new(Self { wasm, linker, compiled, usage, ticker: ticker.thread().clone(), clock }))
     }
 
     /// Compiles the file, unless the same content is loaded already or is in the disk cache.
@@ -102,10 +107,17 @@ impl Engine {
     }
 
     pub(super) fn run(&self) -> Running<'_> {
-        if self.running.fetch_add(1, SeqCst) == 0 {
+        if self.clock.running.fetch_add(1, SeqCst) == 0 {
             self.ticker.unpark();
         }
-        Running(&self.running)
+        Running(&self.clock.running)
+    }
+
+    /// Notes that a guest has run for `slice` without a break.
+    pub(super) fn saw(&self, slice: Duration) {
+        if slice > SHORT_TICK / 2 {
+            self.clock.short_ticks_left.store(SHORT_TICKS, SeqCst);
+        }
     }
 
     fn compile(self: &Arc<Self>, path: &Path) -> anyhow::Result<Arc<Code>> {

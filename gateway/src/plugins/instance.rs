@@ -15,6 +15,7 @@ use wasmtime_wasi::{WasiCtx, WasiCtxView, WasiView};
 use super::host::Level;
 use super::wit::ordergate::plugin::types::{self, Request, Verdict};
 use super::{Code, Grants, Reservation, wit};
+use crate::config::without_value;
 use crate::store::Store;
 
 pub(super) struct Instance {
@@ -74,7 +75,9 @@ impl Instance {
         let verdict = tokio::time::timeout(TIME * 4, metered(code, TIME, call)).await;
         let verdict = verdict.context("it never finished checking its config")?;
         let verdict = verdict.map_err(|error| self.with_panic(error));
-        verdict.context("it failed at its start")?.map_err(|why| anyhow!("its config: {why}"))
+        verdict
+            .context("it failed at its start")?
+            .map_err(|why| anyhow!("its config: {}", without_value(&why)))
     }
 
     pub(super) async fn check(
@@ -161,7 +164,9 @@ async fn metered<T>(
             return Poll::Ready(result.map_err(Failure::of_trap));
         }
         let used = used.get_or_insert(Duration::ZERO);
-        *used += before.map(|before| thread_time().saturating_sub(before)).unwrap_or_default();
+        let slice = before.map(|before| thread_time().saturating_sub(before)).unwrap_or_default();
+        code.engine.saw(slice);
+        *used += slice;
         if *used < cpu {
             Poll::Pending
         } else {

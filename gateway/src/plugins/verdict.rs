@@ -73,8 +73,7 @@ pub(super) fn vet(verdict: Verdict, stage: Stage) -> anyhow::Result<Result<Vec<E
 pub(super) fn apply(edits: Vec<Edit>, request: &mut Request) -> Result<(), Problem> {
     for edit in edits {
         match edit {
-            Edit::Header(name, Some(value)) => drop(request.head.headers.insert(name, value)),
-            Edit::Header(name, None) => drop(request.head.headers.remove(name)),
+            Edit::Header(name, value) => headers::replace(&mut request.head.headers, &name, value),
             Edit::Query(query) => {
                 let mark = if query.is_empty() { "" } else { "?" };
                 let target = format!("{}{mark}{query}", request.head.uri.path()).parse();

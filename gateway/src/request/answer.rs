@@ -9,6 +9,7 @@ use http::header::LOCATION;
 use super::json::Json;
 use super::values::{Found, one};
 use super::{Response, Values, fields};
+use crate::problem::Problem;
 use crate::template::{Condition, Placeholder, ResponseSource, Source};
 
 pub(crate) struct Answer {
@@ -52,6 +53,10 @@ impl Answer {
 impl Values for Answer {
     fn value(&self, only: &Placeholder) -> Found<'_> {
         let Source::Response(source) = &only.source else { return Ok(None) };
+        if self.body().is_none() && only.source.is_response_body() {
+            let why = format!("{} can't be read: the answer is over `max_body`.", only.name);
+            return Err(Problem::bad_request(why));
+        }
         let body = self.body().map_or(&[][..], |body| body);
         match source {
             ResponseSource::Status => Ok(Some(self.status().as_str().as_bytes().to_vec().into())),

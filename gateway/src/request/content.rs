@@ -96,6 +96,9 @@ impl Content {
 
     /// The body as JSON, whatever its `Content-Type`: many backends don't look at that either.
     pub(super) fn json(&self) -> Result<&Json, Problem> {
+        if self.body.whole().is_none() {
+            return Err(Problem::bad_request("The body is too large to be read here."));
+        }
         let json = self.json.get_or_init(|| Json::parse(self.bytes())).as_ref();
         json.map_err(|why| Problem::bad_request(format!("The body is not valid JSON: {why}.")))
     }
@@ -123,6 +126,11 @@ impl Content {
             return Err(Problem::bad_request("This route checks the body: send it uncompressed."));
         }
         Ok(())
+    }
+
+    /// Whether a backend may take request parameters from the body.
+    pub(crate) fn may_have_fields(headers: &HeaderMap) -> bool {
+        MediaType::of(headers) != MediaType::Other || !headers.contains_key(CONTENT_TYPE)
     }
 
     pub(crate) fn is_form(headers: &HeaderMap) -> bool {

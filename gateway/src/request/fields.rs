@@ -22,7 +22,24 @@ pub(super) fn pairs(text: &[u8]) -> impl Iterator<Item = (Cow<'_, [u8]>, Cow<'_,
 }
 
 pub(super) fn named<'a>(text: &'a [u8], name: &str) -> impl Iterator<Item = Cow<'a, [u8]>> {
-    pairs(text).filter(move |(found, _)| *found == name.as_bytes()).map(|(_, value)| value)
+    pairs(text).filter(move |(found, _)| is_named(found, name)).map(|(_, value)| value)
+}
+
+/// Whether some backend takes `found` for `name`. PHP drops spaces before a name and quotes around it,
+/// ends it at a NUL, and reads `.`, `[` and a space as `_`.
+pub(super) fn is_named(found: &[u8], name: &str) -> bool {
+    fn as_php(name: &[u8]) -> impl Iterator<Item = u8> {
+        let name = name.strip_prefix(b"'").and_then(|name| name.strip_suffix(b"'")).unwrap_or(name);
+        let is_array = name.contains(&b']');
+        let kept =
+            name.iter().copied().skip_while(|byte| *byte == b' ').take_while(|byte| *byte != 0);
+        kept.map(
+            move |byte| {
+                if b". ".contains(&byte) || (byte == b'[' && !is_array) { b'_' } else { byte }
+            },
+        )
+    }
+    as_php(found).eq(as_php(name.as_bytes()))
 }
 
 pub(super) fn collect(text: &[u8]) -> Result<Fields, Problem> {
@@ -39,7 +56,9 @@ pub(super) fn multipart(content_type: &str, body: Bytes) -> Result<Fields, Probl
         while fields.len() <= MAX_FIELDS
             && let Some(part) = parts.next_field().await?
         {
-            let names: Vec<&str> = part.name().into_iter().chain(part.file_name()).collect();
+            // A backend might find a name where this parser finds none.
+            let name = part.name().ok_or(multer::Error::UnknownField { field_name: None })?;
+            let names: Vec<&str> = [name].into_iter().chain(part.file_name()).collect();
             fields.push((names.join("\0").into(), part.bytes().await?.into()));
         }
         Ok(fields)

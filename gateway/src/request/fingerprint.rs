@@ -77,13 +77,34 @@ impl Request {
         overrides.map(|(_, method)| method.as_bytes())
     }
 
-    /// The same by a `_method` field, in the query or in a form that has been read.
-    pub(crate) fn method_fields(&self) -> Vec<Vec<u8>> {
+    /// The same by a `_method` field, in the query or in a body that has been read.
+    pub(crate) fn method_fields(&self) -> Result<Vec<Vec<u8>>, Problem> {
         const NAME: &str = "_method";
-        let form = self.content.form(&self.head.headers).into_iter().flatten();
-        let in_form =
-            form.filter(|(name, _)| name == NAME.as_bytes()).map(|(_, method)| method.clone());
-        fields::named(self.query(), NAME).map(Vec::from).chain(in_form).collect()
+        let mut methods: Vec<Vec<u8>> = fields::named(self.query(), NAME).map(Vec::from).collect();
+        let (headers, body) = (&self.head.headers, self.content.bytes());
+        match MediaType::of(headers) {
+            MediaType::Multipart => {
+                let named = self
+                    .content
+                    .form(headers)?
+                    .iter()
+                    .filter(|(name, _)| fields::is_named(name, NAME));
+                methods.extend(named.map(|(_, method)| method.clone()));
+            }
+            MediaType::Json => {
+                let json = self.content.json().into_iter();
+                methods.extend(
+                    json.flat_map(|json| {
+                        Vec::from_iter(json.values(&[NAME.into()]).map(Vec::from))
+                    }),
+                );
+            }
+            // Some backends read a body with no type as a form.
+            MediaType::Form | MediaType::Other => {
+                methods.extend(fields::named(body, NAME).map(Vec::from))
+            }
+        }
+        Ok(methods)
     }
 
     fn hash_body(&self, hasher: &mut Hasher) -> Result<(), Problem> {

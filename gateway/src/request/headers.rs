@@ -70,6 +70,29 @@ pub(crate) fn strip_hop_by_hop(headers: &mut HeaderMap) {
     }
 }
 
+/// The lines of a header in any spelling: to PHP and CGI, `X_User` is `X-User`.
+pub(super) fn spellings<'a>(
+    headers: &'a HeaderMap,
+    name: &HeaderName,
+) -> impl Iterator<Item = (&'a HeaderName, &'a HeaderValue)> {
+    fn plain(name: &HeaderName) -> impl Iterator<Item = u8> {
+        name.as_str().bytes().map(|byte| if b"_.".contains(&byte) { b'-' } else { byte })
+    }
+    headers.iter().filter(move |(found, _)| plain(found).eq(plain(name)))
+}
+
+/// Removes a header in every spelling, and then sets it if there is a value.
+pub(crate) fn replace(headers: &mut HeaderMap, name: &HeaderName, value: Option<HeaderValue>) {
+    let found: Vec<HeaderName> = spellings(headers, name).map(|(name, _)| name.clone()).collect();
+    found.iter().for_each(|name| drop(headers.remove(name)));
+    headers.extend(value.map(|value| (name.clone(), value)));
+}
+
+/// Whether the message has a transfer coding that dropping the header would leave on its body.
+pub(crate) fn has_unknown_coding(headers: &HeaderMap) -> bool {
+    !list(headers, &TRANSFER_ENCODING).all(|coding| coding.eq_ignore_ascii_case("chunked"))
+}
+
 /// The items of a comma-separated header, over all its lines.
 pub(crate) fn list<'a>(
     headers: &'a HeaderMap,
@@ -83,7 +106,7 @@ pub(crate) fn list<'a>(
 pub(super) fn screen_request(head: &mut Parts, client: &Client) -> Result<bool, Problem> {
     let headers = &mut head.headers;
     let is_chunked = headers.contains_key(TRANSFER_ENCODING);
-    if is_chunked && !list(headers, &TRANSFER_ENCODING).all(|c| c.eq_ignore_ascii_case("chunked")) {
+    if is_chunked && has_unknown_coding(headers) {
         return Err(Problem::bad_request("The only Transfer-Encoding understood is `chunked`."));
     }
     // The gateway and the backend could each pick another of the two, and so read another body.

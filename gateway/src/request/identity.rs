@@ -73,6 +73,11 @@ impl Caller {
         }
     }
 
+    /// The same for templates, whose values are bytes.
+    pub(super) fn storable(&self) -> Vec<u8> {
+        if self.is_secret { Self::mask(&self.text).into() } else { self.text.clone() }
+    }
+
     /// The label of a secret, which lets someone who has the secret search by it.
     pub(crate) fn mask(secret: &[u8]) -> String {
         format!("#{}", hex::encode(&Hasher::default().part(secret).finish()[..12]))

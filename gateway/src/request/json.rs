@@ -167,6 +167,13 @@ impl Json {
     fn write(&self, at: usize, out: &mut Vec<u8>) {
         match self.nodes[at].kind {
             Kind::Null | Kind::Bare => out.extend_from_slice(self.scalar(at).as_bytes()),
+            Kind::String
+                if self.scalar(at).bytes().all(|b| b >= b' ' && b != b'"' && b != b'\\') =>
+            {
+                out.push(b'"');
+                out.extend_from_slice(self.scalar(at).as_bytes());
+                out.push(b'"');
+            }
             Kind::String => drop(serde_json::to_writer(out, self.scalar(at))),
             Kind::Array => {
                 out.push(b'[');

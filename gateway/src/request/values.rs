@@ -116,7 +116,7 @@ impl Values for Request {
         let headers = &self.head.headers;
         let form = |name: &str| {
             let fields = self.content.form(headers)?.iter();
-            let found = fields.filter(|(found, _)| found == name.as_bytes());
+            let found = fields.filter(|(found, _)| fields::is_named(found, name));
             Ok::<Vec<_>, Problem>(found.map(|(_, value)| Cow::from(value)).collect())
         };
         let text = |text: String| Some(Cow::from(text.into_bytes()));
@@ -129,9 +129,10 @@ impl Values for Request {
             Source::Query(name) => one(only, fields::named(self.query(), name)),
             Source::Form(name) => one(only, form(name)?),
             Source::Param(name) => one(only, fields::named(self.query(), name).chain(form(name)?)),
-            Source::Header(name) => {
-                one(only, headers.get_all(name).iter().map(|value| value.as_bytes().into()))
-            }
+            Source::Header(name) => one(
+                only,
+                super::headers::spellings(headers, name).map(|(_, value)| value.as_bytes().into()),
+            ),
             Source::Cookie(name) => one(only, fields::cookies(headers, name)),
             Source::Json(path) => one(only, self.content.json()?.values(path)),
             Source::Jwt(name) => match self.identity.claims.as_ref().and_then(|c| claim(c, name)) {
@@ -177,7 +178,7 @@ impl Snapshot {
     ) -> Result<(), Problem> {
         for placeholder in wanted {
             let value = match placeholder.source {
-                Source::Caller => request.identity.known().map(|c| c.label().as_bytes().to_vec()),
+                Source::Caller => request.identity.known().map(|c| c.storable()),
                 _ => request.value(placeholder)?.map(Cow::into_owned),
             };
             if let (Some(value), Ok(None)) = (value, self.value(placeholder)) {

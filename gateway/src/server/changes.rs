@@ -5,9 +5,10 @@ use std::path::Path;
 
 use toml::{Table, Value};
 
-use crate::config::Config;
-use crate::pipeline::Rules;
+use crate::config::{Config, Stage};
+use crate::pipeline::{Route, Rules};
 use crate::store::{DueQuery, Group, Queue, Store, StoreError};
+use crate::template::{Part, Template};
 
 /// What is fixed once the process has started.
 const AT_START: [&[&str]; 7] = [
@@ -114,13 +115,13 @@ fn moved_keys(old: &Rules, new: &Rules) -> Vec<(Group, String)> {
     let mut moved = Vec::new();
     for (name, route) in &old.routes {
         let Some(keys) = &route.idempotency else { continue };
-        let is_heir = |heir: &crate::pipeline::Route| heir.config.overlaps(&route.config);
+        let is_heir = |heir: &Route| heir.config.overlaps(&route.config);
         let heirs: Vec<_> = match new.routes.get(name).filter(|same| is_heir(same)) {
             Some(same) => vec![same],
             None => new.routes.values().filter(|heir| is_heir(heir)).collect(),
         };
         for (heir, theirs) in
-            heirs.iter().filter_map(|heir| Some((&heir.name, heir.idempotency.as_ref()?)))
+            heirs.iter().filter_map(|heir| Some((heir, heir.idempotency.as_ref()?)))
         {
             let (was, is) = (&keys.config, &theirs.config);
             let remedy = match &was.token {
@@ -134,9 +135,15 @@ fn moved_keys(old: &Rules, new: &Rules) -> Vec<(Group, String)> {
                     )
                 }
                 _ if was.per_caller != is.per_caller => "keep `per_caller` as it was".into(),
+                _ if outline(was.key.as_ref()) != outline(is.key.as_ref()) => {
+                    "keep the text of `key` as it was".into()
+                }
+                _ if was.per_caller && caller(route) != caller(heir) => {
+                    "keep the form of its caller as it was".into()
+                }
                 _ => continue,
             };
-            let path = &route.config.path.text;
+            let (heir, path) = (&heir.name, &route.config.path.text);
             moved.push((
                 keys.group,
                 format!("routes.{heir} would not find the stored keys of {path}; {remedy}"),
@@ -144,6 +151,22 @@ fn moved_keys(old: &Rules, new: &Rules) -> Vec<(Group, String)> {
         }
     }
     moved
+}
+
+/// A template's text, with `None` for each value: a value may move, as from a header to the body,
+/// and still make the same key. With no template there is one value.
+fn outline(template: Option<&Template>) -> Vec<Option<&str>> {
+    fn text(part: &Part) -> Option<&str> {
+        if let Part::Text(text) = part { Some(text) } else { None }
+    }
+    template.map_or(vec![None], |template| template.parts.iter().map(text).collect())
+}
+
+fn caller(route: &Route) -> Option<Vec<Option<&str>>> {
+    let config = &route.config;
+    let has_one =
+        config.caller.is_some() || config.auth.is_some() || !route.plugins(Stage::Auth).is_empty();
+    has_one.then(|| outline(config.caller.as_ref()))
 }
 
 async fn has_records(group: Group, store: &Store) -> Result<bool, StoreError> {

@@ -60,7 +60,7 @@ impl Connection {
         let socket = tokio::select! {
             Ok(socket) = TlsAcceptor::from(tls).accept(socket) => socket,
             () = self.activity.stalled() => return,
-            () = self.front.closing.cancelled() => return,
+            () = self.told_to_close() => return,
         };
         if socket.get_ref().1.alpn_protocol() != Some(HTTP2) {
             return self.http1(socket).await;
@@ -99,17 +99,24 @@ impl Connection {
     /// Serves until the connection ends, and says whether it did; if not, the client has stalled.
     async fn drive<F: Future>(&self, mut serving: Pin<&mut F>, wind_down: fn(Pin<&mut F>)) -> bool {
         let mut stalled = pin!(self.activity.stalled());
-        // A token of its own, so that connections don't contend for one lock.
-        let closing = self.front.closing.child_token();
         tokio::select! {
             biased;
             _ = &mut serving => return true,
             () = &mut stalled => return false,
-            () = closing.cancelled() => wind_down(serving.as_mut()),
+            () = self.told_to_close() => wind_down(serving.as_mut()),
         }
         tokio::select! {
             _ = serving => true,
             () = stalled => false,
+        }
+    }
+
+    async fn told_to_close(&self) {
+        // A token of its own, so that connections don't contend for one lock.
+        self.front.closing.child_token().cancelled_owned().await;
+        // A client whose request is on its way wouldn't know that it may send it again.
+        if self.activity.awaits_head() {
+            tokio::time::sleep(Duration::from_secs(1)).await;
         }
     }
 

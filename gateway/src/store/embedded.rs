@@ -1,16 +1,15 @@
-//! The embedded store, on fjall. Reads happen in place; one thread groups and syncs all writes.
+//! The embedded store, on fjall. Reads happen in place; one task groups and syncs all writes.
 
 mod tables;
 mod writer;
 
 use std::ops::Bound;
 use std::path::Path;
-use std::sync::mpsc;
 use std::time::{Duration, SystemTime};
 
 use anyhow::{Context, bail};
 use async_trait::async_trait;
-use tokio::sync::oneshot;
+use tokio::sync::{mpsc, oneshot};
 
 use self::tables::Tables;
 use self::writer::{Reply, Task};
@@ -24,7 +23,7 @@ const QUEUE: usize = 16_384;
 
 pub(super) struct Embedded {
     tables: Tables,
-    writer: mpsc::SyncSender<Task>,
+    writer: mpsc::Sender<Task>,
     limiter: Limiter,
     opened: Time,
 }
@@ -42,10 +41,8 @@ impl Embedded {
         };
         let tables =
             tables.with_context(|| format!("can't open the data folder {}", folder.display()))?;
-        let (writer, tasks) = mpsc::sync_channel(QUEUE);
-        let for_writer = tables.clone();
-        let thread = std::thread::Builder::new().name("store".into());
-        thread.spawn(move || writer::run(for_writer, &tasks))?;
+        let (writer, queue) = mpsc::channel(QUEUE);
+        tokio::spawn(writer::run(tables.clone(), queue));
         Ok(Self { tables, writer, limiter: Limiter::default(), opened: now() })
     }
 

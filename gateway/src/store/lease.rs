@@ -71,7 +71,11 @@ impl<T: Stored> Seen<T> {
 
     /// Whether the record's due time, which is its holder's lease, has come.
     pub(crate) fn has_lapsed(&self) -> bool {
-        self.record.as_ref().and_then(Record::due).is_none_or(|due| due <= self.now)
+        self.lease_left().is_zero()
+    }
+
+    pub(crate) fn lease_left(&self) -> Duration {
+        self.record.as_ref().and_then(Record::due).unwrap_or_default().since(self.now)
     }
 
     fn expect(&self) -> Expect {
@@ -153,6 +157,15 @@ impl Lease {
         with: Vec<Write>,
     ) -> Result<bool, StoreError> {
         store.commit_if(Expect::Version(self.version), write, with).await
+    }
+
+    /// Writes the record again, and keeps it. False if the lease was lost.
+    pub(crate) async fn amend(&mut self, store: &Store, write: Write) -> Result<bool, StoreError> {
+        let commit =
+            Commit { replicated: true, ..Commit::new(Expect::Version(self.version), write) };
+        let is_applied = matches!(store.commit(&commit).await?, Committed::Applied(_));
+        self.version = commit.version;
+        Ok(is_applied)
     }
 
     /// Puts back what was there before.

@@ -33,15 +33,17 @@ pub(super) enum Attempt {
 }
 
 impl Upstream {
+    /// A request that has been written before `is_repeat`: it gets a new connection, and no third try.
     pub(super) async fn attempt(
         &self,
         server: &Arc<Server>,
         mut request: Request,
+        is_repeat: bool,
         place: &mut Option<OwnedSemaphorePermit>,
         terms: &Terms<'_>,
     ) -> Attempt {
         let mut busy = Busy::new(server);
-        let pooled = server.check_out();
+        let pooled = if is_repeat { None } else { server.check_out() };
         let was_stale = pooled.is_some();
         let mut connection = match pooled {
             Some(connection) => connection,
@@ -58,7 +60,7 @@ impl Upstream {
         if now >= terms.send_by {
             return Attempt::Again { copy: request, was_written: false, was_stale };
         }
-        let spare = terms.is_repeatable.then(|| copy_of(&request)).flatten();
+        let spare = (terms.is_repeatable && !is_repeat).then(|| copy_of(&request)).flatten();
         let client_socket = tunnel::offer(&mut request);
         frame(&mut request, server);
         let progress = Progress::of(request.body_mut());
@@ -81,6 +83,9 @@ impl Upstream {
                 return Attempt::Ended(self.upgraded(response, client_socket, busy));
             }
             let (mut head, body) = response.into_parts();
+            if headers::has_unknown_coding(&head.headers) {
+                return Attempt::Ended(Outcome::Unknown(Problem::UpstreamFailed));
+            }
             head.version = Version::HTTP_11;
             headers::strip_hop_by_hop(&mut head.headers);
             relocate(&mut head.headers, server, host);

@@ -86,7 +86,7 @@ impl Upstream {
         let terms = Terms { timeout: *health.timeout, is_repeatable: true, ..self.terms(KEEP) };
         let mut request = self.as_own(request);
         let passes = loop {
-            match self.attempt(server, request, &mut None, &terms).await {
+            match self.attempt(server, request, false, &mut None, &terms).await {
                 Attempt::Again { copy, was_stale: true, .. } => request = copy,
                 Attempt::Ended(Outcome::Answered(answer)) => {
                     break answer.is_success(health.success.as_ref(), &answer);

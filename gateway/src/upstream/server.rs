@@ -18,6 +18,7 @@ use tokio_rustls::TlsConnector;
 
 use super::health::Standing;
 use super::network::{self, Network};
+use super::patient_reader::PatientReader;
 use crate::config;
 use crate::request::{Body, Digest, Hasher};
 
@@ -173,7 +174,8 @@ impl Server {
             .title_case_headers(true)
             .allow_spaces_after_header_name_in_responses(true)
             .allow_obsolete_multiline_headers_in_responses(true)
-            .handshake(TokioIo::new(socket))
+            .ignore_invalid_headers_in_responses(true)
+            .handshake(TokioIo::new(PatientReader::new(socket)))
             .await
             .map_err(io::Error::other)?;
         tokio::spawn(connection.with_upgrades());

@@ -5,7 +5,7 @@ use ordergate_tests::{Gateway, Redis, RequestExt, Store, eventually, on_both_sto
 use reqwest::Method;
 use serde_json::json;
 
-use super::incidents::{column, keyed, lose};
+use super::incidents::{column, keyed, lose, lose_and_wait};
 use crate::order_rules::shop::{SHORT_LEASES, Shop, TIMER, act, listed, place, queue, text};
 
 on_both_stores!(
@@ -63,7 +63,7 @@ async fn pages_are_capped_and_list_each_item_once(store: &Store) {
 async fn a_freed_key_is_forwarded_again(store: &Store) {
     let shop = Shop::open();
     let gateway = store.gateway(&shop.config(&[SHORT_LEASES])).await;
-    let id = lose(&gateway, "alice", "k").await;
+    let id = lose_and_wait(&gateway, "alice", "k").await;
     gateway.api_post(&format!("/requests/{id}/resolve"), json!({"free": true})).await.expect(200);
     assert!(!keyed(&gateway, "alice", "k").answer().await.expect(201).replayed());
     assert_eq!(shop.count(), 2);
@@ -88,7 +88,8 @@ async fn only_an_unknown_request_can_be_resolved(store: &Store) {
 async fn unknowns_are_resolved_in_bulk_each_with_its_own_result(store: &Store) {
     let shop = Shop::open();
     let gateway = store.gateway(&shop.config(&[SHORT_LEASES])).await;
-    let (a, b) = tokio::join!(lose(&gateway, "alice", "a"), lose(&gateway, "alice", "b"));
+    let (a, b) =
+        tokio::join!(lose_and_wait(&gateway, "alice", "a"), lose_and_wait(&gateway, "alice", "b"));
     let body = json!({"ids": [a, "nonsense", b], "response": {"status": 410, "body": "void"}});
     let results = gateway.api_post("/requests/resolve", body).await.expect(200).json();
     let failed = [0, 1, 2].map(|n| results["results"][n]["error"].is_string());

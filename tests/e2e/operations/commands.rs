@@ -3,7 +3,7 @@
 use ordergate_tests::{Gateway, Port, RequestExt, Setup, Store, on_both_stores};
 use serde_json::{Value, json};
 
-use super::incidents::{DOOMED_JOB, HOSTILE, KEY_IN_BODY, column, keyed, lose};
+use super::incidents::{DOOMED_JOB, HOSTILE, KEY_IN_BODY, column, keyed, lose_and_wait};
 use crate::order_rules::shop::{SHORT_LEASES, Shop, TIMER, act, listed, place, text};
 
 on_both_stores!(an_unknown_order_is_found_by_caller_and_resolved_then_replays_and_gets_its_timer);
@@ -21,7 +21,7 @@ async fn an_unknown_order_is_found_by_caller_and_resolved_then_replays_and_gets_
 ) {
     let shop = Shop::open();
     let mut gateway = store.gateway(&shop.config(&[TIMER, SHORT_LEASES])).await;
-    tokio::join!(lose(&gateway, "alice", "k"), lose(&gateway, "bob", "k"));
+    tokio::join!(lose_and_wait(&gateway, "alice", "k"), lose_and_wait(&gateway, "bob", "k"));
     // What resolving needs is in the store.
     gateway.restart().await;
     let found: Vec<Value> = read(&gateway, "requests list --caller alice --state unknown").await;
@@ -44,7 +44,8 @@ async fn an_unknown_order_is_found_by_caller_and_resolved_then_replays_and_gets_
 async fn several_requests_are_freed_at_once_and_one_bad_id_fails_the_command() {
     let shop = Shop::open();
     let gateway = Gateway::start(&shop.config(&[SHORT_LEASES])).await;
-    let (a, b) = tokio::join!(lose(&gateway, "alice", "a"), lose(&gateway, "alice", "b"));
+    let (a, b) =
+        tokio::join!(lose_and_wait(&gateway, "alice", "a"), lose_and_wait(&gateway, "alice", "b"));
     let table = print(&gateway, "requests list").await;
     assert!(table.lines().count() == 3 && table.contains(&a) && table.contains(&b), "{table}");
     assert_eq!(read::<Vec<Value>>(&gateway, "requests list --limit 1").await.len(), 1);

@@ -4,7 +4,7 @@ use ordergate_tests::{Gateway, RequestExt, eventually, plugin};
 use serde_json::json;
 
 use super::browser::Browser;
-use super::incidents::{DOOMED_JOB, HOSTILE, KEY_IN_BODY, keyed, lose};
+use super::incidents::{DOOMED_JOB, HOSTILE, KEY_IN_BODY, keyed, lose_and_wait};
 use crate::order_rules::shop::{SHORT_LEASES, Shop, act, listed, place};
 
 #[tokio::test]
@@ -54,7 +54,7 @@ async fn after_the_token_it_shows_traffic_health_plugins_machines_and_the_last_r
 async fn hostile_text_stays_text_and_the_buttons_resolve_what_waits() {
     let shop = Shop::open();
     let gateway = Gateway::start(&shop.config(&[KEY_IN_BODY, DOOMED_JOB, SHORT_LEASES])).await;
-    lose(&gateway, HOSTILE, HOSTILE).await;
+    lose_and_wait(&gateway, HOSTILE, HOSTILE).await;
     let browser = Browser::open(&gateway.admin_url("/")).await;
     let spelled = r"<img src=x onerror=alert(1)>\u{1b}[2J\u{9b}31m\u{7}\u{202e}eve";
     browser.shows("unknown", &format!("{spelled}\t{spelled}")).await;
@@ -77,7 +77,7 @@ async fn hostile_text_stays_text_and_the_buttons_resolve_what_waits() {
     browser.press("dialog", "Confirm").await;
     listed(&gateway, "/jobs?state=cancelled", 1).await;
 
-    lose(&gateway, "bob", "lost-7").await;
+    lose_and_wait(&gateway, "bob", "lost-7").await;
     browser.type_into("//input[@name='caller']", "bob").await;
     browser.press("search", "Search").await;
     assert!(!browser.shows("found", "lost-7").await.contains("<img"));

@@ -36,6 +36,17 @@ pub(super) async fn lose(gateway: &Gateway, caller: &str, key: &str) -> String {
     .await
 }
 
+/// The same, once its lease has lapsed and it can be resolved.
+pub(super) async fn lose_and_wait(gateway: &Gateway, caller: &str, key: &str) -> String {
+    let id = lose(gateway, caller, key).await;
+    eventually("its lease to lapse", async || {
+        let unknown = gateway.api_list("/requests?state=unknown").await;
+        unknown.iter().any(|item| item["id"] == *id && item["lease_ends"].is_null()).then_some(())
+    })
+    .await;
+    id
+}
+
 /// One field of every item, sorted.
 pub(super) fn column<'a>(items: &'a [Value], field: &str) -> Vec<&'a str> {
     let mut values: Vec<_> = items.iter().map(|item| text(&item[field])).collect();

@@ -3,7 +3,7 @@
 use ordergate_tests::{Gateway, RequestExt};
 use serde_json::{Value, json};
 
-use super::incidents::{DOOMED_JOB, keyed, lose};
+use super::incidents::{DOOMED_JOB, keyed, lose_and_wait};
 use crate::order_rules::shop::{SHORT_LEASES, Shop, listed, place, text};
 
 #[tokio::test]
@@ -19,7 +19,7 @@ async fn every_operation_is_served_and_answers_as_described() {
         // Each operation gets a subject of its own, in a state that allows it.
         let (id, body) = match path.split('/').nth(1).unwrap() {
             "requests" => {
-                let id = lose(&gateway, "alice", &n.to_string()).await;
+                let id = lose_and_wait(&gateway, "alice", &n.to_string()).await;
                 let in_bulk = json!({"ids": [id], "free": true});
                 (id, if path.contains("{id}") { json!({"free": true}) } else { in_bulk })
             }

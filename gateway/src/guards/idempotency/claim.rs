@@ -6,8 +6,9 @@ use super::record::StoredResponse;
 use super::{Idempotency, KeyRecord, Pending, Standing, State};
 use crate::config::ReleaseOn;
 use crate::guards::{Ending, Origin};
+use crate::problem::whole_seconds;
 use crate::request::{Answer, Body, Values, Within};
-use crate::store::{Fate, Key, Lease, Seen, Space, Store, StoreError, Stored, Write};
+use crate::store::{Fate, Key, Lease, Queue, Seen, Space, Store, StoreError, Stored, When, Write};
 use crate::upstream::Outcome;
 
 /// How long the answer to an asynchronous request stays readable, if it freed the key.
@@ -16,9 +17,11 @@ const RECEIPT: Duration = Duration::from_secs(3600);
 #[must_use = "a claim is settled"]
 pub(crate) struct Claim {
     lease: Lease,
+    /// Keeps the record until an operator has seen it, and tells when the lease ends.
+    until_lapse: Fate,
     record: KeyRecord,
-    /// An earlier try's outcome is unknown, and stays so unless this one is answered.
-    is_resent: bool,
+    /// On a resend, the try before it. That stays unknown unless this one is answered.
+    pub earlier: Option<Pending>,
     /// The client has had a 202, and will poll.
     pub is_async: bool,
     /// What `decide` chose: the key's write, and any others.
@@ -26,15 +29,39 @@ pub(crate) struct Claim {
 }
 
 impl Claim {
-    pub(super) fn new(lease: Lease, record: KeyRecord, is_resent: bool) -> Self {
-        Self { lease, record, is_resent, is_async: false, verdict: None }
+    pub(super) fn new(
+        lease: Lease,
+        lasting: Duration,
+        record: KeyRecord,
+        earlier: Option<Pending>,
+    ) -> Self {
+        let until_lapse = Fate::Due(Queue::Active, When::At(lease.taken_at + lasting));
+        Self { lease, until_lapse, record, earlier, is_async: false, verdict: None }
     }
 
-    /// Takes over the claim for an operator, if the request's outcome is unknown.
-    pub(crate) fn adopt(seen: Seen<KeyRecord>, store: &Store) -> Option<(Self, Pending)> {
-        let Standing::Unknown(pending) = Standing::of(&seen, store)? else { return None };
-        let (pending, lease) = (pending.clone(), Lease::adopt(&seen)?);
-        Some((Self::new(lease, seen.value?, false), pending))
+    /// Takes over the claim of an unknown request, for an operator. An error says why not.
+    pub(crate) fn adopt(seen: &Seen<KeyRecord>, store: &Store) -> Result<(Self, Pending), String> {
+        let (Some(Standing::Unknown(pending)), Some(lease), Some(record)) =
+            (Standing::of(seen, store), Lease::adopt(seen), &seen.value)
+        else {
+            return Err("its outcome is not unknown".into());
+        };
+        if !seen.has_lapsed() {
+            let left = whole_seconds(seen.lease_left());
+            return Err(format!("the backend may still be at work: its lease lapses in {left} s"));
+        }
+        Ok((Self::new(lease, Duration::ZERO, record.clone(), None), pending.clone()))
+    }
+
+    /// Stores what plugins have added to `pending` since the claim. False if the claim was lost.
+    pub(crate) async fn amend(
+        &mut self,
+        pending: &Pending,
+        store: &Store,
+    ) -> Result<bool, StoreError> {
+        self.record.state = State::Running(pending.after(self.earlier.as_ref()));
+        let write = self.record.write(self.key(), self.until_lapse);
+        self.lease.amend(store, write).await
     }
 
     pub(crate) fn key(&self) -> Key {
@@ -61,12 +88,10 @@ impl Claim {
         let stored = |response| State::Done(StoredResponse::of(response, config.replay_cookies));
         let refusal;
         let response = match outcome {
-            Outcome::NotSent(_) if self.is_resent => return,
+            Outcome::NotSent(_) if self.earlier.is_some() => return,
             Outcome::Unknown(_) => {
-                // No answer can come any more, so the lease ends here.
-                let fate = Fate::due_in(Duration::ZERO);
-                self.verdict =
-                    Some((write(State::Unknown(pending.clone()), key, fate), Vec::new()));
+                let state = State::Unknown(pending.after(self.earlier.as_ref()));
+                self.verdict = Some((write(state, key, self.until_lapse), Vec::new()));
                 return;
             }
             Outcome::Answered(answer) if !releases(&config.release_on, answer, ending, pending) => {

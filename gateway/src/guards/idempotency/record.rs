@@ -61,6 +61,15 @@ pub(crate) enum Standing<'a> {
     Done(&'a StoredResponse),
 }
 
+impl Pending {
+    /// With the reservations of an earlier try, whose outcome is as open as this one's.
+    pub(super) fn after(&self, earlier: Option<&Self>) -> Self {
+        let mut both = self.clone();
+        both.reservations.extend(earlier.iter().flat_map(|earlier| earlier.reservations.clone()));
+        both
+    }
+}
+
 impl KeyRecord {
     pub(in crate::guards) fn new(state: State, origin: Origin) -> Self {
         let (fingerprint, owner, key, method, path) = Default::default();

@@ -77,8 +77,18 @@ impl Entity {
         Self { doubt: Some(doubt), ..self.clone() }
     }
 
-    /// Takes a state from the backend or an operator. If that may be news, the version moves, so
-    /// that clients read again.
+    /// This new entity, with what an action that came first has made of it. `None` if it adds nothing.
+    pub(super) fn merged_into(&self, found: Option<Self>) -> Option<Self> {
+        let Some(mut found) = found else { return Some(self.clone()) };
+        let missing: Vec<_> =
+            self.reservations.iter().filter(|r| !found.reservations.contains(r)).cloned().collect();
+        let adds = found.state.is_none() || !missing.is_empty();
+        found.state = found.state.or(self.state.clone());
+        found.reservations.extend(missing);
+        adds.then_some(found)
+    }
+
+    /// If the state may be news, the version moves, so that clients read again.
     pub(super) fn learn(&mut self, state: String) {
         let had_doubt = self.doubt.take().is_some();
         if self.state.replace(state.clone()).is_some_and(|known| had_doubt || known != state) {

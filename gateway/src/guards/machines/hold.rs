@@ -4,6 +4,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use bytes::Bytes;
+use tokio::time::Instant;
 
 use super::entity::Doubt;
 use super::{Entity, Intent, Machine};
@@ -28,7 +29,9 @@ pub(crate) struct Hold {
     /// The hold stays until it lapses.
     stays: bool,
     /// The reservations that the action has released.
-    released: Vec<Reservation>,
+    pub(super) released: Vec<Reservation>,
+    /// The version that the client expected.
+    expected: Option<String>,
 }
 
 impl Hold {
@@ -51,6 +54,7 @@ impl Hold {
             applies: false,
             stays: is_contested,
             released: Vec::new(),
+            expected: intent.version.clone().filter(|version| version.parse::<u64>().is_ok()),
         }
     }
 
@@ -63,9 +67,13 @@ impl Hold {
             Ending::Uncertain => (*entity, self.stays) = (entity.in_doubt(&self.holder), true),
             Ending::Succeeded if !self.applies => entity.doubt = Some(Doubt::Several),
             Ending::Succeeded => {
+                if entity.version.is_empty() {
+                    // The backend, which knew the entity first, has accepted the client's number.
+                    entity.version = self.expected.take().unwrap_or_default();
+                }
                 entity.advance(&self.action);
                 if self.action.release {
-                    self.released = std::mem::take(&mut entity.reservations);
+                    self.released.append(&mut entity.reservations);
                 }
             }
         }
@@ -100,22 +108,20 @@ impl Machine {
 
     /// Stores a new entity. If another action has reached it first, that one's state stands.
     pub(crate) async fn create(&self, newborn: Entity, store: &Store) -> Result<(), StoreError> {
+        const WAIT: Duration = Duration::from_secs(5);
         let mut seen = Seen::<Entity>::absent(self.key(&newborn.id));
+        let mut waiter = store.waiter(seen.key, Instant::now() + WAIT);
         loop {
-            let entity = match seen.value.clone() {
-                None => newborn.clone(),
-                Some(found) => {
-                    let mut missing = newborn.reservations.clone();
-                    missing.retain(|reservation| !found.reservations.contains(reservation));
-                    // Writing to a held entity would cost its holder the hold.
-                    if missing.is_empty() || !seen.has_lapsed() {
-                        return Ok(());
-                    }
-                    Entity { reservations: [found.reservations, missing].concat(), ..found }
+            let Some(entity) = newborn.merged_into(seen.value.clone()) else { return Ok(()) };
+            if seen.has_lapsed() || !waiter.look_again().await {
+                // A holder that is this slow loses its hold, and leaves the entity uncertain.
+                let write = match seen.has_lapsed() {
+                    true => entity.at_rest(self, seen.key),
+                    false => entity.write(seen.key, Fate::due_in(seen.lease_left())),
+                };
+                if store.replace(&seen, write, Vec::new()).await? {
+                    return Ok(());
                 }
-            };
-            if store.replace(&seen, entity.at_rest(self, seen.key), Vec::new()).await? {
-                return Ok(());
             }
             seen = store.read(seen.key).await?;
         }
@@ -147,9 +153,25 @@ impl Machine {
     ) -> Result<bool, StoreError> {
         let seen = store.read::<Entity>(self.key(&id)).await?;
         let mut entity = seen.value.clone().unwrap_or_else(|| Entity::new(&self.name, id));
-        entity.learn(state.into());
+        let released = self.learn(&mut entity, state.into());
         let write = entity.at_rest(self, seen.key);
-        Ok(seen.has_lapsed() && store.replace(&seen, write, Vec::new()).await?)
+        let is_written = seen.has_lapsed() && store.replace(&seen, write, Vec::new()).await?;
+        if is_written {
+            Reservation::give_back(&released, store).await?;
+        }
+        Ok(is_written)
+    }
+
+    /// Takes a state from the backend or an operator. If only releasing actions lead there, one of
+    /// them has happened unseen, and this returns what it released.
+    pub(super) fn learn(&self, entity: &mut Entity, state: String) -> Vec<Reservation> {
+        let mut ways =
+            self.config.actions.values().filter(|a| a.to.as_ref() == Some(&state)).peekable();
+        let releases = entity.state.as_ref() != Some(&state)
+            && ways.peek().is_some()
+            && ways.all(|a| a.release);
+        entity.learn(state);
+        if releases { std::mem::take(&mut entity.reservations) } else { Vec::new() }
     }
 
     fn releases(&self) -> bool {

@@ -1,6 +1,6 @@
 //! Asks the backend, which is the truth, what state an entity is in.
 
-use super::{Entity, Machine, expected_version};
+use super::{Hold, Machine, expected_version};
 use crate::config::Lookup;
 use crate::guards::Deadline;
 use crate::problem::Problem;
@@ -10,15 +10,16 @@ use crate::upstream::Terms;
 const MAX_ANSWER: usize = 4 << 20;
 
 impl Machine {
-    /// Brings `entity` up to date. One that the backend doesn't know is left with no state.
+    /// Brings the held entity up to date. One that the backend doesn't know is left with no state.
     pub(super) async fn look_up(
         &self,
-        entity: &mut Entity,
+        hold: &mut Hold,
         deadline: &Deadline,
     ) -> Result<(), Problem> {
         let (Some(lookup), Some(backend)) = (&self.config.lookup, &self.backend) else {
             return Ok(());
         };
+        let entity = &mut hold.entity;
         let request = render_call(&lookup.call(), &Snapshot::of_entity(entity.id.clone()))?;
         let terms = Terms { is_repeatable: true, ..backend.terms(MAX_ANSWER) };
         let outcome =
@@ -28,7 +29,7 @@ impl Machine {
             answer.map_err(|why| why.code().into()).and_then(|answer| read(lookup, &answer));
         match found {
             Ok(Some((state, version))) => {
-                entity.learn(state);
+                hold.released.extend(self.learn(entity, state));
                 entity.version = version.unwrap_or(std::mem::take(&mut entity.version));
             }
             Ok(None) => (entity.state, entity.version, entity.doubt) = Default::default(),

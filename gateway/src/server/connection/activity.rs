@@ -65,6 +65,10 @@ impl Activity {
         }
     }
 
+    pub(super) fn awaits_head(&self) -> bool {
+        self.0.lock().head_started.is_some()
+    }
+
     pub(super) fn multiplex(&self) {
         self.0.lock().is_multiplexed = true;
     }

@@ -1,6 +1,6 @@
 //! A client's socket: it counts as open, reports its traffic, and closes gently.
 
-use std::io::{self, IoSlice};
+use std::io;
 use std::pin::Pin;
 use std::task::{Context, Poll, ready};
 use std::time::Duration;
@@ -28,13 +28,6 @@ impl Socket {
         METRICS.connections.inc();
         Self { stream, activity, lingering: None }
     }
-
-    fn written(&self, result: Poll<io::Result<usize>>) -> Poll<io::Result<usize>> {
-        if result.is_ready() {
-            self.activity.has_written();
-        }
-        result
-    }
 }
 
 impl Drop for Socket {
@@ -56,26 +49,15 @@ impl AsyncRead for Socket {
 }
 
 impl AsyncWrite for Socket {
+    /// Not vectored, so that hyper joins head and body: one `send` costs less than a `writev`.
     fn poll_write(
         mut self: Pin<&mut Self>,
         cx: &mut Context,
         bytes: &[u8],
     ) -> Poll<io::Result<usize>> {
-        let result = Pin::new(&mut self.stream).poll_write(cx, bytes);
-        self.written(result)
-    }
-
-    fn poll_write_vectored(
-        mut self: Pin<&mut Self>,
-        cx: &mut Context,
-        slices: &[IoSlice],
-    ) -> Poll<io::Result<usize>> {
-        let result = Pin::new(&mut self.stream).poll_write_vectored(cx, slices);
-        self.written(result)
-    }
-
-    fn is_write_vectored(&self) -> bool {
-        true
+        let length = ready!(Pin::new(&mut self.stream).poll_write(cx, bytes))?;
+        self.activity.has_written();
+        Poll::Ready(Ok(length))
     }
 
     fn poll_flush(mut self: Pin<&mut Self>, cx: &mut Context) -> Poll<io::Result<()>> {

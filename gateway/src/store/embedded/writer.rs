@@ -1,12 +1,12 @@
-//! The thread that writes: whatever has queued up goes to disk in one batch, with one sync.
+//! Writing: whatever has queued up goes to disk in one batch, with one sync.
 
 use std::collections::HashMap;
-use std::sync::mpsc::{Receiver, RecvTimeoutError};
 use std::thread::JoinHandle;
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use fjall::PersistMode;
-use tokio::sync::oneshot;
+use tokio::sync::{mpsc, oneshot};
+use tokio::time::{Instant, timeout_at};
 
 use super::now;
 use super::tables::{EXPIRING, Entry, List, Tables, queue_list};
@@ -16,6 +16,9 @@ use crate::store::{
 };
 
 const MAX_BATCH: usize = 1024;
+const MAX_GATHER: Duration = Duration::from_millis(3);
+/// A request takes a few turns of the scheduler from its socket to the store.
+const QUIET_TURNS: u8 = 4;
 const SWEEP_EVERY: Duration = Duration::from_secs(1);
 const SWEEP_BATCH: usize = 256;
 const MIN_RECLAIM: u64 = 8 << 20;
@@ -28,11 +31,8 @@ pub(super) enum Task {
     Due(DueQuery, Reply<Listed>),
 }
 
-/// A reply that must wait for the batch's sync.
-enum Pending {
-    Commit(Committed, Reply<Committed>),
-    Add(Added, Reply<Added>),
-}
+/// Sends a task's reply, given how the batch's sync went.
+type Pending = Box<dyn FnOnce(&Result<(), StoreError>) + Send>;
 
 struct Writer {
     tables: Tables,
@@ -48,50 +48,68 @@ struct Writer {
     compaction: Option<JoinHandle<()>>,
 }
 
-pub(super) fn run(tables: Tables, tasks: &Receiver<Task>) {
+/// A batch crosses to the thread that writes, and back, as a whole: a wake-up for each task would
+/// cost more than the task.
+pub(super) async fn run(tables: Tables, mut queue: mpsc::Receiver<Task>) {
     let (touched, floors, failure, swept, compaction) = Default::default();
     let mut writer = Writer { tables, touched, floors, failure, swept, compaction };
     let mut next_sweep = Instant::now();
     loop {
-        let first = match tasks.recv_timeout(next_sweep.saturating_duration_since(Instant::now())) {
-            Err(RecvTimeoutError::Disconnected) => return,
-            received => received.ok(),
+        let mut batch = Vec::new();
+        if timeout_at(next_sweep, queue.recv_many(&mut batch, MAX_BATCH)).await == Ok(0) {
+            return;
+        }
+        gather(&mut queue, &mut batch).await;
+        let is_sweep_due = next_sweep <= Instant::now();
+        let work = move || {
+            let now = now();
+            let pending: Vec<Pending> =
+                batch.into_iter().map(|task| writer.apply(task, now)).collect();
+            let must_sync = !writer.touched.is_empty();
+            let is_swept = is_sweep_due && !writer.sweep(now).unwrap_or(false);
+            let written = writer.write(must_sync);
+            if is_swept {
+                writer.reclaim();
+            }
+            (writer, pending, written, is_swept)
         };
-        let now = now();
-        let batch = first.into_iter().chain(tasks.try_iter()).take(MAX_BATCH);
-        let pending: Vec<Pending> = batch.filter_map(|task| writer.apply(task, now)).collect();
-        let is_swept = next_sweep <= Instant::now() && !writer.sweep(now).unwrap_or(false);
-        let written = writer.write(!pending.is_empty());
+        let Ok((back, pending, written, is_swept)) = tokio::task::spawn_blocking(work).await else {
+            return;
+        };
+        writer = back;
+        pending.into_iter().for_each(|reply| reply(&written));
         if is_swept {
             next_sweep = Instant::now() + SWEEP_EVERY;
-            writer.reclaim();
-        }
-        for pending in pending {
-            match pending {
-                Pending::Commit(value, to) => drop(to.send(written.clone().map(|()| value))),
-                Pending::Add(value, to) => drop(to.send(written.clone().map(|()| value))),
-            }
         }
     }
 }
 
+/// Lets the requests that are ready to run join the batch. On an idle gateway this takes no time.
+async fn gather(queue: &mut mpsc::Receiver<Task>, batch: &mut Vec<Task>) {
+    let (started, mut quiet_turns) = (Instant::now(), 0);
+    while quiet_turns < QUIET_TURNS && batch.len() < MAX_BATCH && started.elapsed() < MAX_GATHER {
+        tokio::task::yield_now().await;
+        let before = batch.len();
+        batch.extend(std::iter::from_fn(|| queue.try_recv().ok()).take(MAX_BATCH - before));
+        quiet_turns = if batch.len() == before { quiet_turns + 1 } else { 0 };
+    }
+}
+
 impl Writer {
-    fn apply(&mut self, task: Task, now: Time) -> Option<Pending> {
+    fn apply(&mut self, task: Task, now: Time) -> Pending {
+        fn pending<T: Send + 'static>(result: Result<T, StoreError>, to: Reply<T>) -> Pending {
+            Box::new(move |written| {
+                drop(to.send(result.and_then(|value| written.clone().map(|()| value))))
+            })
+        }
         let healthy = self.failure.clone().map_or(Ok(()), Err);
         match task {
             Task::Commit(commit, to) => {
-                match healthy.and_then(|()| rules::commit(self, &commit, now)) {
-                    Ok(reply) => return Some(Pending::Commit(reply, to)),
-                    Err(error) => drop(to.send(Err(error))),
-                }
+                pending(healthy.and_then(|()| rules::commit(self, &commit, now)), to)
             }
-            Task::Add(add, to) => match healthy.and_then(|()| rules::add(self, &add, now)) {
-                Ok(reply) => return Some(Pending::Add(reply, to)),
-                Err(error) => drop(to.send(Err(error))),
-            },
-            Task::Due(query, to) => drop(to.send(healthy.and_then(|()| self.due(&query, now)))),
+            Task::Add(add, to) => pending(healthy.and_then(|()| rules::add(self, &add, now)), to),
+            Task::Due(query, to) => pending(healthy.and_then(|()| self.due(&query, now)), to),
         }
-        None
     }
 
     fn due(&mut self, query: &DueQuery, now: Time) -> Result<Listed, StoreError> {
