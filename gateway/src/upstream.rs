@@ -122,9 +122,7 @@ impl Upstream {
         }
         let mut failed = Vec::new();
         let mut outcome = Outcome::NotSent(Problem::UpstreamUnreachable);
-        while Instant::now() < terms.send_by
-            && let Some(index) = self.choose(terms.affinity.as_ref(), &failed)
-        {
+        while let Some(index) = self.choose(terms.affinity.as_ref(), &failed) {
             let server = &self.servers[index];
             let is_repeat = matches!(outcome, Outcome::Unknown(_));
             match self.attempt(server, request, is_repeat, &mut place, terms).await {
@@ -138,6 +136,9 @@ impl Upstream {
                     request = copy;
                     if was_written {
                         outcome = Outcome::Unknown(Problem::UpstreamFailed);
+                    }
+                    if Instant::now() >= terms.send_by {
+                        break;
                     }
                     if !was_stale {
                         failed.push(index);

@@ -11,7 +11,7 @@ use rustix::process::Signal;
 use serde_json::Value;
 pub use setup::Setup;
 
-use crate::{Log, Output, Process, Wire, client, eventually, until};
+use crate::{Log, Output, Process, Wire, client, eventually};
 
 /// Killed when dropped. It has the methods of its [`Setup`] too: `write_config`, `cli`, `folder`.
 pub struct Gateway {

@@ -10,10 +10,11 @@ use serde::Deserialize;
 use serde_json::{Value, json};
 use tokio::sync::oneshot;
 
-use super::{Failure, ReloadRequest, Reply, Shared, log_change};
+use super::{Failure, ReloadRequest, Reply, Shared, log_change, written};
 use crate::config;
+use crate::guards::idempotency::Standing;
 use crate::pipeline::Gateway;
-use crate::store::{DueQuery, Group, Key, Queue, Store, Time};
+use crate::store::{DueQuery, Group, Key, Listed, Queue, Seen, Store, Time};
 use crate::telemetry::{Gauges, METRICS, labels};
 
 #[derive(Deserialize)]
@@ -95,7 +96,7 @@ pub(super) async fn metrics(State(admin): Shared) -> impl IntoResponse {
         .filter_map(|(name, route)| Some((name, route.idempotency.as_ref()?.group)));
     let jobs: Vec<_> = rules.jobs.iter().map(|(name, job)| (name, job.group)).collect();
     let (unknown, due, parked, is_up) = tokio::join!(
-        ages(keys.collect(), Queue::Active, store),
+        unknown_ages(keys.collect(), store),
         ages(jobs.clone(), Queue::Active, store),
         ages(jobs, Queue::Parked, store),
         is_up(store),
@@ -123,6 +124,26 @@ pub(super) async fn metrics(State(admin): Shared) -> impl IntoResponse {
 async fn is_up(store: &Store) -> bool {
     let nobody = Key(Default::default()).group();
     store.due(&DueQuery::first(nobody, Queue::Parked, 1)).await.is_ok()
+}
+
+/// How long each group's oldest unknown request has been so. It is among the first to lapse.
+async fn unknown_ages<'a>(
+    groups: Vec<(&'a String, Group)>,
+    store: &Store,
+) -> Vec<(&'a String, f64)> {
+    let age = |(name, group)| async move {
+        let first = DueQuery { include_future: true, ..DueQuery::first(group, Queue::Active, 16) };
+        let Listed { now, records } = store.due(&first).await.ok()?;
+        let seen =
+            records.into_iter().filter_map(|(key, record)| Seen::new(key, Some(record), now).ok());
+        let unknown =
+            seen.filter(|seen| matches!(Standing::of(seen, store), Some(Standing::Unknown(_))));
+        Some((
+            name,
+            now.since(unknown.map(|seen| written(&seen)).min().unwrap_or(now)).as_secs_f64(),
+        ))
+    };
+    join_all(groups.into_iter().map(age)).await.into_iter().flatten().collect()
 }
 
 /// How long the first record of each group's queue has been due.

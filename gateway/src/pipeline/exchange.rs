@@ -66,7 +66,8 @@ impl Exchange {
             // Only closing can end this body, so hyper must not offer keep-alive.
             *response.version_mut() = Version::HTTP_10;
         }
-        let is_replay = response.headers().contains_key(headers::REPLAYED);
+        let has_keys = self.route.as_ref().is_some_and(|route| route.idempotency.is_some());
+        let is_replay = has_keys && response.headers().contains_key(headers::REPLAYED);
         let sent = response.headers_mut();
         if let Some(cors) = &rules.cors {
             cors.decorate(self.origin.as_ref(), sent);

@@ -108,6 +108,7 @@ pub(crate) struct Paced {
     timeout: Duration,
     earned_per_byte: Duration,
     waiting: Option<Pin<Box<Sleep>>>,
+    is_first_poll: bool,
 }
 
 impl Paced {
@@ -117,7 +118,14 @@ impl Paced {
     }
 
     pub(crate) fn download(body: Incoming, timeout: Duration) -> Self {
-        Self { body, credit: timeout, timeout, earned_per_byte: timeout, waiting: None }
+        Self {
+            body,
+            credit: timeout,
+            timeout,
+            earned_per_byte: timeout,
+            waiting: None,
+            is_first_poll: true,
+        }
     }
 
     /// What has arrived already; asking starts no timer.
@@ -139,6 +147,11 @@ impl HttpBody for Paced {
     ) -> Poll<Option<Result<Frame<Bytes>, BodyError>>> {
         let this = &mut *self;
         let Poll::Ready(frame) = this.poll_arrived(cx) else {
+            // hyper hands a body over only once it has been asked for; most then need no timer.
+            if std::mem::take(&mut this.is_first_poll) {
+                cx.waker().wake_by_ref();
+                return Poll::Pending;
+            }
             let sleep = || Box::pin(tokio::time::sleep(this.credit));
             ready!(this.waiting.get_or_insert_with(sleep).as_mut().poll(cx));
             return Poll::Ready(Some(Err(BodyError::Stalled)));

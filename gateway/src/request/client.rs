@@ -41,7 +41,7 @@ impl Client {
         static WARNING: Once = Once::new();
         if trusted.is_empty()
             && !WARNING.is_completed()
-            && (headers.contains_key(FORWARDED_FOR) || headers.contains_key(FORWARDED))
+            && headers.keys().any(|name| name == FORWARDED_FOR || name == FORWARDED)
         {
             WARNING.call_once(|| {
                 tracing::warn!(

@@ -8,6 +8,7 @@ use std::pin::{Pin, pin};
 use std::sync::Arc;
 use std::time::Duration;
 
+use futures_util::future::{Either, select};
 use hyper::body::Incoming;
 use hyper::server::conn::{http1, http2};
 use hyper::service::service_fn;
@@ -16,6 +17,7 @@ use rustls::ServerConfig;
 use tokio::io::{AsyncRead, AsyncWrite};
 use tokio::net::TcpStream;
 use tokio_rustls::TlsAcceptor;
+use tokio_util::task::AbortOnDropHandle;
 
 use self::activity::Activity;
 use self::socket::Socket;
@@ -97,23 +99,32 @@ impl Connection {
     }
 
     /// Serves until the connection ends, and says whether it did; if not, the client has stalled.
-    async fn drive<F: Future>(&self, mut serving: Pin<&mut F>, wind_down: fn(Pin<&mut F>)) -> bool {
-        let mut stalled = pin!(self.activity.stalled());
-        tokio::select! {
-            biased;
-            _ = &mut serving => return true,
-            () = &mut stalled => return false,
-            () = self.told_to_close() => wind_down(serving.as_mut()),
+    async fn drive<F: Future>(
+        self: &Arc<Self>,
+        mut serving: Pin<&mut F>,
+        wind_down: fn(Pin<&mut F>),
+    ) -> bool {
+        // In a task of its own, so that its timers aren't polled at every step of every request.
+        let this = self.clone();
+        let is_closing = AbortOnDropHandle::new(tokio::spawn(async move {
+            tokio::select! {
+                () = this.activity.stalled() => false,
+                () = this.told_to_close() => true,
+            }
+        }));
+        match select(&mut serving, is_closing).await {
+            Either::Left(_) => return true,
+            Either::Right((Ok(true), _)) => wind_down(serving.as_mut()),
+            Either::Right(_) => return false,
         }
         tokio::select! {
             _ = serving => true,
-            () = stalled => false,
+            () = self.activity.stalled() => false,
         }
     }
 
     async fn told_to_close(&self) {
-        // A token of its own, so that connections don't contend for one lock.
-        self.front.closing.child_token().cancelled_owned().await;
+        self.front.closing.cancelled().await;
         // A client whose request is on its way wouldn't know that it may send it again.
         if self.activity.awaits_head() {
             tokio::time::sleep(Duration::from_secs(1)).await;

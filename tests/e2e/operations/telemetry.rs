@@ -9,7 +9,7 @@ use ordergate_tests::{
 };
 use serde_json::{Value, json};
 
-use super::incidents::{DOOMED_JOB, keyed, lose};
+use super::incidents::{DOOMED_JOB, keyed, lose, lose_and_wait};
 use crate::order_rules::shop::{SHORT_LEASES, Shop, TIMER, act, listed, place, text};
 
 on_both_stores!(
@@ -86,7 +86,7 @@ async fn requests_are_counted_by_route_and_clients_cannot_add_series() {
 async fn the_oldest_unknown_request_has_an_age_until_it_is_resolved(store: &Store) {
     let shop = Shop::open();
     let gateway = store.gateway(&shop.config(&[SHORT_LEASES])).await;
-    let id = lose(&gateway, "alice", "k").await;
+    let id = lose_and_wait(&gateway, "alice", "k").await;
     gauge_becomes(&gateway, "ordergate_oldest_unknown_seconds", |age| age > 0.0).await;
     gateway.api_post(&format!("/requests/{id}/resolve"), json!({"free": true})).await.expect(200);
     gauge_becomes(&gateway, "ordergate_oldest_unknown_seconds", |age| age == 0.0).await;

@@ -16,9 +16,10 @@
  * @property {{name: string, paused: boolean}[]} jobs
  * @property {Reload | null} last_reload
  * @typedef {{id: string, route: string, caller: string | null, key: string, state: string,
- *   method: string | null, path: string | null, time: string, status: number | null}} KeyedRequest
- * @typedef {{id: string, name: string, state: string, caller: string | null, method: string,
- *   path: string, attempts: number, time: string, note: string | null}} Job
+ *   method: string | null, path: string | null, time: string, status: number | null,
+ *   lease_ends: string | null}} KeyedRequest
+ * @typedef {{id: string, name: string, state: string, caller: string | null, attempts: number,
+ *   method: string | null, path: string | null, time: string, note: string | null}} Job
  */
 
 /**

@@ -85,7 +85,10 @@ function requestTable(requests, ifEmpty) {
 }
 
 /** @param {KeyedRequest} request */
-function resolveButtons({ id, key }) {
+function resolveButtons({ id, key, lease_ends }) {
+  if (lease_ends) {
+    return html("span", { class: "muted" }, `Can be resolved from ${localTime(lease_ends)}`);
+  }
   const path = ["requests", id, "resolve"];
   const supply = () => {
     const status = html("input", { type: "number", min: 200, max: 599, value: 201, required: "" });
@@ -114,7 +117,7 @@ function jobTable(jobs) {
     /** @type {(verb: string, effect: string) => HTMLElement} */
     const action = (verb, effect) =>
       button(verb, id, () => ask(`${verb} ${name}`, effect, ["jobs", id, verb.toLowerCase()]));
-    const call = `${method} ${path}`;
+    const call = method ? `${method} ${path}` : "no call";
     return [
       localTime(job.time),
       name,
@@ -123,7 +126,10 @@ function jobTable(jobs) {
       job.attempts,
       job.note,
       badge(state, TONES[state]),
-      fields(action("Retry", `${call} is sent again.`), action("Cancel", `${call} is dropped.`)),
+      fields(
+        method && action("Retry", `${call} is sent again.`),
+        action("Cancel", "The job is given up."),
+      ),
     ];
   });
   return table(["Time", "Job", "Call", "Caller", "Attempts", "Why", "", ""], rows, "None.");

@@ -136,7 +136,10 @@ impl HttpBody for Watched {
         cx: &mut Context,
     ) -> Poll<Option<Result<Frame<Bytes>, BodyError>>> {
         let next = Pin::new(&mut self.body).poll_frame(cx);
-        self.open.note(next.is_ready(), false);
+        // At the end, dropping it does this.
+        if !self.body.is_end_stream() {
+            self.open.note(next.is_ready(), false);
+        }
         next
     }
 
