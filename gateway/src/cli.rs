@@ -117,7 +117,8 @@ impl ConfigPath {
 fn run(path: &ConfigPath) -> anyhow::Result<()> {
     let stamps = Stamps::of(&path.config);
     let config = path.load()?;
-    // The usual soft limit of 1,024 files is far below `max_connections`. If it stays, accepting says so.
+    // The usual soft limit of 1,024 files is far below `max_connections`. If it stays, accepting
+    // says so.
     let files = getrlimit(Resource::Nofile);
     let _ = setrlimit(Resource::Nofile, Rlimit { current: files.maximum, ..files });
     let workers = config.server.workers.map_or_else(std::thread::available_parallelism, Ok)?;

@@ -1,8 +1,10 @@
 //! A request's way through the gateway, top to bottom.
 
 mod cors;
+mod entity;
 mod exchange;
 mod outgoing;
+mod resolve;
 mod results;
 mod route;
 mod router;
@@ -15,11 +17,11 @@ use std::sync::Arc;
 use tokio::sync::oneshot;
 
 use self::exchange::Exchange;
+pub(crate) use self::resolve::resolve;
 pub(crate) use self::route::Route;
 pub(crate) use self::router::Router;
 pub(crate) use self::rules::{Gateway, Parts, Rules};
 use self::settle::Taken;
-pub(crate) use self::settle::resolve;
 use crate::config::Stage;
 use crate::guards::Deadline;
 use crate::problem::Problem;

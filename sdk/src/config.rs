@@ -8,7 +8,8 @@ use serde::{Deserialize, Deserializer};
 /// The longest time to live that storage takes.
 pub(crate) const CENTURY: Duration = Duration::from_secs(100 * 366 * 86_400);
 
-/// A setting that is a time above zero, written as the gateway's own are: `"500ms"`, `"1h"`, `"7d"`.
+/// A setting that is a time above zero, written as the gateway's own are: `"500ms"`, `"1h"`,
+/// `"7d"`.
 ///
 /// ```
 /// use ordergate_sdk::Span;

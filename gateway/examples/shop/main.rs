@@ -1,6 +1,6 @@
 //! A deliberately naive shop, and the same shop behind ordergate.
 //!
-//! `shop demo` sends traffic to both and prints what the shop did; `shop serve` leaves them running.
+//! `shop demo` sends traffic to both and prints what the shop did; `shop serve` keeps them running.
 
 mod demo;
 mod gateway;

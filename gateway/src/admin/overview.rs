@@ -46,7 +46,8 @@ pub(super) async fn status(State(admin): Shared) -> Reply {
     let Gateway { rules, store, .. } = &*gateway;
     let routes = rules.config.routes.iter().map(|(name, route)| {
         let methods: Vec<&str> = route.methods.iter().map(|method| method.as_str()).collect();
-        json!({ "name": name, "path": route.path.text, "methods": methods, "upstream": route.upstream })
+        let (path, upstream) = (&route.path.text, &route.upstream);
+        json!({ "name": name, "path": path, "methods": methods, "upstream": upstream })
     });
     let routes: Value = routes.collect();
     let upstreams = rules.parts.upstreams.iter().map(|(name, upstream)| {

@@ -57,7 +57,8 @@ fn cell(value: &Value) -> String {
 }
 
 fn escape(text: &str, escaped: impl Fn(char) -> String) -> String {
-    let reorders = |c| matches!(c, '\u{61c}' | '\u{200e}' | '\u{200f}' | '\u{2028}'..='\u{202e}' | '\u{2066}'..='\u{2069}');
+    let reorders =
+        |c| matches!(u32::from(c), 0x61c | 0x200e | 0x200f | 0x2028..=0x202e | 0x2066..=0x2069);
     text.chars()
         .map(|c| if c.is_control() || reorders(c) { escaped(c) } else { c.into() })
         .collect()

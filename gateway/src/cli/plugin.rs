@@ -27,7 +27,8 @@ pub(super) enum Command {
         #[arg(long, value_name = "PATH|URL", env = "ORDERGATE_SDK")]
         sdk: String,
     },
-    /// Run a plugin on one request, with empty storage, and print its verdict, logs, time and memory
+    /// Run a plugin on one request, with empty storage, and print its verdict, logs, time and
+    /// memory
     Run(Box<Run>),
 }
 

@@ -34,7 +34,8 @@ enum RequestAction {
         #[arg(required = true)]
         ids: Vec<String>,
         /// It never took effect: free its key, so that a retry is forwarded
-        #[arg(long, required_unless_present = "status", conflicts_with_all = ["status", "headers", "body"])]
+        #[arg(long, required_unless_present = "status")]
+        #[arg(conflicts_with_all = ["status", "headers", "body"])]
         free: bool,
         /// It took effect: the status of the response that retries will get
         #[arg(long)]

@@ -1,7 +1,7 @@
 //! `store export` and `store import`: every record, in a file that any store can read.
 //!
-//! The file is text: a first line that names the format, a line for each record with its key and its
-//! bytes in hex, and a last line with their count.
+//! The file is text: a first line that names the format, a line for each record with its key and
+//! its bytes in hex, and a last line with their count.
 
 use std::fs::File;
 use std::io::{BufRead, BufReader, BufWriter, Write as _};
@@ -20,7 +20,8 @@ const BATCH: usize = 512;
 
 #[derive(Subcommand)]
 pub(super) enum Command {
-    /// Write every key, entity, job and plugin value to a new file. Stop an embedded store's gateway first
+    /// Write every key, entity, job and plugin value to a new file. Stop an embedded store's
+    /// gateway first
     Export(Transfer),
     /// Add a file's records to the config's store. Records that it has already are kept
     Import(Transfer),

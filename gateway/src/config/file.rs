@@ -1,5 +1,7 @@
 //! The file as text: environment variables, and errors that point at a line and column.
 
+mod wording;
+
 use std::collections::{BTreeSet, HashMap};
 use std::fmt;
 use std::path::{Path, PathBuf};
@@ -10,6 +12,8 @@ use serde::de::DeserializeOwned;
 use toml::Spanned;
 use toml::de::{DeTable, DeValue, ValueDeserializer};
 
+pub(crate) use self::wording::without_value;
+use self::wording::{reword, unreadable};
 use super::Named;
 use crate::template::did_you_mean;
 
@@ -212,57 +216,4 @@ fn expand(mut rest: &str) -> Result<String, String> {
         rest = after;
     }
     Ok(expanded + rest)
-}
-
-/// Turns serde's "unknown field `a`, expected one of `b`, `c`" into a suggestion.
-fn reword(message: &str) -> String {
-    let message = message.replacen("unknown field", "unknown key", 1);
-    let message = message.replacen("missing field", "missing key", 1);
-    let message = message.replacen("unknown variant", "unknown choice", 1);
-    let message = regard_numbers(without_value(&message));
-    let Some((unknown, _)) =
-        message.split_once(", expected").filter(|_| message.starts_with("unknown"))
-    else {
-        return message;
-    };
-    let mut quoted = message.split('`').skip(1).step_by(2);
-    match did_you_mean(quoted.next().unwrap_or_default(), quoted) {
-        hint if hint.is_empty() => message,
-        hint => format!("{unknown}{hint}"),
-    }
-}
-
-/// Rust's names for numbers mean nothing to an operator.
-fn regard_numbers(message: String) -> String {
-    let plain = |kind: &str| match kind {
-        "u8" => Some("a whole number from 0 to 255"),
-        "u16" => Some("a whole number from 0 to 65535"),
-        "usize" => Some("a whole number"),
-        "a nonzero u16" => Some("a whole number from 1 to 65535"),
-        "a nonzero u32" | "a nonzero usize" => Some("a whole number above zero"),
-        "f64" => Some("a number"),
-        _ => None,
-    };
-    let reworded = message
-        .rsplit_once("expected ")
-        .and_then(|(before, kind)| Some(format!("{before}expected {}", plain(kind)?)));
-    reworded.unwrap_or(message)
-}
-
-/// Takes the value out of serde's `invalid type: string "…", expected …`: it may be a secret.
-pub(crate) fn without_value(message: &str) -> String {
-    let cut = || {
-        let (before, rest) = message.split_once("invalid type: ")?;
-        let (found, expected) = rest.rsplit_once(", expected ")?;
-        let kind = found.split(['"', '`']).next()?.trim_end();
-        Some(format!("{before}invalid type: {kind}, expected {expected}"))
-    };
-    cut().unwrap_or_else(|| message.into())
-}
-
-fn unreadable(error: &std::io::Error) -> String {
-    match error.kind() {
-        std::io::ErrorKind::InvalidData => "can't be read: save it as UTF-8".into(),
-        _ => format!("can't be read: {error}"),
-    }
 }

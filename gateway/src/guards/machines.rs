@@ -201,7 +201,7 @@ fn judge(entity: &Entity, intent: &Intent) -> Result<(), Objection> {
             "It exists already, in the state `{state}`. Read it, or create another."
         )),
         Some(state) if !from.contains(state) => Problem::WrongState(format!(
-            "It is in the state `{state}`, and this needs `{}`. Read it again before trying anything else.",
+            "It is in the state `{state}`, and this needs `{}`. Read it again.",
             from.join("` or `")
         )),
         _ if is_stale && !entity.version.is_empty() => {
@@ -217,7 +217,7 @@ impl Objection {
         match self {
             Self::Held => Problem::Locked,
             Self::Uncertain => Problem::WrongState(
-                "An earlier change may or may not have taken effect. An operator must resolve that first."
+                "An earlier change may have taken effect. An operator must resolve that first."
                     .into(),
             ),
             Self::Refused(problem, _) | Self::Failed(problem) => problem,

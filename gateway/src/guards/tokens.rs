@@ -38,8 +38,8 @@ impl Tokens {
         Ok(response)
     }
 
-    /// Adds a token to the backend's response. A visitor with no session yet, or one who comes while
-    /// the store is down, still gets the page.
+    /// Adds a token to the backend's response. A visitor with no session yet, or one who comes
+    /// while the store is down, still gets the page.
     pub(crate) async fn attach(&self, request: &mut Request, route: &str, store: &Store) {
         if let Ok(token) = self.issue(request, route, store).await {
             request.reply_headers.insert(headers::TOKEN, headers::escaped(token.as_bytes()));

@@ -1,17 +1,16 @@
 //! Settling: what the outcome makes of everything that the request has taken.
 
 use std::pin::pin;
-use std::sync::Arc;
 
-use super::{Exchange, Gateway, Route};
-use crate::guards::idempotency::{Claim, KeyRecord, Pending};
+use super::{Exchange, Route};
+use crate::guards::idempotency::{Claim, Pending};
 use crate::guards::locks::Locks;
-use crate::guards::machines::{Entity, Hold, Intent};
+use crate::guards::machines::{Entity, Hold};
 use crate::guards::{Ending, Origin};
 use crate::plugins::Reservation;
 use crate::problem::Problem;
-use crate::request::{Answer, Values, Within};
-use crate::store::{Expect, Key, Seen, Store, StoreError, Write};
+use crate::request::{Values, Within};
+use crate::store::{Expect, Key, Store, StoreError, Write};
 use crate::template::Source;
 use crate::upstream::Outcome;
 
@@ -24,8 +23,9 @@ pub(super) struct Taken {
     pub pending: Pending,
 }
 
-/// The writes that an outcome calls for. They no longer need the answer, which can go to the client.
-struct Settlement {
+/// The writes that an outcome calls for. They no longer need the answer, which can go to the
+/// client.
+pub(super) struct Settlement {
     taken: Taken,
     ending: Ending,
     was_answered: bool,
@@ -50,7 +50,9 @@ impl Exchange {
                 let mut amending = Box::pin(claim.amend(&taken.pending, &store));
                 tokio::select! {
                     biased;
-                    is_ours = &mut amending => return is_ours?.then_some(()).ok_or(Problem::StoreUnavailable),
+                    is_ours = &mut amending => {
+                        return is_ours?.then_some(()).ok_or(Problem::StoreUnavailable);
+                    }
                     () = store.retrying() => self.respond(Err(Problem::StoreUnavailable)),
                 }
                 // To its end, since only then is it known which version to give back.
@@ -90,45 +92,10 @@ impl Exchange {
             Ok(true) => {}
             Ok(false) => tracing::warn!(route, request_id, "settled too late"),
             Err(error) => {
-                tracing::error!(route, request_id, %error, "gave up settling: its leases will lapse")
+                tracing::error!(route, request_id, %error, "gave up settling")
             }
         }
     }
-}
-
-/// Settles an unknown request as an operator says: as answered, or with no answer as never sent.
-/// The inner error says why that can't be.
-pub(crate) async fn resolve(
-    gateway: &Gateway,
-    seen: Seen<KeyRecord>,
-    answer: Option<Answer>,
-) -> Result<Result<(), String>, StoreError> {
-    let store = &gateway.store;
-    let (claim, pending) = match Claim::adopt(&seen, store) {
-        Ok(adopted) => adopted,
-        Err(why) => return Ok(Err(why)),
-    };
-    // A route that was renamed still has its keys, by `scope`.
-    let has_key = |route: &&Arc<Route>| {
-        route.idempotency.iter().any(|keys| keys.group == claim.key().group())
-    };
-    let routes = &gateway.rules.routes;
-    let Some(route) =
-        routes.get(&claim.origin().route).into_iter().chain(routes.values()).find(has_key)
-    else {
-        return Ok(Err("no route has its keys any more".into()));
-    };
-    let hold = match (route.action(), pending.entity.clone()) {
-        (Some((_, machine, action)), Some(id)) => {
-            machine.adopt(&Intent::retry(id, action, claim.key().to_string()), store).await?
-        }
-        _ => None,
-    };
-    let origin = claim.origin().clone();
-    let mut outcome = answer.map_or(Outcome::NotSent(Problem::OutcomeUnknown), Outcome::Answered);
-    let taken = Taken { claim: Some(claim), hold, pending, ..Taken::default() };
-    let is_settled = taken.decide(route, &mut outcome, || origin).apply(route, store).await?;
-    Ok(if is_settled { Ok(()) } else { Err("it changed meanwhile".into()) })
 }
 
 impl Taken {
@@ -136,7 +103,8 @@ impl Taken {
         self.claim.as_ref().is_some_and(|claim| claim.earlier.is_some())
     }
 
-    /// The reservations to give back. Once a resend is answered, the try before it counts for nothing.
+    /// The reservations to give back. Once a resend is answered, the try before it counts for
+    /// nothing.
     fn spare(&self, ending: Ending, was_answered: bool) -> Vec<Reservation> {
         let own = Some(&self.pending).filter(|_| ending == Ending::Unchanged);
         let earlier = self.claim.as_ref().and_then(|claim| claim.earlier.as_ref());
@@ -144,7 +112,7 @@ impl Taken {
         own.into_iter().chain(earlier).flat_map(|pending| pending.reservations.clone()).collect()
     }
 
-    fn decide(
+    pub(super) fn decide(
         mut self,
         route: &Route,
         outcome: &mut Outcome,
@@ -196,9 +164,9 @@ impl Taken {
 }
 
 impl Settlement {
-    /// The answer and its jobs in one commit, then the entity, then the lock. False if the claim had
-    /// passed to someone else, in which case an answer changes nothing.
-    async fn apply(self, route: &Route, store: &Store) -> Result<bool, StoreError> {
+    /// The answer and its jobs in one commit, then the entity, then the lock. False if the claim
+    /// had passed to someone else, in which case an answer changes nothing.
+    pub(super) async fn apply(self, route: &Route, store: &Store) -> Result<bool, StoreError> {
         let spare = self.taken.spare(self.ending, self.was_answered);
         let Self { taken: Taken { claim, locks, hold, .. }, ending, mut jobs, .. } = self;
         let is_ours = match (claim, jobs.pop()) {

@@ -1,4 +1,5 @@
-//! The one wasmtime engine: compiling plugins, the pool of instances, and the clock that stops them.
+//! The one wasmtime engine: compiling plugins, the pool of instances, and the clock that stops
+//! them.
 
 use std::collections::HashMap;
 use std::path::{Path, PathBuf};

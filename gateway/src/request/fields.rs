@@ -25,8 +25,8 @@ pub(super) fn named<'a>(text: &'a [u8], name: &str) -> impl Iterator<Item = Cow<
     pairs(text).filter(move |(found, _)| is_named(found, name)).map(|(_, value)| value)
 }
 
-/// Whether some backend takes `found` for `name`. PHP drops spaces before a name and quotes around it,
-/// ends it at a NUL, and reads `.`, `[` and a space as `_`.
+/// Whether some backend takes `found` for `name`. PHP drops spaces before a name and quotes around
+/// it, ends it at a NUL, and reads `.`, `[` and a space as `_`.
 pub(super) fn is_named(found: &[u8], name: &str) -> bool {
     fn as_php(name: &[u8]) -> impl Iterator<Item = u8> {
         let name = name.strip_prefix(b"'").and_then(|name| name.strip_suffix(b"'")).unwrap_or(name);

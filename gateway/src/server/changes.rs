@@ -92,11 +92,8 @@ pub(super) async fn require_continuity(
             losses.extend(has_records(machine.group, store).await?.then(advice));
         }
         for (name, job) in old.jobs.iter().filter(|(name, _)| !new.jobs.contains_key(*name)) {
-            let advice = || {
-                format!(
-                    "jobs.{name} has jobs that are not done; keep its table until they are, {OR_FORCE}"
-                )
-            };
+            let advice =
+                || format!("jobs.{name} has unfinished jobs; keep its table for now, {OR_FORCE}");
             losses.extend(has_queued(job.group, store).await?.then(advice));
         }
         Ok::<_, StoreError>(losses)

@@ -71,8 +71,9 @@ impl Exporter {
 }
 
 async fn post(collector: &Upstream, target: &str, service: &str, spans: Vec<Value>) -> Option<()> {
+    let name = json!({ "key": "service.name", "value": { "stringValue": service } });
     let body = json!({ "resourceSpans": [{
-        "resource": { "attributes": [{ "key": "service.name", "value": { "stringValue": service } }] },
+        "resource": { "attributes": [name] },
         "scopeSpans": [{ "scope": { "name": "ordergate" }, "spans": spans }],
     }] });
     let request = http::Request::post(target).header(CONTENT_TYPE, "application/json");

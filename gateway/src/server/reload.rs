@@ -51,7 +51,9 @@ impl Reloader {
         loop {
             tokio::select! {
                 Some(()) = hangups.recv() => drop(self.reload(false).await),
-                Some(request) = requests.recv() => drop(request.reply.send(self.reload(request.force).await)),
+                Some(ReloadRequest { force, reply }) = requests.recv() => {
+                    let _ = reply.send(self.reload(force).await);
+                }
                 () = tokio::time::sleep(POLL) => {
                     let is_watching = self.admin.gateway.load().rules.config.server.watch;
                     if is_watching && self.watcher.has_news().await {

@@ -62,7 +62,8 @@ pub(super) async fn operator(world: &World) {
     }
 }
 
-/// Retries with one key, through any gateway, and checks every answer against the backend's only one.
+/// Retries with one key, through any gateway, and checks every answer against the backend's only
+/// one.
 async fn insist(world: &World, path: &str, user: &str, key: &str) -> Option<(StatusCode, Bytes)> {
     let mut heard = None;
     for _ in 0..4 {

@@ -82,8 +82,8 @@ async fn work(world: Arc<World>, request: http::Request<Incoming>) -> (StatusCod
         }
         _ => (200, json!({})),
     };
-    // An error says nothing of whether the work was done. The gateway would replay one that stood for
-    // an order, with no id to set a timer by, so orders have none.
+    // An error says nothing of whether the work was done. The gateway would replay one that stood
+    // for an order, with no id to set a timer by, so orders have none.
     let status = if path.len() > 1 && world.mishap(4) { 500 } else { status };
     let answer = (StatusCode::from_u16(status).unwrap(), Bytes::from(body.to_string()));
     shop.answers.extend(key.map(|key| (key, Some(answer.clone()))));

@@ -102,8 +102,8 @@ impl Backend for Wire {
         let DueQuery { group, queue, include_future, limit, .. } = query.clone();
         let list = move |map: &mut Map, now| {
             let is_due = |(key, record): &(&Key, &Record)| {
-                key.group() == group
-                    && matches!(record.fate, Fate::Due(found, time) if found == queue && (include_future || time <= now))
+                let Fate::Due(found, time) = record.fate else { return false };
+                key.group() == group && found == queue && (include_future || time <= now)
             };
             let mut records: Vec<_> =
                 map.iter().filter(is_due).map(|(key, record)| (*key, record.clone())).collect();

@@ -1,4 +1,5 @@
-//! Standard output and error behind bounded buffers: a reader that stalls loses lines, not requests.
+//! Standard output and error behind bounded buffers: a reader that stalls loses lines, not
+//! requests.
 
 use std::io::{self, Write};
 use std::sync::LazyLock;

@@ -33,7 +33,8 @@ pub(super) enum Attempt {
 }
 
 impl Upstream {
-    /// A request that has been written before `is_repeat`: it gets a new connection, and no third try.
+    /// A request that has been written before `is_repeat`: it gets a new connection, and no third
+    /// try.
     pub(super) async fn attempt(
         &self,
         server: &Arc<Server>,

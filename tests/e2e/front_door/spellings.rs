@@ -5,7 +5,8 @@ use reqwest::RequestBuilder;
 
 use super::{exchange, head, pair};
 
-/// Everything is open but `/order.do` with `action=pay`, and `DELETE /carts`: they answer 401 to all.
+/// Everything is open but `/order.do` with `action=pay`, and `DELETE /carts`: they answer 401 to
+/// all.
 async fn guarded() -> (Backend, Gateway) {
     pair(
         r#"

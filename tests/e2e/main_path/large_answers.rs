@@ -15,7 +15,8 @@ on_both_stores!(
 const PADDING: usize = 200_000;
 const JOB: &str = "jobs = ['notify']\n[jobs.notify]\nupstream = 'shop'\npath = '/notify'";
 
-/// Places an order with the key `k` on a route with these settings. Its answer is too large to keep.
+/// Places an order with the key `k` on a route with these settings. Its answer is too large to
+/// keep.
 async fn after_a_large_answer(store: &Store, settings: &str) -> (Backend, Gateway) {
     let backend = Backend::answering(|_| {
         Reply::json(201, json!({"id": 1, "code": 0, "padding": "x".repeat(PADDING)}))

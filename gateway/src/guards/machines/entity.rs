@@ -77,7 +77,8 @@ impl Entity {
         Self { doubt: Some(doubt), ..self.clone() }
     }
 
-    /// This new entity, with what an action that came first has made of it. `None` if it adds nothing.
+    /// This new entity, with what an action that came first has made of it. `None` if it adds
+    /// nothing.
     pub(super) fn merged_into(&self, found: Option<Self>) -> Option<Self> {
         let Some(mut found) = found else { return Some(self.clone()) };
         let missing: Vec<_> =

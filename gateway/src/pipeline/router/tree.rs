@@ -108,6 +108,9 @@ fn lower(text: &str) -> Cow<'_, str> {
 }
 
 fn has_same_case(route: &Route, path: &str) -> bool {
-    let differs = |(segment, word): (&Segment, &str)| matches!(segment, Segment::Literal(text) if text != word);
+    let differs = |(segment, word): (&Segment, &str)| match segment {
+        Segment::Literal(text) => text != word,
+        Segment::Param(_) | Segment::Rest(_) => false,
+    };
     !route.config.path.segments.iter().zip(words(path)).any(differs)
 }

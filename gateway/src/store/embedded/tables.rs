@@ -2,8 +2,10 @@
 
 use std::ops::Bound;
 use std::path::Path;
+use std::sync::Arc;
 
 use bytes::Bytes;
+use fjall::compaction::Leveled;
 use fjall::config::FilterPolicy;
 use fjall::{Database, Keyspace, KeyspaceCreateOptions};
 
@@ -60,15 +62,21 @@ impl Entry {
 }
 
 impl Tables {
-    /// Small memtables and a short journal bound both memory and the time to restart.
+    /// Small memtables and a short journal bound both memory and the time to restart. Small tables
+    /// bound how long a commit's sync waits behind theirs.
     pub(super) fn open(folder: &Path) -> fjall::Result<Self> {
         let database = Database::builder(folder)
             .cache_size(16 << 20)
             .max_journaling_size(64 << 20)
             .worker_threads(2)
             .open()?;
-        let options = |memtable| KeyspaceCreateOptions::default().max_memtable_size(memtable);
-        let records = database.keyspace("records", || options(16 << 20))?;
+        let options = |memtable| {
+            let compaction = Leveled::default().with_table_target_size(8 << 20);
+            KeyspaceCreateOptions::default()
+                .max_memtable_size(memtable)
+                .compaction_strategy(Arc::new(compaction))
+        };
+        let records = database.keyspace("records", || options(8 << 20))?;
         // The index is only ever read in ranges, which filters don't help.
         let index = database
             .keyspace("index", || options(4 << 20).filter_policy(FilterPolicy::disabled()))?;

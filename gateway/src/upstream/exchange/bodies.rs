@@ -94,7 +94,8 @@ impl HttpBody for Download {
     }
 }
 
-/// When the backend last took a piece of a streamed request; nothing while the client is the slow one.
+/// When the backend last took a piece of a streamed request; nothing while the client is the slow
+/// one.
 #[derive(Clone, Default)]
 pub(super) struct Progress(Arc<Mutex<Option<Instant>>>);
 

@@ -1,5 +1,5 @@
-//! The gateway under measurement, and the pieces of its configs. They have no `[table]` headers, so they
-//! join in any order.
+//! The gateway under measurement, and the pieces of its configs. They have no `[table]` headers, so
+//! they join in any order.
 
 use ordergate_tests::{Gateway, Setup, plugin};
 

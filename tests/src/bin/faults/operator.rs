@@ -23,7 +23,8 @@ pub(crate) async fn resolve_unknowns(gateway: &Gateway, ledger: &Ledger) -> usiz
             None => json!({"free": true}),
         };
         let path = format!("/requests/{}/resolve", request["id"].as_str().unwrap());
-        // An order is listed as unknown as soon as its connection breaks, while its lease still runs.
+        // An order is listed as unknown as soon as its connection breaks, while its lease still
+        // runs.
         let resolve = async || {
             Some(gateway.api_post(&path, verdict.clone()).await).filter(|a| a.status != 409)
         };
