@@ -65,7 +65,13 @@ struct ConfigPath {
 
 pub(crate) fn main() -> ExitCode {
     let command = Command::parse();
-    telemetry::start_logging();
+    // The API's clients say what went wrong in their own words.
+    if !matches!(
+        command,
+        Command::Reload(_) | Command::Requests(_) | Command::Jobs(_) | Command::Entities(_)
+    ) {
+        telemetry::start_logging();
+    }
     let result = match command {
         Command::Run(path) => run(&path),
         command => runtime(1).and_then(|runtime| runtime.block_on(command.perform())),

@@ -49,7 +49,11 @@ pub(super) async fn pause<const PAUSED: bool>(
     Path(name): Path<String>,
 ) -> Reply {
     let gateway = admin.gateway.load_full();
-    let job = gateway.rules.jobs.get(&name).ok_or(Failure::missing("table of jobs"))?;
+    let job = gateway
+        .rules
+        .jobs
+        .get(&name)
+        .ok_or(Failure::missing(&format!("table as [jobs.{name}]")))?;
     job.set_paused(PAUSED, &gateway.store).await?;
     log_change(if PAUSED { "pause jobs" } else { "resume jobs" }, &name);
     Ok(Json(json!({ "name": name, "paused": PAUSED })))

@@ -251,13 +251,7 @@ async fn each(
     if target.json {
         output::json(&results)?;
     }
-    let errors: Vec<&str> = results.iter().filter_map(|result| result["error"].as_str()).collect();
-    ensure!(
-        errors.is_empty(),
-        "{} of {} failed, the first because {}",
-        errors.len(),
-        ids.len(),
-        errors[0]
-    );
+    let failed = results.iter().filter(|result| result["error"].is_string()).count();
+    ensure!(failed == 0, "{failed} of {} failed", ids.len());
     Ok(())
 }
