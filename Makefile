@@ -32,7 +32,7 @@ lint:
 	cargo clippy --locked --workspace --all-targets -- -D warnings
 	scripts/wasm-cargo clippy --locked $(WASM_FLAGS) $(addprefix -p ,$(call crates,plugins) probe) -- -D warnings
 	cd tests/bench/envoy-rule && cargo fmt --check && ../../../scripts/wasm-cargo clippy --locked $(WASM_FLAGS) -- -D warnings
-	shellcheck $$(git grep -lE '^#!/(usr/)?bin/(env )?(ba)?sh')
+	shellcheck --external-sources --source-path=SCRIPTDIR $$(git grep -lE '^#!/(usr/)?bin/(env )?(ba)?sh')
 	php -l tests/interop/shop.php
 	sdk/python/lint
 	scripts/lint-dashboard
