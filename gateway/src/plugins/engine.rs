@@ -80,9 +80,11 @@ impl Engine {
         let clock = Arc::new(Clock::default());
         let (engine, shared) = (wasm.clone(), clock.clone());
         let ticker = thread::Builder::new().name("epochs".into()).spawn(move || {
-            loop {
-                // In a simulation, real time must not decide when a guest yields.
-                while shared.running.load(SeqCst) == 0 || cfg!(test) {
+            // In a simulation, real time must not decide when a guest yields.
+            while !cfg!(test) {
+                // A wake-up always earns a tick, although its guest may have finished: otherwise
+                // every quick check would have to wake this thread again.
+                if shared.running.load(SeqCst) == 0 {
                     thread::park();
                 }
                 let hurry = shared
