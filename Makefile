@@ -11,7 +11,8 @@ define build_plugins
 	@cp -up $(patsubst %,$(TARGET)/wasm/$(WASM)/plugin/%.wasm,$(subst -,_,$(call crates,$(1)))) $(TARGET)/$(2)
 endef
 
-.PHONY: demo serve plugins test lint interop faults bench dist install-check debug release tools test-plugins
+.PHONY: demo serve plugins test lint interop faults bench dist install-check debug release tools
+.PHONY: lint-rust lint-others test-plugins test-programs
 
 ## The naive shop, directly and through the gateway. `serve` leaves both running.
 demo serve: debug plugins
@@ -21,17 +22,19 @@ plugins:
 	$(call build_plugins,plugins,plugins)
 
 ## Many tests only wait for a lease, so they run more than one to a core.
-test: debug test-plugins
-	@scripts/need redis-server curl chromium chromedriver=chromium-driver promtool=prometheus \
-		prlimit=util-linux /usr/lib/$$(uname -m)-linux-gnu/libnss_wrapper.so=libnss-wrapper
+test: test-programs debug test-plugins
 	cargo test --locked --workspace --no-fail-fast -- --test-threads=$$(($$(getconf _NPROCESSORS_ONLN) + 4))
 
-lint:
-	@scripts/need shellcheck php=php-cli npx=npm
+lint: lint-rust lint-others
+
+lint-rust:
 	cargo fmt --all --check
 	cargo clippy --locked --workspace --all-targets -- -D warnings
-	scripts/wasm-cargo clippy --locked $(WASM_FLAGS) $(addprefix -p ,$(call crates,plugins) probe) -- -D warnings
+	scripts/wasm-cargo clippy --locked --profile plugin $(WASM_FLAGS) $(addprefix -p ,$(call crates,plugins) probe) -- -D warnings
 	cd tests/bench/envoy-rule && cargo fmt --check && ../../../scripts/wasm-cargo clippy --locked $(WASM_FLAGS) -- -D warnings
+
+lint-others:
+	@scripts/need shellcheck php=php-cli npx=npm
 	shellcheck --external-sources --source-path=SCRIPTDIR $$(git grep -lE '^#!/(usr/)?bin/(env )?(ba)?sh')
 	php -l tests/interop/shop.php
 	sdk/python/lint
@@ -70,3 +73,7 @@ tools:
 
 test-plugins: plugins
 	$(call build_plugins,tests/plugins,test-plugins)
+
+test-programs:
+	@scripts/need redis-server curl chromium chromedriver=chromium-driver promtool=prometheus \
+		prlimit=util-linux /usr/lib/$$(uname -m)-linux-gnu/libnss_wrapper.so=libnss-wrapper
