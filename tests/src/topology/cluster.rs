@@ -51,7 +51,11 @@ impl Cluster {
             replica.ask(&["REPLICATE", &primary.id]).await;
         }
         for node in cluster.nodes() {
-            node.wait_for("NODES", |nodes| nodes.matches("slave ").count() == SLOTS.len()).await;
+            // A node may know a replica before it knows whose it is, and would not vote for it.
+            for primary in &cluster.primaries {
+                let replica = format!("slave {}", primary.id);
+                node.wait_for("NODES", |nodes| nodes.contains(&replica)).await;
+            }
             node.wait_for("INFO", |info| info.contains("cluster_state:ok")).await;
         }
         cluster
