@@ -28,6 +28,7 @@ mod problem;
 
 mod config;
 
+mod boxed;
 mod chance;
 mod telemetry;
 mod template;

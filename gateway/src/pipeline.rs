@@ -16,36 +16,32 @@ use std::sync::Arc;
 
 use tokio::sync::oneshot;
 
-use self::exchange::Exchange;
+pub(crate) use self::exchange::Exchange;
 pub(crate) use self::resolve::resolve;
 pub(crate) use self::route::Route;
 pub(crate) use self::router::Router;
 pub(crate) use self::rules::{Gateway, Parts, Rules};
 use self::settle::Taken;
+use crate::boxed::boxed;
 use crate::config::Stage;
 use crate::guards::Deadline;
 use crate::problem::Problem;
-use crate::request::{Body, Peer, Response};
+use crate::request::{Body, Response};
 use crate::template::Phase;
 use crate::upstream::Outcome;
 
-pub(crate) async fn serve(
-    gateway: Arc<Gateway>,
-    request: http::Request<Body>,
-    peer: &Peer,
-) -> Response {
-    let mut exchange = Box::new(Exchange::new(gateway, request, peer));
+pub(crate) async fn serve(mut exchange: Box<Exchange>) -> Response {
     let reply = match admit(&mut exchange).await {
         Ok(Next::Forward(route)) if route.is_guarded => {
             // In a task that outlives the client's connection, and that shutdown waits for.
             let (client, response) = oneshot::channel();
             exchange.client = Some(client);
-            exchange.gateway.store.tasks.clone().spawn(guarded(exchange, route));
+            exchange.gateway.store.tasks.clone().spawn(boxed(|| guarded(exchange, route)));
             return response
                 .await
                 .unwrap_or_else(|_| Problem::OutcomeUnknown.response("").map(Body::from));
         }
-        Ok(Next::Forward(route)) => Box::pin(unguarded(&mut exchange, &route)).await,
+        Ok(Next::Forward(route)) => unguarded(&mut exchange, &route).await,
         Ok(Next::Respond(response)) => Ok(response),
         Err(problem) => Err(problem),
     };
@@ -88,10 +84,10 @@ async fn guarded(mut exchange: Box<Exchange>, route: Arc<Route>) {
     let mut taken = Taken::default();
     let outcome = match take(&mut exchange, &route, &mut taken, &deadline).await {
         Ok(Some(replay)) => return exchange.respond(Ok(replay)),
-        Ok(None) => Box::pin(exchange.forward_once(&route, &mut taken, &deadline)).await,
+        Ok(None) => boxed(|| exchange.forward_once(&route, &mut taken, &deadline)).await,
         Err(problem) => Outcome::NotSent(problem),
     };
-    Box::pin(exchange.settle(&route, taken, outcome)).await;
+    boxed(|| exchange.settle(&route, taken, outcome)).await;
 }
 
 /// The key comes before the state, so that a retried payment gets its receipt and not "already

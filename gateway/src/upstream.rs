@@ -27,6 +27,9 @@ use crate::config;
 use crate::problem::Problem;
 use crate::request::{Answer, Body};
 
+/// Boxed, since each future on its way would otherwise make room for a copy.
+pub(crate) type Request = Box<http::Request<Body>>;
+
 /// How forwarding ended. Every guard settles from this.
 pub(crate) enum Outcome {
     NotSent(Problem),
@@ -108,11 +111,7 @@ impl Upstream {
         self.send(self.as_own(request), terms).await
     }
 
-    pub(crate) async fn send(
-        &self,
-        mut request: http::Request<Body>,
-        terms: &Terms<'_>,
-    ) -> Outcome {
+    pub(crate) async fn send(&self, mut request: Request, terms: &Terms<'_>) -> Outcome {
         let mut place = match self.place().await {
             Ok(place) => place,
             Err(problem) => return Outcome::NotSent(problem),
@@ -121,10 +120,9 @@ impl Upstream {
             request.headers_mut().insert(HOST, host.0.clone());
         }
         let mut failed = Vec::new();
-        let mut outcome = Outcome::NotSent(Problem::UpstreamUnreachable);
+        let mut is_repeat = false;
         while let Some(index) = self.choose(terms.affinity.as_ref(), &failed) {
             let server = &self.servers[index];
-            let is_repeat = matches!(outcome, Outcome::Unknown(_));
             match self.attempt(server, request, is_repeat, &mut place, terms).await {
                 Attempt::Ended(mut outcome) => {
                     if let Outcome::Answered(answer) = &mut outcome {
@@ -134,9 +132,7 @@ impl Upstream {
                 }
                 Attempt::Again { copy, was_written, was_stale } => {
                     request = copy;
-                    if was_written {
-                        outcome = Outcome::Unknown(Problem::UpstreamFailed);
-                    }
+                    is_repeat |= was_written;
                     if Instant::now() >= terms.send_by {
                         break;
                     }
@@ -146,14 +142,17 @@ impl Upstream {
                 }
             }
         }
-        outcome
+        match is_repeat {
+            true => Outcome::Unknown(Problem::UpstreamFailed),
+            false => Outcome::NotSent(Problem::UpstreamUnreachable),
+        }
     }
 
-    fn as_own(&self, mut request: http::Request<Bytes>) -> http::Request<Body> {
+    fn as_own(&self, mut request: http::Request<Bytes>) -> Request {
         for (name, value) in &self.config.service_headers {
             request.headers_mut().insert(&name.0, value.0.clone());
         }
-        request.map(Body::from)
+        Box::new(request.map(Body::from))
     }
 
     async fn place(&self) -> Result<Option<OwnedSemaphorePermit>, Problem> {

@@ -23,9 +23,8 @@ pub(crate) struct Idempotency {
     tokens: Option<Tokens>,
 }
 
-#[expect(clippy::large_enum_variant, reason = "it is returned once, and never stored")]
 pub(crate) enum Admission {
-    First(Claim),
+    First(Box<Claim>),
     Replay(Response),
     /// The first request is still running.
     Running(Key),

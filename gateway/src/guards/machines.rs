@@ -80,11 +80,11 @@ impl Machine {
     pub(crate) async fn admit(
         self: &Arc<Self>,
         intent: &Intent<'_>,
-        held: &mut Option<Hold>,
+        held: &mut Option<Box<Hold>>,
         store: &Store,
         deadline: &Deadline,
     ) -> Result<(), Objection> {
-        let hold = held.insert(self.hold(intent, store, deadline).await?);
+        let hold = held.insert(self.hold(intent, store, deadline).await?.into());
         if hold.is_contested {
             return Err(Objection::Held);
         }

@@ -64,7 +64,7 @@ impl Job {
         &self,
         record: &JobRecord,
         key: Key,
-        hold: &mut Option<Hold>,
+        hold: &mut Option<Box<Hold>>,
         deadline: &Deadline,
         store: &Store,
     ) -> Result<Outcome, Obstacle> {
@@ -85,7 +85,7 @@ impl Job {
         &self,
         record: &JobRecord,
         key: Key,
-        hold: &mut Option<Hold>,
+        hold: &mut Option<Box<Hold>>,
         deadline: &Deadline,
         store: &Store,
     ) -> Result<(), Obstacle> {

@@ -4,6 +4,7 @@ use bytes::Bytes;
 
 use super::settle::Taken;
 use super::{Exchange, Route};
+use crate::boxed::boxed;
 use crate::config::EntityMode;
 use crate::guards::Deadline;
 use crate::guards::machines::{Entity, Intent, Objection, expected_version};
@@ -39,7 +40,7 @@ impl Exchange {
             ..Intent::retry(id, action, holder)
         };
         let verdict =
-            Box::pin(machine.admit(&intent, &mut taken.hold, &self.gateway.store, deadline)).await;
+            boxed(|| machine.admit(&intent, &mut taken.hold, &self.gateway.store, deadline)).await;
         if let Err(Objection::Refused(_, entity)) = &verdict {
             entity.announce(&mut self.request.reply_headers);
         }
@@ -62,7 +63,7 @@ impl Exchange {
             return Ok(None);
         };
         self.request.stage("entity");
-        let entity = Box::pin(machine.report(id, &self.gateway.store)).await;
+        let entity = boxed(|| machine.report(id, &self.gateway.store)).await;
         Ok(entity.and_then(|entity| self.show(&entity)))
     }
 

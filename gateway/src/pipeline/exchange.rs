@@ -16,7 +16,7 @@ use crate::telemetry::{Access, METRICS, RouteMeter, labels};
 /// What is logged for a client that left before its answer, as in nginx.
 const CLIENT_LEFT: u16 = 499;
 
-pub(super) struct Exchange {
+pub(crate) struct Exchange {
     pub gateway: Arc<Gateway>,
     pub request: Request,
     pub route: Option<Arc<Route>>,
@@ -29,7 +29,11 @@ pub(super) struct Exchange {
 }
 
 impl Exchange {
-    pub(super) fn new(gateway: Arc<Gateway>, request: http::Request<Body>, peer: &Peer) -> Self {
+    pub(crate) fn new(
+        gateway: Arc<Gateway>,
+        request: http::Request<Body>,
+        peer: &Peer,
+    ) -> Box<Self> {
         let mut request = Request::new(request, peer, &gateway.rules.config.server);
         let given = &request.head.headers;
         request.trace =
@@ -37,7 +41,8 @@ impl Exchange {
         let origin = gateway.rules.cors.as_ref().and_then(|_| given.get(ORIGIN)).cloned();
         let has_pages = !gateway.rules.config.errors.is_empty();
         let accept = has_pages.then(|| given.get(ACCEPT)).flatten().cloned();
-        Self { gateway, request, route: None, client: None, origin, accept, is_finished: false }
+        let (route, client, is_finished) = Default::default();
+        Box::new(Self { gateway, request, route, client, origin, accept, is_finished })
     }
 
     /// Answers the client of a detached request, unless that has been done.
@@ -76,7 +81,9 @@ impl Exchange {
         if let Some(route) = &self.route {
             super::outgoing::edit(&route.config.response_headers, &self.request, sent);
         }
-        sent.extend(std::mem::take(&mut self.request.reply_headers));
+        if !self.request.reply_headers.is_empty() {
+            sent.extend(std::mem::take(&mut self.request.reply_headers));
+        }
         self.record(response.status(), problem.as_ref(), is_replay);
         response
     }

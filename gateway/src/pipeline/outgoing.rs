@@ -13,8 +13,8 @@ use super::{Exchange, Route, results};
 use crate::config::HeaderEdits;
 use crate::guards::Deadline;
 use crate::problem::Problem;
-use crate::request::{Body, Request, Values, headers, path, unless_missing};
-use crate::upstream::{Outcome, Terms, Upstream};
+use crate::request::{Request, Values, headers, path, unless_missing};
+use crate::upstream::{self, Outcome, Terms, Upstream};
 
 impl Exchange {
     pub(super) async fn forward(&mut self, route: &Route) -> Outcome {
@@ -72,7 +72,7 @@ impl Exchange {
     fn prepare<'a>(
         &mut self,
         route: &'a Route,
-    ) -> Result<(&'a Upstream, http::Request<Body>, Terms<'static>), Problem> {
+    ) -> Result<(&'a Upstream, upstream::Request, Terms<'static>), Problem> {
         let upstream = route.upstream.as_deref().ok_or(Problem::NoRoute)?;
         let request = &mut self.request;
         request.stage("forward");
@@ -96,7 +96,7 @@ pub(super) fn edit(edits: &HeaderEdits, request: &Request, headers: &mut HeaderM
     }
 }
 
-fn outgoing(route: &Route, request: &mut Request) -> Result<http::Request<Body>, Problem> {
+fn outgoing(route: &Route, request: &mut Request) -> Result<upstream::Request, Problem> {
     let config = &route.config;
     config
         .request_headers
@@ -131,7 +131,7 @@ fn outgoing(route: &Route, request: &mut Request) -> Result<http::Request<Body>,
     let target = target(route, request, &mut sent)?;
     edit(&config.request_headers, request, &mut sent);
 
-    let mut outgoing = http::Request::new(body);
+    let mut outgoing = Box::new(http::Request::new(body));
     *outgoing.method_mut() = request.head.method.clone();
     *outgoing.uri_mut() = target;
     *outgoing.headers_mut() = sent;

@@ -41,7 +41,7 @@ pub(crate) async fn resolve(
     };
     let origin = claim.origin().clone();
     let mut outcome = answer.map_or(Outcome::NotSent(Problem::OutcomeUnknown), Outcome::Answered);
-    let taken = Taken { claim: Some(claim), hold, pending, ..Taken::default() };
+    let taken = Taken { claim: Some(claim), hold: hold.map(Box::new), pending, ..Taken::default() };
     let is_settled = taken.decide(route, &mut outcome, || origin).apply(route, store).await?;
     Ok(if is_settled { Ok(()) } else { Err("it changed meanwhile".into()) })
 }

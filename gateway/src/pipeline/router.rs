@@ -26,7 +26,7 @@ impl Router {
     /// for another route, which has checks of its own.
     pub(crate) async fn choose(&self, request: &mut Request) -> Result<&Arc<Route>, Problem> {
         let method = request.head.method.clone();
-        let candidates = self.0.candidates(request.host(), &request.path);
+        let candidates = self.0.candidates(request, &request.path);
         let chosen = first_match(&candidates, &method, request).await?;
         let has_slash = request.path.contains(ENCODED_SLASH);
         if has_slash && !chosen.is_some_and(|route| route.config.allow_encoded_slash) {
@@ -36,7 +36,7 @@ impl Router {
         let is_detour = |other: &Arc<Route>| !Arc::ptr_eq(other, route) && other.has_checks();
         if has_slash {
             let as_decoded = path::decoded(&request.path);
-            let others = self.0.candidates(request.host(), &as_decoded);
+            let others = self.0.candidates(request, &as_decoded);
             if others
                 .iter()
                 .find(|other| other.config.allows(&method))
@@ -112,6 +112,9 @@ fn overrides(request: &Request) -> Result<Vec<Method>, Problem> {
     let mut names: Vec<Vec<u8>> = request.method_overrides().map(Vec::from).collect();
     names.extend(request.method_fields()?);
     names.retain(|name| !name.trim_ascii().is_empty());
+    if names.is_empty() {
+        return Ok(Vec::new());
+    }
     names.sort();
     names.dedup();
     let parse = |name: &Vec<u8>| Method::from_bytes(&name.trim_ascii().to_ascii_uppercase()).ok();
@@ -121,8 +124,12 @@ fn overrides(request: &Request) -> Result<Vec<Method>, Problem> {
 }
 
 fn capture(route: &Route, request: &mut Request) {
+    let segments = &route.config.path.segments;
+    if segments.iter().all(|segment| matches!(segment, Segment::Literal(_))) {
+        return request.params.clear();
+    }
     let mut words = tree::words(&request.path);
-    let params = route.config.path.segments.iter().filter_map(|segment| match segment {
+    let params = segments.iter().filter_map(|segment| match segment {
         Segment::Literal(_) => words.next().and(None),
         Segment::Param(name) => Some((name.clone(), words.next()?.to_owned())),
         Segment::Rest(name) => Some((name.clone(), words.by_ref().collect::<Vec<_>>().join("/"))),

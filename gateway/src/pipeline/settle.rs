@@ -3,6 +3,7 @@
 use std::pin::pin;
 
 use super::{Exchange, Route};
+use crate::boxed::boxed;
 use crate::guards::idempotency::{Claim, Pending};
 use crate::guards::locks::Locks;
 use crate::guards::machines::{Entity, Hold};
@@ -17,9 +18,9 @@ use crate::upstream::Outcome;
 #[derive(Default)]
 #[must_use = "what is taken is settled"]
 pub(super) struct Taken {
-    pub claim: Option<Claim>,
+    pub claim: Option<Box<Claim>>,
     pub locks: Locks,
-    pub hold: Option<Hold>,
+    pub hold: Option<Box<Hold>>,
     pub pending: Pending,
 }
 
@@ -30,7 +31,7 @@ pub(super) struct Settlement {
     ending: Ending,
     was_answered: bool,
     jobs: Vec<Write>,
-    newborn: Option<Entity>,
+    newborn: Option<Box<Entity>>,
 }
 
 impl Exchange {
@@ -47,7 +48,7 @@ impl Exchange {
         match &mut taken.claim {
             Some(claim) if has_news => {
                 let store = self.gateway.store.patient();
-                let mut amending = Box::pin(claim.amend(&taken.pending, &store));
+                let mut amending = boxed(|| claim.amend(&taken.pending, &store));
                 tokio::select! {
                     biased;
                     is_ours = &mut amending => {
@@ -60,7 +61,7 @@ impl Exchange {
                 Err(Problem::StoreUnavailable)
             }
             None if !route.jobs.is_empty() => {
-                Ok(Box::pin(self.gateway.store.require_writable()).await?)
+                Ok(boxed(|| self.gateway.store.require_writable()).await?)
             }
             _ => Ok(()),
         }
@@ -133,7 +134,7 @@ impl Taken {
             newborn = is_success.then(|| self::newborn(route, &values, reservations)).flatten();
             if !route.jobs.is_empty() && (is_success || is_unjudged) {
                 let beside =
-                    self.claim.as_ref().map_or_else(|| Key(crate::chance::random()), Claim::key);
+                    self.claim.as_deref().map_or_else(|| Key(crate::chance::random()), Claim::key);
                 let origin = origin();
                 jobs.extend(
                     route
@@ -158,7 +159,7 @@ impl Taken {
             ending,
             was_answered: matches!(outcome, Outcome::Answered(_)),
             jobs,
-            newborn,
+            newborn: newborn.map(Box::new),
         }
     }
 }
@@ -181,18 +182,18 @@ impl Settlement {
         };
         if is_ours || !self.was_answered {
             if !spare.is_empty() {
-                Box::pin(Reservation::give_back(&spare, store)).await?;
+                boxed(|| Reservation::give_back(&spare, store)).await?;
             }
             if let Some(hold) = hold {
-                Box::pin(hold.release(store)).await?;
+                boxed(|| hold.release(store)).await?;
             }
             if let Some((machine, newborn)) = route.machine.as_ref().zip(self.newborn) {
-                Box::pin(machine.create(newborn, store)).await?;
+                boxed(|| machine.create(*newborn, store)).await?;
             }
         }
         match ending {
             Ending::Uncertain => locks.leave(),
-            Ending::Succeeded | Ending::Unchanged => Box::pin(locks.release(store)).await?,
+            Ending::Succeeded | Ending::Unchanged => boxed(|| locks.release(store)).await?,
         }
         Ok(is_ours)
     }

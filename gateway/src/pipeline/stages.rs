@@ -6,6 +6,7 @@ use std::sync::Arc;
 
 use super::settle::Taken;
 use super::{Exchange, Route, results};
+use crate::boxed::boxed;
 use crate::config::Stage;
 use crate::guards::idempotency::Admission;
 use crate::guards::{Deadline, limits, locks};
@@ -22,7 +23,7 @@ impl Exchange {
         let preflight =
             self.gateway.rules.cors.as_ref().and_then(|cors| cors.preflight(&self.request.head));
         if preflight.is_none() && self.request.path.starts_with(results::PREFIX) {
-            return Box::pin(self.poll_result()).await.map(Some);
+            return boxed(|| self.poll_result()).await.map(Some);
         }
         Ok(preflight)
     }
@@ -47,19 +48,21 @@ impl Exchange {
             return Ok(());
         }
         self.request.stage("limits");
-        Box::pin(limits::throttle(
-            route.limits(phase),
-            &mut self.request,
-            &route.name,
-            &self.gateway.store,
-        ))
+        boxed(|| {
+            limits::throttle(
+                route.limits(phase),
+                &mut self.request,
+                &route.name,
+                &self.gateway.store,
+            )
+        })
         .await
     }
 
     pub(super) async fn authenticate(&mut self, route: &Route) -> Result<(), Problem> {
         if let Some(auth) = &route.auth {
             self.request.stage("auth");
-            self.request.identity = Box::pin(auth.verify(&self.request.head.headers)).await?;
+            self.request.identity = boxed(|| auth.verify(&self.request.head.headers)).await?;
         }
         Ok(())
     }
@@ -94,7 +97,7 @@ impl Exchange {
             Scene { route: &route.name, entity, store: &self.gateway.store, reservations };
         for plugin in route.plugins(stage) {
             self.request.stage("plugin");
-            Box::pin(plugin.check(&mut self.request, &mut scene)).await?;
+            boxed(|| plugin.check(&mut self.request, &mut scene)).await?;
         }
         Ok(())
     }
@@ -104,11 +107,11 @@ impl Exchange {
         let Some(tokens) = &route.issuer else { return Ok(None) };
         self.request.stage("token");
         if route.upstream.is_none() {
-            return Box::pin(tokens.answer(&self.request, &route.name, &self.gateway.store))
+            return boxed(|| tokens.answer(&self.request, &route.name, &self.gateway.store))
                 .await
                 .map(Some);
         }
-        Box::pin(tokens.attach(&mut self.request, &route.name, &self.gateway.store)).await;
+        boxed(|| tokens.attach(&mut self.request, &route.name, &self.gateway.store)).await;
         Ok(None)
     }
 
@@ -146,6 +149,6 @@ impl Exchange {
         let Some(lock) = &route.config.lock else { return Ok(()) };
         self.request.stage("lock");
         let keys = locks::keys(lock, &self.request)?;
-        Box::pin(taken.locks.take(lock, keys, &self.gateway.store, deadline)).await
+        boxed(|| taken.locks.take(lock, keys, &self.gateway.store, deadline)).await
     }
 }

@@ -1,6 +1,6 @@
 //! One instance of a plugin, and the limits on its memory and processor time.
 
-use std::pin::pin;
+use std::pin::{Pin, pin};
 use std::sync::Arc;
 use std::task::Poll;
 use std::time::Duration;
@@ -15,6 +15,7 @@ use wasmtime_wasi::{WasiCtx, WasiCtxView, WasiView};
 use super::host::Level;
 use super::wit::ordergate::plugin::types::{self, Request, Verdict};
 use super::{Code, Grants, Reservation, wit};
+use crate::boxed::boxed;
 use crate::config::without_value;
 use crate::store::Store;
 
@@ -68,11 +69,13 @@ impl Instance {
         // A busy machine or a cold interpreter must not fail a load.
         const TIME: Duration = Duration::from_secs(5);
         self.store.set_epoch_deadline(1);
-        let call = async {
-            let guest = code.pre.instantiate_async(&mut self.store).await?;
-            guest.ordergate_plugin_guest().call_configure(&mut self.store, settings).await
+        let verdict = {
+            let call = pin!(async {
+                let guest = code.pre.instantiate_async(&mut self.store).await?;
+                guest.ordergate_plugin_guest().call_configure(&mut self.store, settings).await
+            });
+            tokio::time::timeout(TIME * 4, metered(code, TIME, call)).await
         };
-        let verdict = tokio::time::timeout(TIME * 4, metered(code, TIME, call)).await;
         let verdict = verdict.context("it never finished checking its config")?;
         let verdict = verdict.map_err(|error| self.with_panic(error));
         verdict
@@ -89,14 +92,17 @@ impl Instance {
         let cpu = *self.store.data().grants.config.cpu;
         let Self { store, guest, .. } = self;
         store.set_epoch_deadline(1);
-        let call = async {
-            let guest = match guest {
-                Some(guest) => guest,
-                None => guest.insert(code.pre.instantiate_async(&mut *store).await?),
-            };
-            guest.ordergate_plugin_guest().call_check(store, request, settings).await
+        let verdict = {
+            let call = pin!(async {
+                let guest = match guest {
+                    Some(guest) => guest,
+                    None => guest.insert(boxed(|| code.pre.instantiate_async(&mut *store)).await?),
+                };
+                guest.ordergate_plugin_guest().call_check(store, request, settings).await
+            });
+            metered(code, cpu, call).await
         };
-        let verdict = metered(code, cpu, call).await.map_err(|error| self.with_panic(error))?;
+        let verdict = verdict.map_err(|error| self.with_panic(error))?;
         verdict.map_err(|error| Failure::new(super::host::cut(error)))
     }
 
@@ -151,12 +157,11 @@ impl Failure {
 async fn metered<T>(
     code: &Code,
     cpu: Duration,
-    call: impl Future<Output = wasmtime::Result<T>>,
+    mut call: Pin<&mut impl Future<Output = wasmtime::Result<T>>>,
 ) -> Result<T, Failure> {
     let thread_time =
         || Duration::try_from(clock_gettime(ClockId::ThreadCPUTime)).unwrap_or_default();
     let _running = code.engine.run();
-    let mut call = pin!(call);
     let mut used = None;
     std::future::poll_fn(|cx| {
         let before = used.map(|_| thread_time());

@@ -82,6 +82,9 @@ impl Request {
         const NAME: &str = "_method";
         let mut methods: Vec<Vec<u8>> = fields::named(self.query(), NAME).map(Vec::from).collect();
         let (headers, body) = (&self.head.headers, self.content.bytes());
+        if body.is_empty() {
+            return Ok(methods);
+        }
         match MediaType::of(headers) {
             MediaType::Multipart => {
                 let named = self
@@ -114,8 +117,8 @@ impl Request {
         let looks_like_json = matches!(body.trim_ascii_start().first(), Some(b'{' | b'[' | 0xEF));
         if body.is_empty() || is_compressed(headers) {
             hasher.part("bytes").part(body);
-        } else if (media_type == MediaType::Json && str::from_utf8(body).is_ok())
-            || (looks_like_json && self.content.json().is_ok())
+        } else if (looks_like_json && self.content.json().is_ok())
+            || (media_type == MediaType::Json && str::from_utf8(body).is_ok())
         {
             self.content.json()?.write_canonical(&mut hasher.part("json").0);
         } else if matches!(media_type, MediaType::Form | MediaType::Multipart) {

@@ -58,9 +58,8 @@ pub(crate) fn strip_hop_by_hop(headers: &mut HeaderMap) {
         if name == TRANSFER_ENCODING {
             headers.remove(CONTENT_LENGTH);
         }
-        if name == CONNECTION {
+        if name == CONNECTION && headers.get_all(&name).iter().any(|line| line != "keep-alive") {
             let listed: Vec<HeaderName> = list(headers, &CONNECTION)
-                .filter(|word| !word.eq_ignore_ascii_case("keep-alive"))
                 .filter_map(|word| word.parse().ok())
                 .filter(|name| name != HOST && !is_framing(name))
                 .collect();
@@ -90,7 +89,8 @@ pub(crate) fn replace(headers: &mut HeaderMap, name: &HeaderName, value: Option<
 
 /// Whether the message has a transfer coding that dropping the header would leave on its body.
 pub(crate) fn has_unknown_coding(headers: &HeaderMap) -> bool {
-    !list(headers, &TRANSFER_ENCODING).all(|coding| coding.eq_ignore_ascii_case("chunked"))
+    headers.contains_key(TRANSFER_ENCODING)
+        && !list(headers, &TRANSFER_ENCODING).all(|coding| coding.eq_ignore_ascii_case("chunked"))
 }
 
 /// The items of a comma-separated header, over all its lines.
@@ -105,21 +105,22 @@ pub(crate) fn list<'a>(
 /// Drops what a client may not tell the backend. Returns whether the head declared a body.
 pub(super) fn screen_request(head: &mut Parts, client: &Client) -> Result<bool, Problem> {
     let headers = &mut head.headers;
-    let is_chunked = headers.contains_key(TRANSFER_ENCODING);
-    if is_chunked && has_unknown_coding(headers) {
+    if has_unknown_coding(headers) {
         return Err(Problem::bad_request("The only Transfer-Encoding understood is `chunked`."));
     }
     // The gateway and the backend could each pick another of the two, and so read another body.
-    if headers.get_all(CONTENT_TYPE).iter().any(|other| other != headers[CONTENT_TYPE]) {
+    let mut types = headers.get_all(CONTENT_TYPE).iter();
+    if types.next().is_some_and(|first| types.any(|other| other != first)) {
         return Err(Problem::bad_request("Send only one Content-Type."));
     }
     // After any other upgrade (h2c), requests would reach the backend unseen.
-    if !head.extensions.is_empty()
+    if head.extensions.get::<OnUpgrade>().is_some()
         && !headers.get(UPGRADE).is_some_and(|to| to.as_bytes().eq_ignore_ascii_case(b"websocket"))
     {
         head.extensions.remove::<OnUpgrade>();
     }
-    let declares_body = is_chunked || headers.contains_key(CONTENT_LENGTH);
+    let declares_body =
+        headers.keys().any(|name| name == CONTENT_LENGTH || name == TRANSFER_ENCODING);
     strip_hop_by_hop(headers);
     let forged: Vec<HeaderName> =
         headers.keys().filter(|name| is_forged(name.as_str(), client)).cloned().collect();
@@ -145,7 +146,7 @@ fn is_hop_by_hop(name: &HeaderName) -> bool {
 
 fn is_forged(name: &str, client: &Client) -> bool {
     // To PHP and CGI, `Ordergate_Caller` is `Ordergate-Caller`.
-    let is_disguised = name.contains(['_', '.']);
+    let is_disguised = name.bytes().any(|byte| matches!(byte, b'_' | b'.'));
     let name = if is_disguised { &name.replace(['_', '.'], "-") } else { name };
     match name {
         // CGI would make `Proxy` the backend's own HTTP_PROXY; IIS and Symfony route by the URLs.

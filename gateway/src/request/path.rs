@@ -19,6 +19,10 @@ pub(super) const RESERVED: &AsciiSet =
 pub(crate) fn canonical(raw: &str) -> Result<String, Problem> {
     let refuse = |what: &str| Problem::bad_request(format!("The path {what}."));
     let rest = raw.strip_prefix('/').ok_or_else(|| refuse("must start with a slash"))?;
+    let is_plain = |byte: u8| byte.is_ascii_alphanumeric() || matches!(byte, b'/' | b'-' | b'_');
+    if raw.bytes().all(is_plain) && !raw.as_bytes().windows(2).any(|pair| pair == b"//") {
+        return Ok(raw.into());
+    }
     let mut path = String::with_capacity(raw.len());
     let mut segments = rest.split('/').peekable();
     while let Some(segment) = segments.next() {

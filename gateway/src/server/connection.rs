@@ -23,8 +23,10 @@ use self::activity::Activity;
 use self::socket::Socket;
 use super::listen::Front;
 use super::tls::HTTP2;
+use crate::boxed::boxed;
+use crate::config;
+use crate::pipeline::{self, Exchange};
 use crate::request::{Body, Paced, Peer};
-use crate::{config, pipeline};
 
 /// The most requests at once on one HTTP/2 connection.
 const STREAMS: u32 = 128;
@@ -52,7 +54,7 @@ pub(super) fn serve(
     async move {
         match tls {
             None => Arc::new(connection).http1(socket).await,
-            Some(tls) => Box::pin(Arc::new(connection).secure(socket, tls)).await,
+            Some(tls) => boxed(|| Arc::new(connection).secure(socket, tls)).await,
         }
     }
 }
@@ -132,16 +134,14 @@ impl Connection {
     }
 
     fn answer(
-        self: &Arc<Self>,
+        &self,
         request: http::Request<Incoming>,
     ) -> impl Future<Output = Result<http::Response<activity::Watched>, Infallible>> + use<> {
-        let (this, open) = (self.clone(), self.activity.open());
+        let (gateway, open) = (self.front.gateway.load_full(), self.activity.open());
+        let patience = *gateway.rules.config.server.body_timeout;
+        let request = request.map(|body| Body::stream(Paced::upload(body, patience)));
+        let exchange = Exchange::new(gateway, request, &self.peer);
         // Boxed, so that an idle connection keeps no room for it.
-        Box::pin(async move {
-            let gateway = this.front.gateway.load_full();
-            let patience = *gateway.rules.config.server.body_timeout;
-            let request = request.map(|body| Body::stream(Paced::upload(body, patience)));
-            Ok(pipeline::serve(gateway, request, &this.peer).await.map(|body| open.watch(body)))
-        })
+        boxed(|| async move { Ok(pipeline::serve(exchange).await.map(|body| open.watch(body))) })
     }
 }

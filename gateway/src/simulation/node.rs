@@ -11,7 +11,7 @@ use tokio_util::sync::CancellationToken;
 
 use super::{World, shop, up_to};
 use crate::config::Config;
-use crate::pipeline::{self, Gateway, Parts, Rules};
+use crate::pipeline::{self, Exchange, Gateway, Parts, Rules};
 use crate::plugins::{Code, Plugin};
 use crate::request::{Body, Peer, Response};
 use crate::store::Store;
@@ -60,8 +60,8 @@ impl Node {
     /// `None` if the gateway crashes first.
     pub(super) async fn serve(&self, request: http::Request<Bytes>) -> Option<Response> {
         let peer = Peer::new(Ipv4Addr::LOCALHOST.into(), false);
-        let serving = pipeline::serve(self.gateway.clone(), request.map(Body::from), &peer);
-        self.crashed.run_until_cancelled(serving).await
+        let exchange = Exchange::new(self.gateway.clone(), request.map(Body::from), &peer);
+        self.crashed.run_until_cancelled(pipeline::serve(exchange)).await
     }
 }
 

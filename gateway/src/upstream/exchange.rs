@@ -14,12 +14,11 @@ use tokio::sync::OwnedSemaphorePermit;
 use tokio::time::{Instant, timeout, timeout_at};
 
 use self::bodies::{Busy, Download, Progress};
-use super::{Outcome, Server, Terms, Upstream, tunnel};
+use super::{Outcome, Request, Server, Terms, Upstream, tunnel};
+use crate::boxed::boxed;
 use crate::problem::Problem;
-use crate::request::{Body, BodyError, Paced, headers};
+use crate::request::{BodyError, Paced, headers};
 use crate::telemetry::Causes;
-
-type Request = http::Request<Body>;
 
 pub(super) enum Attempt {
     Ended(Outcome),
@@ -49,7 +48,7 @@ impl Upstream {
         let mut connection = match pooled {
             Some(connection) => connection,
             // Boxed, so that the rare handshake doesn't enlarge every request's future.
-            None => match Box::pin(server.connect()).await {
+            None => match boxed(|| server.connect()).await {
                 Ok(connection) => connection,
                 Err(error) => {
                     self.blame(server, Causes(&error));
@@ -70,10 +69,10 @@ impl Upstream {
             request.headers().get(HOST).filter(|_| is_tls || self.config.host.is_some()).cloned();
 
         let mut exchange = pin!(async {
-            let response = match connection.sender.try_send_request(request).await {
+            let response = match connection.sender.try_send_request(*request).await {
                 Ok(response) => response,
                 Err(mut failure) => {
-                    let unwritten = failure.take_message();
+                    let unwritten = failure.take_message().map(Box::new);
                     let blames = (!was_stale).then_some(server);
                     return self.failed(blames, &failure.into_error(), unwritten, spare);
                 }
@@ -175,7 +174,7 @@ fn frame(request: &mut Request, server: &Server) {
 }
 
 fn copy_of(request: &Request) -> Option<Request> {
-    let mut copy = Request::new(request.body().whole()?.clone().into());
+    let mut copy = Request::new(http::Request::new(request.body().whole()?.clone().into()));
     *copy.method_mut() = request.method().clone();
     *copy.uri_mut() = request.uri().clone();
     *copy.headers_mut() = request.headers().clone();

@@ -34,13 +34,16 @@ impl Claim {
         lasting: Duration,
         record: KeyRecord,
         earlier: Option<Pending>,
-    ) -> Self {
+    ) -> Box<Self> {
         let until_lapse = Fate::Due(Queue::Active, When::At(lease.taken_at + lasting));
-        Self { lease, until_lapse, record, earlier, is_async: false, verdict: None }
+        Box::new(Self { lease, until_lapse, record, earlier, is_async: false, verdict: None })
     }
 
     /// Takes over the claim of an unknown request, for an operator. An error says why not.
-    pub(crate) fn adopt(seen: &Seen<KeyRecord>, store: &Store) -> Result<(Self, Pending), String> {
+    pub(crate) fn adopt(
+        seen: &Seen<KeyRecord>,
+        store: &Store,
+    ) -> Result<(Box<Self>, Pending), String> {
         let (Some(Standing::Unknown(pending)), Some(lease), Some(record)) =
             (Standing::of(seen, store), Lease::adopt(seen), &seen.value)
         else {
@@ -116,7 +119,11 @@ impl Claim {
     }
 
     /// Commits the verdict, and `jobs` with it. False if the claim had passed to someone else.
-    pub(crate) async fn settle(self, store: &Store, jobs: Vec<Write>) -> Result<bool, StoreError> {
+    pub(crate) async fn settle(
+        self: Box<Self>,
+        store: &Store,
+        jobs: Vec<Write>,
+    ) -> Result<bool, StoreError> {
         let Some((write, mut with)) = self.verdict else {
             return self.lease.give_back(store).await;
         };

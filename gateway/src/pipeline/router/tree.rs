@@ -7,6 +7,7 @@ use std::sync::Arc;
 
 use crate::config::Segment;
 use crate::pipeline::Route;
+use crate::request::Request;
 
 #[derive(Default)]
 pub(super) struct Tree {
@@ -51,11 +52,11 @@ impl Tree {
         tree
     }
 
-    /// Every route for this host and canonical path, the most specific first.
-    pub(super) fn candidates(&self, host: &str, path: &str) -> Vec<&Arc<Route>> {
+    /// Every route for the request's host and this canonical path, the most specific first.
+    pub(super) fn candidates(&self, request: &Request, path: &str) -> Vec<&Arc<Route>> {
         let (mut found, lower_path) = (Vec::new(), lower(path));
         if !self.hosts.is_empty() {
-            let host = lower(host);
+            let host = lower(request.host());
             let names =
                 std::iter::once(&*host).chain(host.match_indices('.').map(|(at, _)| &host[at..]));
             names
@@ -99,7 +100,7 @@ impl Node {
 }
 
 pub(super) fn words(path: &str) -> impl Iterator<Item = &str> + Clone {
-    path.split('/').filter(|word| !word.is_empty())
+    path.split(['/']).filter(|word| !word.is_empty())
 }
 
 fn lower(text: &str) -> Cow<'_, str> {
