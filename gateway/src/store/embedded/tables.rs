@@ -62,9 +62,8 @@ impl Entry {
 }
 
 impl Tables {
-    /// Small memtables and a short journal bound both memory and the time to restart; and every
-    /// read waits while fjall frees a memtable. Small tables bound how long a commit's sync waits
-    /// behind theirs.
+    /// Small memtables and a short journal bound both memory and the time to restart. Small tables
+    /// bound how long a commit's sync waits behind theirs.
     pub(super) fn open(folder: &Path) -> fjall::Result<Self> {
         let database = Database::builder(folder)
             .cache_size(16 << 20)
@@ -77,10 +76,10 @@ impl Tables {
                 .max_memtable_size(memtable)
                 .compaction_strategy(Arc::new(compaction))
         };
-        let records = database.keyspace("records", || options(4 << 20))?;
+        let records = database.keyspace("records", || options(8 << 20))?;
         // The index is only ever read in ranges, which filters don't help.
         let index = database
-            .keyspace("index", || options(1 << 20).filter_policy(FilterPolicy::disabled()))?;
+            .keyspace("index", || options(4 << 20).filter_policy(FilterPolicy::disabled()))?;
         Ok(Self { database, records, index })
     }
 
