@@ -41,8 +41,15 @@ impl Exchange {
         let origin = gateway.rules.cors.as_ref().and_then(|_| given.get(ORIGIN)).cloned();
         let has_pages = !gateway.rules.config.errors.is_empty();
         let accept = has_pages.then(|| given.get(ACCEPT)).flatten().cloned();
-        let (route, client, is_finished) = Default::default();
-        Box::new(Self { gateway, request, route, client, origin, accept, is_finished })
+        Box::new(Self {
+            gateway,
+            request,
+            route: None,
+            client: None,
+            origin,
+            accept,
+            is_finished: false,
+        })
     }
 
     /// Answers the client of a detached request, unless that has been done.
