@@ -1,5 +1,6 @@
 //! The Wasm host: runs one plugin's check on one request, within its limits and grants.
 
+mod cache;
 mod engine;
 mod host;
 mod http;

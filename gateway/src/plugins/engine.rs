@@ -11,8 +11,9 @@ use std::time::Duration;
 use anyhow::{Context, bail, ensure};
 use parking_lot::Mutex;
 use wasmtime::component::{Component, HasSelf, Linker};
-use wasmtime::{Cache, CacheConfig, Enabled, Module, PoolingAllocationConfig};
+use wasmtime::{Enabled, Module, PoolingAllocationConfig};
 
+use super::cache::Cache;
 use super::instance::State;
 use super::storage::Usage;
 use super::wit::{Plugin, PluginPre};
@@ -28,6 +29,7 @@ const CONTRACT: &str = "ordergate:plugin/guest@";
 pub(crate) struct Engine {
     pub(super) wasm: wasmtime::Engine,
     linker: Linker<State>,
+    cache: Cache,
     compiled: Mutex<HashMap<Digest, Weak<Code>>>,
     /// By the plugin's name, so that a reload doesn't forget what it has stored.
     usage: Mutex<HashMap<String, Arc<Usage>>>,
@@ -71,7 +73,7 @@ impl Engine {
             .linear_memory_keep_resident(2 << 20)
             .pagemap_scan(Enabled::Auto);
         let mut config = wasmtime::Config::new();
-        config.epoch_interruption(true).allocation_strategy(pool).cache(open_cache(cache));
+        config.epoch_interruption(true).allocation_strategy(pool);
         let wasm = wasmtime::Engine::new(&config)?;
         let mut linker = Linker::new(&wasm);
         wasmtime_wasi::p2::add_to_linker_async(&mut linker)?;
@@ -95,7 +97,8 @@ impl Engine {
             }
         })?;
         let (compiled, usage) = Default::default();
-        Ok(Arc::new(Self { wasm, linker, compiled, usage, ticker: ticker.thread().clone(), clock }))
+        let (cache, ticker) = (Cache::new(cache, &wasm), ticker.thread().clone());
+        Ok(Arc::new(Self { wasm, linker, cache, compiled, usage, ticker, clock }))
     }
 
     /// Compiles the file, unless the same content is loaded already or is in the disk cache.
@@ -129,9 +132,11 @@ impl Engine {
         if let Some(code) = self.compiled.lock().get(&digest).and_then(Weak::upgrade) {
             return Ok(code);
         }
-        let component = Component::new(&self.wasm, as_component(&self.wasm, bytes)?)
-            .map_err(anyhow::Error::from)
-            .context("is not valid WebAssembly, or asks for more than a plugin gets")?;
+        let component = self.cache.get_or(&digest, || {
+            Component::new(&self.wasm, as_component(&self.wasm, bytes)?)
+                .map_err(anyhow::Error::from)
+                .context("is not valid WebAssembly, or asks for more than a plugin gets")
+        })?;
         let kind = component.component_type();
         match kind.exports(&self.wasm).find_map(|(name, _)| name.strip_prefix(CONTRACT)) {
             Some(version) => ensure!(
@@ -178,22 +183,4 @@ fn as_component(engine: &wasmtime::Engine, bytes: Vec<u8>) -> anyhow::Result<Vec
         true => error.context(UNSERVED),
         false => error.context("is not built with the SDK"),
     })
-}
-
-/// Without a cache plugins only load more slowly, as on a read-only file system.
-fn open_cache(folder: Option<PathBuf>) -> Option<Cache> {
-    let open = || {
-        let mut config = CacheConfig::new();
-        if let Some(folder) = folder {
-            config.with_directory(std::path::absolute(folder)?);
-        }
-        anyhow::Ok(Cache::new(config)?)
-    };
-    let warn = |error: &anyhow::Error| {
-        tracing::warn!(
-            error = format!("{error:#}"),
-            "plugins are not cached: set server.plugin_cache"
-        );
-    };
-    open().inspect_err(warn).ok()
 }

@@ -1,6 +1,8 @@
 //! Loading plugins: bad files and configs, the cache, reloads, and files compiled long ago.
 
+use std::fs::{File, FileTimes};
 use std::path::{Path, PathBuf};
+use std::time::UNIX_EPOCH;
 
 use ordergate_tests::{Backend, Setup, Signal, plugin, root};
 use serde_json::json;
@@ -107,6 +109,38 @@ async fn a_plugin_is_compiled_once_for_each_content() {
     assert_eq!(compiled().await, first);
     setup.write("renamed.wasm", allow_all(2));
     assert_eq!(compiled().await.len(), 2);
+}
+
+#[tokio::test]
+async fn the_cache_removes_only_its_own_disused_files() {
+    let config = config(&Backend::orders(), "") + "[server]\nplugin_cache = 'cache'";
+    let theirs = ["cache/notes.txt", "cache/sub/ledger.csv", "cache/ordergate-backup"];
+    let setup = theirs.iter().fold(Setup::new(&config), |setup, name| setup.file(name, "mine"));
+    let in_cache = || files(&setup.folder().join("cache"));
+    for edition in 1..=3 {
+        let long_ago = FileTimes::new().set_accessed(UNIX_EPOCH).set_modified(UNIX_EPOCH);
+        in_cache().iter().for_each(|path| File::open(path).unwrap().set_times(long_ago).unwrap());
+        setup.write("rule.wasm", allow_all(edition));
+        setup.cli(&["check"]).await.ok();
+        for name in theirs {
+            assert_eq!(std::fs::read(setup.folder().join(name)).unwrap(), b"mine", "{name}");
+        }
+        assert_eq!(in_cache().len(), theirs.len() + 1);
+    }
+}
+
+#[tokio::test]
+async fn a_damaged_entry_in_the_cache_is_compiled_again() {
+    let config = config(&Backend::orders(), "") + "[server]\nplugin_cache = 'cache'";
+    let setup = Setup::new(&config).file("rule.wasm", allow_all(1));
+    setup.cli(&["check"]).await.ok();
+    let entry = files(&setup.folder().join("cache")).remove(0);
+    let whole = std::fs::read(&entry).unwrap();
+    let mut damaged = whole.clone();
+    damaged[whole.len() / 2] ^= 1;
+    std::fs::write(&entry, damaged).unwrap();
+    setup.cli(&["check"]).await.ok();
+    assert!(std::fs::read(&entry).unwrap() == whole);
 }
 
 #[tokio::test]
