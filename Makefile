@@ -4,22 +4,24 @@ WASM := wasm32-unknown-unknown
 WASM_FLAGS := --target $(WASM) --target-dir $(TARGET)/wasm
 crates = $(notdir $(patsubst %/Cargo.toml,%,$(wildcard $(1)/*/Cargo.toml)))
 
-# Builds the plugin crates under the folder $(1) into $(TARGET)/$(2)/NAME.wasm.
+# Builds the plugin crates $(1) into $(TARGET)/$(2)/NAME.wasm.
 define build_plugins
-	@scripts/wasm-cargo build --quiet --profile plugin $(WASM_FLAGS) $(addprefix -p ,$(call crates,$(1)))
+	@scripts/wasm-cargo build --quiet --profile plugin $(WASM_FLAGS) $(addprefix -p ,$(1))
 	@mkdir -p $(TARGET)/$(2)
-	@cp -up $(patsubst %,$(TARGET)/wasm/$(WASM)/plugin/%.wasm,$(subst -,_,$(call crates,$(1)))) $(TARGET)/$(2)
+	@cp -up $(patsubst %,$(TARGET)/wasm/$(WASM)/plugin/%.wasm,$(subst -,_,$(1))) $(TARGET)/$(2)
 endef
 
 .PHONY: demo serve plugins test lint interop faults bench dist install-check debug release tools
 .PHONY: lint-rust lint-others test-plugins test-programs
 
 ## The naive shop, directly and through the gateway. `serve` leaves both running.
-demo serve: debug plugins
+demo serve:
+	cargo build --locked --workspace --bin ordergate --example shop
+	$(call build_plugins,order-total,plugins)
 	@$(TARGET)/debug/examples/shop $@
 
 plugins:
-	$(call build_plugins,plugins,plugins)
+	$(call build_plugins,$(call crates,plugins),plugins)
 
 ## Many tests only wait for a lease, so they run more than one to a core.
 test: test-programs debug test-plugins
@@ -54,7 +56,8 @@ bench: release tools plugins
 	$(TARGET)/release/bench $(TARGET)/release/ordergate $(ARGS)
 
 ## An archive of the binary, the ready-made plugins and the docs.
-dist: release plugins
+dist: plugins
+	cargo build --locked --profile dist -p ordergate
 	scripts/dist $(TARGET)
 
 ## Installs from git and from the package, outside the checkout, and tries each binary.
@@ -72,7 +75,7 @@ tools:
 	cargo build --locked --release -p ordergate-tests --bins
 
 test-plugins: plugins
-	$(call build_plugins,tests/plugins,test-plugins)
+	$(call build_plugins,$(call crates,tests/plugins),test-plugins)
 
 test-programs:
 	@scripts/need redis-server curl chromium chromedriver=chromium-driver promtool=prometheus \

@@ -9,6 +9,13 @@ groups:
           summary: A request has had an unknown outcome for {{ $value | humanizeDuration }}.
           action: ordergate requests list --state unknown
 
+      - alert: OrdergateUnclearAnswer
+        expr: max without (instance) (ordergate_oldest_unclear_seconds) > 900
+        labels: { severity: ticket }
+        annotations:
+          summary: An answer on route {{ $labels.route }} did not tell whether the backend acted.
+          action: ordergate requests list --state unclear
+
       - alert: OrdergateJobsLate
         expr: max without (instance) (ordergate_oldest_due_job_seconds) > 60
         for: 5m

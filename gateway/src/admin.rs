@@ -4,6 +4,7 @@ mod access;
 mod entities;
 mod jobs;
 mod listing;
+mod metrics;
 mod overview;
 mod requests;
 
@@ -17,12 +18,11 @@ use axum::http::header::CONTENT_TYPE;
 use axum::response::{IntoResponse, Response};
 use axum::routing::{get, post};
 use axum::{Json, Router, middleware};
+use engine::pipeline::Gateway;
 use serde::Serialize;
+use store::{StoreError, Time};
 use tokio::sync::{mpsc, oneshot};
 use tokio_util::sync::CancellationToken;
-
-use crate::pipeline::Gateway;
-use crate::store::{StoreError, Time};
 
 /// What the server shares with the admin listener.
 pub(crate) struct Admin {
@@ -75,7 +75,7 @@ pub(crate) fn router(admin: Arc<Admin>) -> Router {
     let api = files!(api, "/openapi.json" => "admin/openapi.json" as "application/json",);
     let guarded = Router::new()
         .nest("/api/v1", api)
-        .route("/metrics", get(overview::metrics))
+        .route("/metrics", get(metrics::metrics))
         .route_layer(middleware::from_fn_with_state(admin.clone(), access::admit));
     let open = files!(
         guarded,
@@ -97,11 +97,11 @@ pub(crate) fn router(admin: Arc<Admin>) -> Router {
 }
 
 type Shared = State<Arc<Admin>>;
-type Reply<T = serde_json::Value> = Result<Json<T>, Failure>;
+type Reply<T = serde_json::Value> = Result<Json<T>, ApiError>;
 
-struct Failure(StatusCode, String);
+struct ApiError(StatusCode, String);
 
-impl Failure {
+impl ApiError {
     fn invalid(why: impl Into<String>) -> Self {
         Self(StatusCode::BAD_REQUEST, why.into())
     }
@@ -115,13 +115,13 @@ impl Failure {
     }
 }
 
-impl From<StoreError> for Failure {
+impl From<StoreError> for ApiError {
     fn from(error: StoreError) -> Self {
         Self(StatusCode::SERVICE_UNAVAILABLE, format!("the store: {error}"))
     }
 }
 
-impl IntoResponse for Failure {
+impl IntoResponse for ApiError {
     fn into_response(self) -> Response {
         (self.0, Json(serde_json::json!({ "error": self.1 }))).into_response()
     }
@@ -138,6 +138,6 @@ fn log_change(action: &str, target: &str) {
     tracing::info!(action, target, "admin change");
 }
 
-fn written<T>(seen: &crate::store::Seen<T>) -> Time {
+fn written<T>(seen: &store::Seen<T>) -> Time {
     seen.record.as_ref().map_or(seen.now, |record| record.written)
 }

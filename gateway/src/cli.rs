@@ -15,14 +15,13 @@ use std::sync::Arc;
 
 use anyhow::Context;
 use clap::{Args, CommandFactory, Parser};
+use config::Config;
+use engine::pipeline::Rules;
+use proxy::upstream::Tcp;
 use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 
 use self::output::say;
-use crate::config::Config;
-use crate::pipeline::Rules;
 use crate::server::{self, Builder, Stamps};
-use crate::telemetry;
-use crate::upstream::Tcp;
 
 /// A reverse proxy that gives legacy order backends idempotency, limits, locks and timers.
 #[derive(Parser)]
@@ -40,7 +39,7 @@ enum Command {
     Explain(explain::Explain),
     /// Reload the running gateway, and print what changed or why not
     Reload(api::Reload),
-    /// Find keyed requests, and resolve unknown ones
+    /// Find requests, and resolve unknown or unclear ones
     Requests(records::Requests),
     /// List, retry, cancel and pause jobs
     Jobs(records::Jobs),

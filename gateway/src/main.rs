@@ -1,37 +1,11 @@
 //! ordergate: a reverse proxy for the front door of legacy order backends.
 //!
-//! `pipeline.rs` is the place to start reading. Imports point one way, in the order of this list.
-
-#[cfg(test)]
-mod simulation;
-
-mod cli;
-
-mod server;
+//! This crate has the commands, the listeners and the admin API. What happens to a request is in
+//! the engine, whose `pipeline.rs` is the place to start reading.
 
 mod admin;
-
-mod pipeline;
-
-mod jobs;
-
-mod guards;
-
-mod plugins;
-
-mod upstream;
-
-mod request;
-mod store;
-
-mod problem;
-
-mod config;
-
-mod boxed;
-mod chance;
-mod telemetry;
-mod template;
+mod cli;
+mod server;
 
 #[global_allocator]
 static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;

@@ -3,6 +3,8 @@
 mod build;
 mod changes;
 mod connection;
+mod continuity;
+mod front;
 mod listen;
 mod otlp;
 mod reload;
@@ -13,20 +15,20 @@ use std::sync::Arc;
 use std::time::SystemTime;
 
 use arc_swap::{ArcSwap, ArcSwapOption};
+use config::Config;
+use engine::pipeline::Gateway;
+use proxy::upstream::Tcp;
+use store::Store;
 use tokio::signal::unix::{SignalKind, signal};
 use tokio::sync::mpsc;
 use tokio::time::{sleep, timeout};
 use tokio_util::sync::CancellationToken;
 
 pub(crate) use self::build::{Builder, Built};
-use self::listen::Front;
+use self::front::Front;
 use self::reload::Reloader;
 pub(crate) use self::watch::Stamps;
 use crate::admin::{self, Admin};
-use crate::config::{self, Config};
-use crate::pipeline::Gateway;
-use crate::store::Store;
-use crate::upstream::Tcp;
 
 /// `stamps` are from before the config was read, so that no change can slip by unseen.
 pub(crate) async fn run(config: Config, mut stamps: Stamps) -> anyhow::Result<()> {
@@ -66,7 +68,7 @@ pub(crate) async fn run(config: Config, mut stamps: Stamps) -> anyhow::Result<()
         ));
     }
     for (listener, is_tls) in listeners {
-        tokio::spawn(front.clone().accept(listener, is_tls));
+        tokio::spawn(listen::accept(front.clone(), listener, is_tls));
     }
     let reloader = Reloader::new(builder, admin.clone(), front.clone(), stamps);
     drop(gateway);
@@ -83,8 +85,8 @@ pub(crate) async fn run(config: Config, mut stamps: Stamps) -> anyhow::Result<()
         sleep(delay).await;
         front.closing.cancel();
         store.tasks.close();
-        let patience = *admin.gateway.load().rules.config.server.drain_timeout;
-        timeout(patience, store.tasks.wait()).await.is_ok()
+        let longest = *admin.gateway.load().rules.config.server.drain_timeout;
+        timeout(longest, store.tasks.wait()).await.is_ok()
     };
     let is_drained = tokio::select! {
         is_drained = drained => is_drained,

@@ -2,6 +2,7 @@
 
 mod bad_input;
 mod business_keys;
+mod conditions;
 mod config;
 mod demo;
 mod duplicates;
@@ -14,6 +15,7 @@ mod outcomes;
 mod release;
 mod replays;
 mod tokens;
+mod unclear;
 mod unstorable_jobs;
 
 use ordergate_tests::{Answer, Backend, Gateway, RequestExt, eventually};

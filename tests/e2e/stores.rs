@@ -2,6 +2,7 @@
 
 mod embedded;
 mod failover;
+mod format_1;
 mod outages;
 mod transfer;
 

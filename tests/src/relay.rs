@@ -32,7 +32,8 @@ enum Mode {
     Cut,
     Freeze,
     DropReplies,
-    LoseReplyTo(Vec<u8>),
+    /// And then the next mode.
+    LoseReplyTo(Vec<u8>, Box<Mode>),
 }
 
 impl Relay {
@@ -68,7 +69,12 @@ impl Relay {
 
     /// Delivers the next request that holds these bytes, and closes in place of its reply. Once.
     pub fn lose_reply_to(&self, bytes: impl Into<Vec<u8>>) {
-        self.faults.mode.send_replace(Mode::LoseReplyTo(bytes.into()));
+        self.faults.mode.send_replace(Mode::LoseReplyTo(bytes.into(), Mode::Pass.into()));
+    }
+
+    /// The same, but no new connection gets through afterwards.
+    pub fn cut_after(&self, bytes: impl Into<Vec<u8>>) {
+        self.faults.mode.send_replace(Mode::LoseReplyTo(bytes.into(), Mode::Cut.into()));
     }
 
     pub fn restore(&self) {
@@ -106,10 +112,10 @@ impl Faults {
     ) -> io::Result<()> {
         loop {
             let bytes = self.next(&mut from).await?;
-            if let Mode::LoseReplyTo(wanted) = self.current()
+            if let Mode::LoseReplyTo(wanted, next) = self.current()
                 && bytes.windows(wanted.len()).any(|window| window == wanted)
             {
-                self.mode.send_replace(Mode::Pass);
+                self.mode.send_replace(*next);
                 doomed.send_replace(true);
             }
             to.write_all(&bytes).await?;

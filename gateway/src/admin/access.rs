@@ -12,23 +12,23 @@ use axum::http::uri::Authority;
 use axum::http::{HeaderMap, HeaderValue, StatusCode};
 use axum::middleware::Next;
 use axum::response::{IntoResponse, Response};
+use engine::guards::auth::bearer;
+use proxy::request::Hasher;
 
-use super::{Failure, Shared};
-use crate::guards::auth::bearer;
-use crate::request::Hasher;
+use super::{ApiError, Shared};
 
 pub(super) async fn admit(State(admin): Shared, request: Request, next: Next) -> Response {
     let headers = request.headers();
     match admin.token.load_full() {
         Some(token) if !has_token(headers, &token) => {
-            let failure =
-                Failure(StatusCode::UNAUTHORIZED, "send the admin token as a bearer token".into());
-            ([(WWW_AUTHENTICATE, "Bearer")], failure).into_response()
+            let error =
+                ApiError(StatusCode::UNAUTHORIZED, "send the admin token as a bearer token".into());
+            ([(WWW_AUTHENTICATE, "Bearer")], error).into_response()
         }
         None if !is_local(headers) => {
             let why =
                 "with no admin.token, only this machine's programs and the dashboard may call";
-            Failure(StatusCode::FORBIDDEN, why.into()).into_response()
+            ApiError(StatusCode::FORBIDDEN, why.into()).into_response()
         }
         _ => next.run(request).await,
     }
@@ -46,7 +46,7 @@ pub(super) async fn finish(mut response: Response) -> Response {
         } else {
             String::from_utf8_lossy(&text).into()
         };
-        response = Failure(status, why).into_response();
+        response = ApiError(status, why).into_response();
     }
     response.headers_mut().extend([
         (

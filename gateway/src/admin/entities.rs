@@ -2,14 +2,14 @@
 
 use axum::Json;
 use axum::extract::{Path, Query, State};
+use engine::guards::machines::{Entity, Machine};
 use percent_encoding::{NON_ALPHANUMERIC, percent_decode_str, percent_encode};
 use serde::Deserialize;
 use serde_json::{Value, json};
+use store::{Queue, Seen, Space, Store};
 
 use super::listing::{Filter, Source};
-use super::{Failure, Reply, Shared, log_change, written};
-use crate::guards::machines::{Entity, Machine};
-use crate::store::{Queue, Seen, Space, Store};
+use super::{ApiError, Reply, Shared, log_change, written};
 
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
@@ -37,7 +37,7 @@ pub(super) async fn show(
     Path((machine, id)): Path<(String, String)>,
 ) -> Reply {
     let gateway = admin.gateway.load_full();
-    let machine = gateway.rules.machines.get(&machine).ok_or(Failure::missing("machine"))?;
+    let machine = gateway.rules.machines.get(&machine).ok_or(ApiError::missing("machine"))?;
     read(machine, &id, &gateway.store).await
 }
 
@@ -47,16 +47,16 @@ pub(super) async fn resolve(
     Json(Resolution { state }): Json<Resolution>,
 ) -> Reply {
     let gateway = admin.gateway.load_full();
-    let machine = gateway.rules.machines.get(&machine).ok_or(Failure::missing("machine"))?;
+    let machine = gateway.rules.machines.get(&machine).ok_or(ApiError::missing("machine"))?;
     let states = machine.config.states();
     if !states.contains(&*state) {
-        return Err(Failure::invalid(format!(
+        return Err(ApiError::invalid(format!(
             "`state` is one of: {}",
             Vec::from_iter(states).join(", ")
         )));
     }
     if !machine.resolve(id_bytes(&id).into(), &state, &gateway.store).await? {
-        return Err(Failure::conflict("it is held, so the backend may still be at work"));
+        return Err(ApiError::conflict("it is held, so the backend may still be at work"));
     }
     log_change(&format!("resolve entity as {state}"), &format!("{}/{id}", machine.name));
     read(machine, &id, &gateway.store).await
@@ -65,7 +65,7 @@ pub(super) async fn resolve(
 async fn read(machine: &Machine, id: &str, store: &Store) -> Reply {
     describe(&store.read(machine.key(&id_bytes(id))).await?)
         .map(Json)
-        .ok_or(Failure::missing("entity"))
+        .ok_or(ApiError::missing("entity"))
 }
 
 fn describe(seen: &Seen<Entity>) -> Option<Value> {
@@ -77,6 +77,7 @@ fn describe(seen: &Seen<Entity>) -> Option<Value> {
         "version": entity.version,
         "uncertain": entity.doubt.is_some() && seen.has_lapsed(),
         "held": !seen.has_lapsed(),
+        "awaits": entity.awaited.as_ref().map(|awaited| &awaited.action),
         "time": written(seen).to_string(),
     }))
 }

@@ -2,12 +2,13 @@
 
 use axum::Json;
 use axum::extract::{Path, Query, State};
+use engine::jobs::{Job, JobRecord};
+use engine::pipeline::Gateway;
 use serde_json::{Value, json};
+use store::{Key, Queue, Seen, Space, Store, Write};
 
 use super::listing::{Filter, Source};
-use super::{Admin, Failure, Reply, Shared, log_change, written};
-use crate::jobs::{Job, JobRecord};
-use crate::store::{Key, Queue, Seen, Space, Store, Write};
+use super::{Admin, ApiError, Reply, Shared, log_change, written};
 
 pub(super) async fn list(State(admin): Shared, Query(filter): Query<Filter>) -> Reply {
     filter.require_state(&[
@@ -28,12 +29,12 @@ pub(super) async fn list(State(admin): Shared, Query(filter): Query<Filter>) -> 
         Some("held" | "dead") => queues(Queue::Parked),
         _ => vec![Source::Scan(vec![Space::Job as u8])],
     };
-    filter.page(&sources, &gateway.store, describe).await
+    filter.page(&sources, &gateway.store, |seen| describe(seen, &gateway)).await
 }
 
 pub(super) async fn show(State(admin): Shared, Path(id): Path<String>) -> Reply {
-    let seen = find(&admin.gateway.load_full().store, &id).await?;
-    describe(&seen).map(Json).ok_or(Failure::missing("job"))
+    let gateway = admin.gateway.load_full();
+    describe(&find(&gateway.store, &id).await?, &gateway).map(Json).ok_or(ApiError::missing("job"))
 }
 
 pub(super) async fn retry(State(admin): Shared, Path(id): Path<String>) -> Reply {
@@ -53,7 +54,7 @@ pub(super) async fn pause<const PAUSED: bool>(
         .rules
         .jobs
         .get(&name)
-        .ok_or(Failure::missing(&format!("table as [jobs.{name}]")))?;
+        .ok_or(ApiError::missing(&format!("table as [jobs.{name}]")))?;
     job.set_paused(PAUSED, &gateway.store).await?;
     log_change(if PAUSED { "pause jobs" } else { "resume jobs" }, &name);
     Ok(Json(json!({ "name": name, "paused": PAUSED })))
@@ -67,33 +68,35 @@ async fn change(
 ) -> Reply {
     let gateway = admin.gateway.load_full();
     let seen = find(&gateway.store, id).await?;
-    let record = seen.value.clone().ok_or(Failure::missing("job"))?;
-    let job = gateway
-        .rules
-        .jobs
-        .get(&record.name)
-        .ok_or(Failure::conflict("its table is not in the config"))?;
-    let write = write(job, &seen, record).map_err(Failure::conflict)?;
+    let record = seen.value.clone().ok_or(ApiError::missing("job"))?;
+    let job =
+        table_of(seen.key, &gateway).ok_or(ApiError::conflict("its table is not in the config"))?;
+    let write = write(job, &seen, record).map_err(ApiError::conflict)?;
     if !gateway.store.replace(&seen, write, Vec::new()).await? {
-        return Err(Failure::conflict("it changed meanwhile"));
+        return Err(ApiError::conflict("it changed meanwhile"));
     }
     log_change(action, id);
-    describe(&find(&gateway.store, id).await?).map(Json).ok_or(Failure::missing("job"))
+    describe(&find(&gateway.store, id).await?, &gateway).map(Json).ok_or(ApiError::missing("job"))
 }
 
-async fn find(store: &Store, id: &str) -> Result<Seen<JobRecord>, Failure> {
+async fn find(store: &Store, id: &str) -> Result<Seen<JobRecord>, ApiError> {
     let key = id.parse().ok().filter(|key: &Key| key.is_in(Space::Job));
-    Ok(store.read(key.ok_or(Failure::missing("job"))?).await?)
+    Ok(store.read(key.ok_or(ApiError::missing("job"))?).await?)
+}
+
+/// By its key, since a record that can't be read tells no name.
+fn table_of(key: Key, gateway: &Gateway) -> Option<&Job> {
+    gateway.rules.jobs.values().map(|job| &**job).find(|job| job.group == key.group())
 }
 
 /// With no query, header or body: any of them may hold a secret.
-fn describe(seen: &Seen<JobRecord>) -> Option<Value> {
+fn describe(seen: &Seen<JobRecord>, gateway: &Gateway) -> Option<Value> {
     let record = seen.value.as_ref()?;
     let call = record.call.as_ref();
-    let is_waiting = matches!(record.state, crate::jobs::State::Pending);
+    let is_waiting = matches!(record.state, engine::jobs::State::Pending);
     Some(json!({
         "id": seen.key.to_string(),
-        "name": record.name,
+        "name": table_of(seen.key, gateway).map_or(&record.name, |job| &job.name),
         "state": record.state.name(),
         "route": record.origin.route,
         "caller": record.origin.caller,

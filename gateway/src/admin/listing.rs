@@ -3,13 +3,13 @@
 use std::time::{Duration, SystemTime};
 
 use axum::Json;
+use proxy::request::Caller;
 use serde::Deserialize;
 use serde_json::{Value, json};
+use store::{DueQuery, Group, Key, Listed, Queue, Seen, Store, Stored, Time};
 use tokio::time::Instant;
 
-use super::{Failure, Reply, written};
-use crate::request::Caller;
-use crate::store::{DueQuery, Group, Key, Listed, Queue, Seen, Store, Stored, Time};
+use super::{ApiError, Reply, written};
 
 const DEFAULT_PAGE: usize = 100;
 const MAX_PAGE: usize = 1000;
@@ -50,9 +50,9 @@ struct Cursor {
 }
 
 impl Filter {
-    pub(super) fn require_state(&self, known: &[&str]) -> Result<(), Failure> {
+    pub(super) fn require_state(&self, known: &[&str]) -> Result<(), ApiError> {
         match self.state.as_deref().filter(|state| !known.contains(state)) {
-            Some(_) => Err(Failure::invalid(format!("`state` is one of: {}", known.join(", ")))),
+            Some(_) => Err(ApiError::invalid(format!("`state` is one of: {}", known.join(", ")))),
             None => Ok(()),
         }
     }
@@ -67,7 +67,7 @@ impl Filter {
         let times = moment(&self.since, Time(0))?..=moment(&self.until, Time(u64::MAX))?;
         let cursor = self.cursor.as_deref().map_or(Some(Cursor::default()), Cursor::parse);
         let mut cursor =
-            cursor.ok_or_else(|| Failure::invalid("the cursor is not from this list"))?;
+            cursor.ok_or_else(|| ApiError::invalid("the cursor is not from this list"))?;
         let (mut items, started) = (Vec::new(), Instant::now());
         while let Some(source) = sources.get(cursor.source) {
             if items.len() == limit || started.elapsed() > EFFORT {
@@ -123,7 +123,7 @@ impl Filter {
 
 impl Source {
     /// One batch, and where the next begins.
-    async fn read(&self, from: &str, store: &Store) -> Result<(Listed, Option<String>), Failure> {
+    async fn read(&self, from: &str, store: &Store) -> Result<(Listed, Option<String>), ApiError> {
         let (group, queue) = match self {
             Self::Scan(prefix) => {
                 return Ok(store.scan(prefix, from, BATCH).await.map(|p| (p.listed, p.next))?);
@@ -161,11 +161,11 @@ impl Cursor {
 }
 
 /// A time in RFC 3339, or an age.
-fn moment(text: &Option<String>, default: Time) -> Result<Time, Failure> {
+fn moment(text: &Option<String>, default: Time) -> Result<Time, ApiError> {
     let Some(text) = text else { return Ok(default) };
     let ago =
         humantime::parse_duration(text).ok().and_then(|age| SystemTime::now().checked_sub(age));
     let time = ago.or_else(|| humantime::parse_rfc3339_weak(text).ok());
     time.map(Time::of)
-        .ok_or_else(|| Failure::invalid("a time is like 2030-01-31T09:00:00Z, or an age like 2h"))
+        .ok_or_else(|| ApiError::invalid("a time is like 2030-01-31T09:00:00Z, or an age like 2h"))
 }

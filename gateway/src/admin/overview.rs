@@ -1,21 +1,18 @@
-//! The gateway as a whole: its status, its metrics, and reloading it.
+//! The gateway as a whole: its status, and reloading it.
 
 use axum::Json;
 use axum::extract::{Query, State};
 use axum::http::StatusCode;
-use axum::http::header::CONTENT_TYPE;
 use axum::response::{IntoResponse, Response};
+use engine::pipeline::Gateway;
 use futures_util::future::join_all;
 use serde::Deserialize;
 use serde_json::{Value, json};
+use store::Time;
 use tokio::sync::oneshot;
 
-use super::{Failure, ReloadRequest, Reply, Shared, log_change, written};
-use crate::config;
-use crate::guards::idempotency::Standing;
-use crate::pipeline::Gateway;
-use crate::store::{DueQuery, Group, Key, Listed, Queue, Seen, Store, Time};
-use crate::telemetry::{Gauges, METRICS, labels};
+use super::metrics::is_up;
+use super::{ApiError, ReloadRequest, Reply, Shared, log_change};
 
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
@@ -27,8 +24,8 @@ pub(super) struct ReloadOptions {
 pub(super) async fn reload(
     State(admin): Shared,
     Query(options): Query<ReloadOptions>,
-) -> Result<Response, Failure> {
-    let stopping = || Failure(StatusCode::SERVICE_UNAVAILABLE, "the gateway is stopping".into());
+) -> Result<Response, ApiError> {
+    let stopping = || ApiError(StatusCode::SERVICE_UNAVAILABLE, "the gateway is stopping".into());
     let (reply, report) = oneshot::channel();
     log_change(if options.force { "forced reload" } else { "reload" }, "config");
     admin
@@ -53,7 +50,7 @@ pub(super) async fn status(State(admin): Shared) -> Reply {
     let upstreams = rules.parts.upstreams.iter().map(|(name, upstream)| {
         let servers = upstream.servers.iter();
         let servers = servers
-            .map(|s| json!({ "url": s.url, "up": s.standing.is_up(), "in_flight": s.load() }));
+            .map(|s| json!({ "url": s.url, "up": s.availability.is_up(), "in_flight": s.load() }));
         json!({ "name": name, "servers": servers.collect::<Value>() })
     });
     let upstreams: Value = upstreams.collect();
@@ -86,84 +83,4 @@ pub(super) async fn status(State(admin): Shared) -> Reply {
         "jobs": jobs,
         "last_reload": admin.last_reload.load().as_deref(),
     })))
-}
-
-pub(super) async fn metrics(State(admin): Shared) -> impl IntoResponse {
-    let gateway = admin.gateway.load_full();
-    let Gateway { rules, store, .. } = &*gateway;
-    let keys = rules
-        .routes
-        .iter()
-        .filter_map(|(name, route)| Some((name, route.idempotency.as_ref()?.group)));
-    let jobs: Vec<_> = rules.jobs.iter().map(|(name, job)| (name, job.group)).collect();
-    let (unknown, due, parked, is_up) = tokio::join!(
-        unknown_ages(keys.collect(), store),
-        ages(jobs.clone(), Queue::Active, store),
-        ages(jobs, Queue::Parked, store),
-        is_up(store),
-    );
-    let text = METRICS.encode(|| {
-        fill(&METRICS.oldest_unknown_seconds, "route", unknown);
-        fill(&METRICS.oldest_due_job_seconds, "name", due);
-        fill(&METRICS.oldest_parked_job_seconds, "name", parked);
-        METRICS.store_up.set(is_up.into());
-        METRICS.upstream_up.clear();
-        for (name, upstream) in &rules.parts.upstreams {
-            for server in &upstream.servers {
-                let labels = labels([("upstream", name), ("server", &server.url)]);
-                METRICS
-                    .upstream_up
-                    .get_or_create(&labels)
-                    .set(u8::from(server.standing.is_up()).into());
-            }
-        }
-    });
-    ([(CONTENT_TYPE, "text/plain; version=0.0.4; charset=utf-8")], text)
-}
-
-/// Asks for a queue, which on the embedded store also fails once its writer has.
-async fn is_up(store: &Store) -> bool {
-    let nobody = Key(Default::default()).group();
-    store.due(&DueQuery::first(nobody, Queue::Parked, 1)).await.is_ok()
-}
-
-/// How long each group's oldest unknown request has been so. It is among the first to lapse.
-async fn unknown_ages<'a>(
-    groups: Vec<(&'a String, Group)>,
-    store: &Store,
-) -> Vec<(&'a String, f64)> {
-    let age = |(name, group)| async move {
-        let first = DueQuery { include_future: true, ..DueQuery::first(group, Queue::Active, 16) };
-        let Listed { now, records } = store.due(&first).await.ok()?;
-        let seen =
-            records.into_iter().filter_map(|(key, record)| Seen::new(key, Some(record), now).ok());
-        let unknown =
-            seen.filter(|seen| matches!(Standing::of(seen, store), Some(Standing::Unknown(_))));
-        Some((
-            name,
-            now.since(unknown.map(|seen| written(&seen)).min().unwrap_or(now)).as_secs_f64(),
-        ))
-    };
-    join_all(groups.into_iter().map(age)).await.into_iter().flatten().collect()
-}
-
-/// How long the first record of each group's queue has been due.
-async fn ages<'a>(
-    groups: Vec<(&'a String, Group)>,
-    queue: Queue,
-    store: &Store,
-) -> Vec<(&'a String, f64)> {
-    let age = |(name, group)| async move {
-        let listed = store.due(&DueQuery::first(group, queue, 1)).await.ok()?;
-        let due = listed.records.first().and_then(|(_, record)| record.due());
-        Some((name, listed.now.since(due.unwrap_or(listed.now)).as_secs_f64()))
-    };
-    join_all(groups.into_iter().map(age)).await.into_iter().flatten().collect()
-}
-
-fn fill(gauges: &Gauges, label: &'static str, values: Vec<(&String, f64)>) {
-    gauges.clear();
-    for (name, value) in values {
-        gauges.get_or_create(&labels([(label, name)])).set(value);
-    }
 }

@@ -1,19 +1,19 @@
-//! Finding keyed requests, and resolving those whose outcome is unknown.
+//! Finding requests, and resolving those that are unknown or unclear.
 
 use std::collections::{BTreeMap, BTreeSet};
 
 use axum::Json;
 use axum::extract::{Path, Query, State};
 use bytes::Bytes;
+use engine::pipeline::{self, Gateway};
+use engine::requests::{self, RequestRecord, Unclear};
+use proxy::request::{Answer, Body, headers};
 use serde::Deserialize;
 use serde_json::{Value, json};
+use store::{Key, Queue, Seen, Space, Store};
 
 use super::listing::{Filter, Source};
-use super::{Failure, Reply, Shared, log_change, written};
-use crate::guards::idempotency::{KeyRecord, Standing};
-use crate::pipeline::{self, Gateway};
-use crate::request::{Answer, Body, headers};
-use crate::store::{Key, Queue, Seen, Space, Store};
+use super::{ApiError, Reply, Shared, log_change, written};
 
 const MAX_IDS: usize = 1000;
 
@@ -37,25 +37,36 @@ struct Supplied {
     body: String,
 }
 
-pub(super) async fn list(State(admin): Shared, Query(filter): Query<Filter>) -> Reply {
-    filter.require_state(&["issued", "running", "done", "unknown"])?;
-    let gateway = admin.gateway.load_full();
-    let sources = match filter.state.as_deref() {
+pub(super) async fn list(State(admin): Shared, Query(mut filter): Query<Filter>) -> Reply {
+    filter.require_state(&["issued", "running", "done", "unknown", "unclear"])?;
+    let (gateway, wanted) = (admin.gateway.load_full(), filter.state.take());
+    let sources = match wanted.as_deref() {
         Some("running" | "unknown") => {
             let keys = gateway.rules.routes.values().filter_map(|route| route.idempotency.as_ref());
-            let groups: BTreeSet<_> = keys.map(|keys| keys.group).collect();
-            groups.into_iter().map(|group| Source::Queue(group, Queue::Active)).collect()
+            let groups = keys.map(|keys| keys.group).chain([RequestRecord::KEYLESS]);
+            let groups = BTreeSet::from_iter(groups).into_iter();
+            groups.map(|group| Source::Queue(group, Queue::Active)).collect()
         }
+        Some("unclear") => vec![Source::Queue(RequestRecord::KEYLESS, Queue::Parked)],
         _ => vec![Source::Scan(vec![Space::Request as u8])],
     };
-    filter.page(&sources, &gateway.store, |seen| describe(seen, &gateway.store)).await
+    let is_wanted = |item: &Value| {
+        let is = |state: &str| item["state"] == state;
+        wanted.as_deref().is_none_or(|state| is(state) || (state == "done" && is("unclear")))
+    };
+    let describe = |seen: &Seen<RequestRecord>| match seen.value.as_ref()?.state {
+        // It is listed once, under the id that can outlive the key.
+        requests::State::Done(_, Some(_)) => None,
+        _ => describe(seen, &gateway.store).filter(is_wanted),
+    };
+    filter.page(&sources, &gateway.store, describe).await
 }
 
 pub(super) async fn show(State(admin): Shared, Path(id): Path<String>) -> Reply {
     let gateway = admin.gateway.load_full();
     describe(&find(&gateway, &id).await?, &gateway.store)
         .map(Json)
-        .ok_or(Failure::missing("request"))
+        .ok_or(ApiError::missing("request"))
 }
 
 pub(super) async fn resolve(
@@ -69,12 +80,12 @@ pub(super) async fn resolve(
 
 pub(super) async fn resolve_many(State(admin): Shared, Json(how): Json<Resolution>) -> Reply {
     if !(1..=MAX_IDS).contains(&how.ids.len()) {
-        return Err(Failure::invalid(format!("give 1 to {MAX_IDS} `ids`")));
+        return Err(ApiError::invalid(format!("give 1 to {MAX_IDS} `ids`")));
     }
     let mut results = Vec::new();
     for id in &how.ids {
         let result = resolve_one(admin.gateway.load_full(), id.clone(), how.answer()?).await;
-        results.push(json!({ "id": id, "error": result.err().map(|failure| failure.1) }));
+        results.push(json!({ "id": id, "error": result.err().map(|error| error.1) }));
     }
     Ok(Json(json!({ "results": results })))
 }
@@ -84,51 +95,55 @@ async fn resolve_one(
     gateway: std::sync::Arc<Gateway>,
     id: String,
     answer: Option<Answer>,
-) -> Result<(), Failure> {
+) -> Result<(), ApiError> {
     let settling = gateway.store.tasks.clone().spawn(async move {
         let action = if answer.is_some() { "resolve request" } else { "free request" };
         let seen = find(&gateway, &id).await?;
-        pipeline::resolve(&gateway, seen, answer).await?.map_err(Failure::conflict)?;
+        pipeline::resolve(&gateway, seen, answer).await?.map_err(ApiError::conflict)?;
         log_change(action, &id);
         Ok(())
     });
-    settling.await.map_err(crate::store::StoreError::in_doubt)?
+    settling.await.map_err(store::StoreError::in_doubt)?
 }
 
 impl Resolution {
-    fn answer(&self) -> Result<Option<Answer>, Failure> {
+    fn answer(&self) -> Result<Option<Answer>, ApiError> {
         let supplied = match (&self.response, self.free) {
             (None, true) => return Ok(None),
             (Some(supplied), false) if (200..600).contains(&supplied.status) => supplied,
-            (Some(_), false) => return Err(Failure::invalid("`status` is from 200 to 599")),
-            _ => return Err(Failure::invalid("give either `free` or a `response`")),
+            (Some(_), false) => return Err(ApiError::invalid("`status` is from 200 to 599")),
+            _ => return Err(ApiError::invalid("give either `free` or a `response`")),
         };
         let start = http::Response::builder().status(supplied.status);
         let head =
             supplied.headers.iter().fold(start, |head, (name, value)| head.header(name, value));
         let response = head.body(Body::from(Bytes::from(supplied.body.clone())));
         let mut response =
-            response.map_err(|error| Failure::invalid(format!("`headers`: {error}")))?;
+            response.map_err(|error| ApiError::invalid(format!("`headers`: {error}")))?;
         headers::strip_hop_by_hop(response.headers_mut());
         response.headers_mut().remove(http::header::CONTENT_LENGTH);
         Ok(Some(response.into()))
     }
 }
 
-async fn find(gateway: &Gateway, id: &str) -> Result<Seen<KeyRecord>, Failure> {
+async fn find(gateway: &Gateway, id: &str) -> Result<Seen<RequestRecord>, ApiError> {
     let key = id.parse().ok().filter(|key: &Key| key.is_in(Space::Request));
-    let seen = gateway.store.read(key.ok_or(Failure::missing("request"))?).await?;
-    if seen.value.is_some() { Ok(seen) } else { Err(Failure::missing("request")) }
+    let seen =
+        RequestRecord::find(key.ok_or(ApiError::missing("request"))?, &gateway.store).await?;
+    if seen.value.is_some() { Ok(seen) } else { Err(ApiError::missing("request")) }
 }
 
 /// Never the stored response: that is the customer's.
-fn describe(seen: &Seen<KeyRecord>, store: &Store) -> Option<Value> {
+fn describe(seen: &Seen<RequestRecord>, store: &Store) -> Option<Value> {
     let record = seen.value.as_ref()?;
-    let (state, status) = match Standing::of(seen, store)? {
-        Standing::Issued => ("issued", None),
-        Standing::Running => ("running", None),
-        Standing::Unknown(_) => ("unknown", None),
-        Standing::Done(response) => ("done", Some(response.status)),
+    let (state, status, reason) = match RequestRecord::state_now(seen, store)? {
+        requests::State::Issued => ("issued", None, None),
+        requests::State::Running(_) => ("running", None, None),
+        requests::State::Unknown(_) => ("unknown", None, None),
+        requests::State::Done(response, _) => ("done", Some(response.status), None),
+        requests::State::Unclear(Unclear { status, reason, .. }) => {
+            ("unclear", Some(status), Some(reason))
+        }
     };
     Some(json!({
         "id": seen.key.to_string(),
@@ -141,6 +156,7 @@ fn describe(seen: &Seen<KeyRecord>, store: &Store) -> Option<Value> {
         "request_id": record.origin.request_id,
         "time": written(seen).to_string(),
         "status": status,
+        "reason": reason,
         "lease_ends": (!seen.has_lapsed()).then(|| (seen.now + seen.lease_left()).to_string()),
     }))
 }

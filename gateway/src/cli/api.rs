@@ -6,15 +6,15 @@ use std::time::Duration;
 
 use anyhow::{Context, anyhow, bail};
 use clap::Args;
+use config::{Config, Url};
 use http::Method;
 use http::header::{AUTHORIZATION, CONTENT_TYPE};
 use percent_encoding::{NON_ALPHANUMERIC, utf8_percent_encode};
+use proxy::upstream::{Network, Tcp, Terms, Upstream};
 use serde_json::Value;
 
 use super::ConfigPath;
 use super::output::{self, say};
-use crate::config::{self, Config, Url};
-use crate::upstream::{Network, Tcp, Terms, Upstream};
 
 /// A reload may have to compile a large plugin.
 const TIMEOUT: Duration = Duration::from_secs(300);

@@ -2,14 +2,11 @@
 
 use anyhow::anyhow;
 use clap::Args;
+use proxy::problem::Problem;
 
 use super::ConfigPath;
 use super::output::say;
 use super::sample::Sample;
-use crate::config::Stage;
-use crate::pipeline::{Route, Rules};
-use crate::problem::Problem;
-use crate::template::Phase;
 
 #[derive(Args)]
 pub(super) struct Explain {
@@ -34,42 +31,10 @@ impl Explain {
             .params
             .iter()
             .try_for_each(|(name, value)| say(format!("{{path.{name}}} = {value}")))?;
-        stages(route, &rules)
-            .iter()
+        route
+            .plan
+            .explain()
             .zip(1..)
             .try_for_each(|(stage, number)| say(format!("{number:>3}. {stage}")))
     }
-}
-
-fn stages(route: &Route, rules: &Rules) -> Vec<String> {
-    let setting = |name: &'static str| {
-        let value = rules.config.file.setting(&["routes", &route.name, name])?;
-        Some(format!("{name} = {value}"))
-    };
-    let limits = |phase| route.limits(phase).iter().map(|limit| format!("limit {}", limit.name));
-    let plugins =
-        |stage| route.plugins(stage).iter().map(|plugin| format!("plugin {}", plugin.grants.name));
-    let manner = if route.is_guarded {
-        "at most once, and heard out if the client leaves"
-    } else {
-        "streaming"
-    };
-    (limits(Phase::Head))
-        .chain(["auth", "caller"].into_iter().filter_map(setting))
-        .chain(limits(Phase::Authenticated))
-        .chain(route.reads_body.then(|| "read the body".into()))
-        .chain(limits(Phase::Body))
-        .chain(plugins(Stage::Auth))
-        .chain(limits(Phase::AuthPlugins))
-        .chain(
-            ["roles", "issue_token", "idempotency", "lock", "entity"]
-                .into_iter()
-                .filter_map(setting),
-        )
-        .chain(plugins(Stage::Business))
-        .chain(
-            route.upstream.iter().map(|upstream| format!("forward to {}: {manner}", upstream.name)),
-        )
-        .chain(["success", "jobs"].into_iter().filter_map(setting))
-        .collect()
 }

@@ -7,15 +7,15 @@ use std::time::Instant;
 use anyhow::{Context, bail, ensure};
 use bytesize::ByteSize;
 use clap::{Args, Subcommand};
+use config::{Named, PluginStage, Size, Span, Url};
+use host::{Edit, Engine, Plugin, Verdict};
+use proxy::request::Caller;
+use proxy::upstream::{Network, Tcp, Upstream};
 use serde_json::{Map, Value};
+use store::Store;
 
 use super::output::say;
 use super::sample::Sample;
-use crate::config::{self, Named, Size, Span, Stage, Url};
-use crate::plugins::{Change, Engine, Plugin, Scene, Verdict};
-use crate::request::Caller;
-use crate::store::Store;
-use crate::upstream::{Network, Tcp, Upstream};
 
 #[derive(Subcommand)]
 pub(super) enum Command {
@@ -88,25 +88,23 @@ impl Run {
             Store::open(&config::Store::Embedded(folder.path().into()), &Default::default())
                 .await?;
 
-        let mut scene = Scene {
+        let mut context = host::Context {
             route: "plugin-run",
             entity: None,
             store: &store,
             reservations: &mut Vec::new(),
         };
         let started = Instant::now();
-        let mut report = plugin.run(&request, &mut scene).await;
-        let (time, memory, logs) =
-            (started.elapsed(), report.memory, std::mem::take(&mut report.logs));
-        let verdict = report.judged(plugin.grants.config.stage);
-        verdict.iter().flat_map(describe).try_for_each(say)?;
-        logs.iter().try_for_each(|(_, text)| say(format!("log: {text}")))?;
+        let report = plugin.run(&request, &mut context).await;
+        let (time, memory) = (started.elapsed(), report.memory);
+        report.verdict.iter().flat_map(describe).try_for_each(say)?;
+        report.logs().try_for_each(|text| say(format!("log: {text}")))?;
         say(format!("time: {time:.1?}"))?;
         say(format!("memory: {}", ByteSize(memory as u64)))?;
-        match verdict {
+        match report.verdict {
             Ok(_) => Ok(()),
-            Err(failure) => {
-                bail!("the plugin failed: {failure}\n  {}", failure.frames.join("\n  "))
+            Err(fault) => {
+                bail!("the plugin failed: {fault}\n  {}", fault.frames.join("\n  "))
             }
         }
     }
@@ -123,7 +121,7 @@ impl Run {
         let defaults = config::Plugin::default();
         let table = config::Plugin {
             config: self.config.clone(),
-            stage: if self.stage == "auth" { Stage::Auth } else { Stage::Business },
+            stage: if self.stage == "auth" { PluginStage::Auth } else { PluginStage::Business },
             memory: self.memory.unwrap_or(defaults.memory),
             cpu: self.cpu.unwrap_or(defaults.cpu),
             storage: true,
@@ -137,29 +135,26 @@ impl Run {
 }
 
 fn describe(verdict: &Verdict) -> Vec<String> {
-    let text = String::from_utf8_lossy;
-    let change = |change: &Change| match change {
-        Change::SetHeader((name, value)) => {
-            format!("change: set header {name}: {}", String::from_utf8_lossy(value))
-        }
-        Change::RemoveHeader(name) => format!("change: remove header {name}"),
-        Change::SetQuery(query) => format!("change: set query {query}"),
-        Change::SetBody(body) => format!("change: set body {}", String::from_utf8_lossy(body)),
-        Change::SetVar((name, value)) => format!("change: set var {name} = {value}"),
-        Change::SetCaller(caller) => {
-            format!("change: set caller {} with roles {:?}", caller.name, caller.roles)
-        }
+    let text = |bytes: &[u8]| String::from_utf8_lossy(bytes).into_owned();
+    let change = |edit: &Edit| match edit {
+        Edit::Header(name, Some(value)) => format!("set header {name}: {}", text(value.as_bytes())),
+        Edit::Header(name, None) => format!("remove header {name}"),
+        Edit::Query(query) => format!("set query {query}"),
+        Edit::Body(body) => format!("set body {}", text(body)),
+        Edit::Var(name, value) => format!("set var {name} = {value}"),
+        Edit::Caller { name, roles } => format!("set caller {name} with roles {roles:?}"),
     };
     match verdict {
-        Verdict::Allow(changes) => {
-            ["verdict: allow".into()].into_iter().chain(changes.iter().map(change)).collect()
+        Verdict::Allow(edits) => {
+            let changes = edits.iter().map(|edit| format!("change: {}", change(edit)));
+            ["verdict: allow".into()].into_iter().chain(changes).collect()
         }
         Verdict::Deny(denial) => [
-            format!("verdict: deny {} {}", denial.status, denial.code),
+            format!("verdict: deny {} {}", denial.status.as_u16(), denial.code),
             format!("detail: {}", denial.detail),
         ]
         .into_iter()
-        .chain(denial.page.iter().map(|page| format!("body: {}", text(&page.body))))
+        .chain(denial.own.iter().map(|(_, body)| format!("body: {}", text(body))))
         .collect(),
     }
 }

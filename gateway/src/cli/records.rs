@@ -18,7 +18,7 @@ pub(super) struct Requests {
 
 #[derive(Subcommand)]
 enum RequestAction {
-    /// List requests; states are issued, running, done and unknown
+    /// List requests; states are issued, running, done, unknown and unclear
     List {
         #[arg(long)]
         key: Option<String>,
@@ -29,7 +29,7 @@ enum RequestAction {
     },
     /// Show one request
     Show { id: String },
-    /// Settle unknown requests, once you have learnt from the backend what became of them
+    /// Settle unknown or unclear requests, once the backend has told you what became of them
     Resolve {
         #[arg(required = true)]
         ids: Vec<String>,
@@ -144,7 +144,7 @@ impl Requests {
         match action {
             RequestAction::List { key, origin, filter } => {
                 let wanted = [("key", key), ("route", origin.route), ("caller", origin.caller)];
-                let columns = ["id", "time", "route", "state", "status", "caller", "key"];
+                let columns = ["id", "time", "route", "state", "status", "caller", "key", "reason"];
                 filter.list(&target, "requests", &wanted, &columns).await
             }
             RequestAction::Show { id } => {
@@ -188,7 +188,8 @@ impl Entities {
         let Self { target, action } = self;
         match action {
             EntityAction::List { machine, filter } => {
-                let columns = ["machine", "id", "state", "version", "uncertain", "held", "time"];
+                let columns =
+                    ["machine", "id", "state", "version", "uncertain", "held", "awaits", "time"];
                 filter.list(&target, "entities", &[("machine", machine)], &columns).await
             }
             EntityAction::Show { machine, id } => {

@@ -8,9 +8,7 @@ use bytes::Bytes;
 use clap::Args;
 use http::HeaderValue;
 use http::header::{CONTENT_TYPE, HOST};
-
-use crate::config;
-use crate::request::{Body, Peer, Request};
+use proxy::request::{Body, Peer, Request};
 
 #[derive(Args)]
 pub(super) struct Sample {

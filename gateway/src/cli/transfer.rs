@@ -10,10 +10,10 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, bail, ensure};
 use clap::{Args, Subcommand};
 use futures_util::future::try_join_all;
+use store::{Expect, Key, Record, Space, Store, Write};
 
 use super::ConfigPath;
 use super::output::say;
-use crate::store::{Expect, Key, Record, Space, Store, Write};
 
 const FIRST_LINE: &str = "ordergate-export 1";
 const BATCH: usize = 512;

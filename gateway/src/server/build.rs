@@ -5,17 +5,18 @@ use std::path::PathBuf;
 use std::sync::{Arc, Weak};
 
 use anyhow::ensure;
+use config::template::did_you_mean;
+use config::{Config, ConfigFile, Diagnostics};
+use engine::guards::auth::Auth;
+use engine::jobs::Workload;
+use engine::pipeline::{Parts, Rules};
+use host::{Engine, Plugin};
+use proxy::problem::Problem;
+use proxy::request::{Digest, Hasher};
+use proxy::upstream::{Network, Upstream};
 use rustls::ServerConfig;
 
 use super::tls;
-use crate::config::{self, Config, ConfigFile, Diagnostics};
-use crate::guards::auth::Auth;
-use crate::pipeline::{Parts, Rules};
-use crate::plugins::{Engine, Plugin};
-use crate::problem::Problem;
-use crate::request::{Digest, Hasher};
-use crate::template::did_you_mean;
-use crate::upstream::{Network, Upstream};
 
 pub(crate) struct Builder {
     network: Arc<dyn Network>,
@@ -24,6 +25,7 @@ pub(crate) struct Builder {
     upstreams: Kept<Upstream>,
     auth: Kept<Auth>,
     plugins: Kept<Plugin>,
+    workloads: Kept<Workload>,
 }
 
 pub(crate) struct Built {
@@ -37,9 +39,8 @@ struct Kept<T>(HashMap<Digest, Weak<T>>);
 
 impl Builder {
     pub(crate) fn new(network: Arc<dyn Network>) -> Self {
-        let (upstreams, auth, plugins) =
-            (Kept(HashMap::new()), Kept(HashMap::new()), Kept(HashMap::new()));
-        Self { network, engine: None, upstreams, auth, plugins }
+        let (upstreams, auth, plugins) = (Kept::new(), Kept::new(), Kept::new());
+        Self { network, engine: None, upstreams, auth, plugins, workloads: Kept::new() }
     }
 
     pub(crate) async fn build(&mut self, config: Config) -> Result<Built, Diagnostics> {
@@ -64,6 +65,12 @@ impl Builder {
                 Ok(plugin) => drop(parts.plugins.insert(name.clone(), plugin)),
                 Err(error) => fail(&["plugins", name], error),
             }
+        }
+        for name in config.jobs.keys() {
+            let source = Hasher::default().part(name).finish();
+            let kept = self.workloads.get(&source);
+            let workload = kept.unwrap_or_else(|| self.workloads.keep(source, Workload::default()));
+            parts.workloads.insert(name.clone(), workload);
         }
         for (code, page) in &config.errors {
             match require_code(code, &config).and_then(|()| read(file, page.html.as_ref())) {
@@ -145,6 +152,10 @@ impl Builder {
 }
 
 impl<T> Kept<T> {
+    fn new() -> Self {
+        Self(HashMap::new())
+    }
+
     fn get(&self, source: &Digest) -> Option<Arc<T>> {
         self.0.get(source)?.upgrade()
     }

@@ -8,11 +8,13 @@ use std::pin::{Pin, pin};
 use std::sync::Arc;
 use std::time::Duration;
 
+use engine::pipeline::{self, Exchange};
 use futures_util::future::{Either, select};
 use hyper::body::Incoming;
 use hyper::server::conn::{http1, http2};
 use hyper::service::service_fn;
 use hyper_util::rt::{TokioExecutor, TokioIo};
+use proxy::request::{Body, Paced, Peer};
 use rustls::ServerConfig;
 use tokio::io::{AsyncRead, AsyncWrite};
 use tokio::net::TcpStream;
@@ -21,12 +23,8 @@ use tokio_util::task::AbortOnDropHandle;
 
 use self::activity::Activity;
 use self::socket::Socket;
-use super::listen::Front;
+use super::front::Front;
 use super::tls::HTTP2;
-use crate::boxed::boxed;
-use crate::config;
-use crate::pipeline::{self, Exchange};
-use crate::request::{Body, Paced, Peer};
 
 /// The most requests at once on one HTTP/2 connection.
 const STREAMS: u32 = 128;
@@ -54,7 +52,7 @@ pub(super) fn serve(
     async move {
         match tls {
             None => Arc::new(connection).http1(socket).await,
-            Some(tls) => boxed(|| Arc::new(connection).secure(socket, tls)).await,
+            Some(tls) => Box::pin(Arc::new(connection).secure(socket, tls)).await,
         }
     }
 }
@@ -138,10 +136,10 @@ impl Connection {
         request: http::Request<Incoming>,
     ) -> impl Future<Output = Result<http::Response<activity::Watched>, Infallible>> + use<> {
         let (gateway, open) = (self.front.gateway.load_full(), self.activity.open());
-        let patience = *gateway.rules.config.server.body_timeout;
-        let request = request.map(|body| Body::stream(Paced::upload(body, patience)));
+        let body_timeout = *gateway.rules.config.server.body_timeout;
+        let request = request.map(|body| Body::stream(Paced::upload(body, body_timeout)));
         let exchange = Exchange::new(gateway, request, &self.peer);
         // Boxed, so that an idle connection keeps no room for it.
-        boxed(|| async move { Ok(pipeline::serve(exchange).await.map(|body| open.watch(body))) })
+        Box::pin(async move { Ok(pipeline::serve(exchange).await.map(|body| open.watch(body))) })
     }
 }

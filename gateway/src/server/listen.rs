@@ -5,45 +5,28 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::Context;
-use arc_swap::{ArcSwap, ArcSwapOption};
 use hyper_util::rt::{TokioIo, TokioTimer};
 use hyper_util::service::TowerToHyperService;
-use rustls::ServerConfig;
+use proxy::request::Peer;
+use telemetry::METRICS;
 use tokio::net::{TcpListener, TcpSocket, TcpStream};
-use tokio_util::sync::CancellationToken;
 
 use super::connection;
-use crate::pipeline::Gateway;
-use crate::request::Peer;
-use crate::telemetry::METRICS;
+use super::front::Front;
 
 const BACKLOG: u32 = 4096;
 
-/// What clients' connections share. A reload swaps its parts.
-pub(super) struct Front {
-    pub gateway: Arc<ArcSwap<Gateway>>,
-    pub tls: ArcSwapOption<ServerConfig>,
-    pub closing: CancellationToken,
-}
-
-impl Front {
-    pub(super) fn new(gateway: Arc<ArcSwap<Gateway>>, tls: Option<Arc<ServerConfig>>) -> Self {
-        Self { gateway, tls: ArcSwapOption::new(tls), closing: CancellationToken::new() }
-    }
-
-    pub(super) async fn accept(self: Arc<Self>, listener: TcpListener, is_tls: bool) {
-        while let Some((socket, address)) = self.closing.run_until_cancelled(next(&listener)).await
-        {
-            let gateway = self.gateway.load();
-            let server = &gateway.rules.config.server;
-            if METRICS.connections.get() >= server.max_connections.get() as i64 {
-                METRICS.connections_refused.inc();
-                continue;
-            }
-            let (peer, tls) =
-                (Peer::new(address.ip(), is_tls), self.tls.load_full().filter(|_| is_tls));
-            gateway.store.tasks.spawn(connection::serve(self.clone(), socket, peer, tls, server));
+pub(super) async fn accept(front: Arc<Front>, listener: TcpListener, is_tls: bool) {
+    while let Some((socket, address)) = front.closing.run_until_cancelled(next(&listener)).await {
+        let gateway = front.gateway.load();
+        let server = &gateway.rules.config.server;
+        if METRICS.connections.get() >= server.max_connections.get() as i64 {
+            METRICS.connections_refused.inc();
+            continue;
         }
+        let (peer, tls) =
+            (Peer::new(address.ip(), is_tls), front.tls.load_full().filter(|_| is_tls));
+        gateway.store.tasks.spawn(connection::serve(front.clone(), socket, peer, tls, server));
     }
 }
 

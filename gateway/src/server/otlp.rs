@@ -4,14 +4,12 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use http::header::CONTENT_TYPE;
+use proxy::upstream::{Network, Tcp, Upstream};
 use serde_json::{Value, json};
+use telemetry::{Trace, Tracer};
 use tokio::sync::mpsc;
 use tokio::task::JoinHandle;
 use tokio_util::sync::CancellationToken;
-
-use crate::config;
-use crate::telemetry::{Trace, Tracer};
-use crate::upstream::{Network, Tcp, Upstream};
 
 const QUEUE: usize = 4096;
 const BATCH: usize = 256;

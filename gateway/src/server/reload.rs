@@ -3,18 +3,18 @@
 use std::sync::Arc;
 use std::time::SystemTime;
 
+use config::{Config, Diagnostics};
+use engine::pipeline::Gateway;
+use store::Time;
+use telemetry::{METRICS, labels};
 use tokio::signal::unix::Signal;
 use tokio::sync::mpsc;
 use tokio_util::sync::{CancellationToken, DropGuard};
 
-use super::listen::Front;
+use super::front::Front;
 use super::watch::{POLL, Stamps, Watcher};
-use super::{Builder, Built, changes};
+use super::{Builder, Built, changes, continuity};
 use crate::admin::{Admin, Reload, ReloadRequest};
-use crate::config::{Config, Diagnostics};
-use crate::pipeline::Gateway;
-use crate::store::Time;
-use crate::telemetry::{METRICS, labels};
 
 pub(super) struct Reloader {
     builder: Builder,
@@ -25,8 +25,8 @@ pub(super) struct Reloader {
     serving: Stamps,
     /// The settings that the process started with.
     at_start: toml::Table,
-    /// Stops the serving config's job schedulers.
-    _schedulers: DropGuard,
+    /// Stops the serving config's background work.
+    _background: DropGuard,
 }
 
 impl Reloader {
@@ -38,9 +38,9 @@ impl Reloader {
     ) -> Self {
         let gateway = admin.gateway.load_full();
         let at_start = gateway.rules.config.file.settings.clone();
-        let (_schedulers, watcher) =
+        let (_background, watcher) =
             (start(&gateway, &front.closing), Watcher::new(stamps.clone()));
-        Self { builder, admin, front, watcher, serving: stamps, at_start, _schedulers }
+        Self { builder, admin, front, watcher, serving: stamps, at_start, _background }
     }
 
     pub(super) async fn run(
@@ -56,7 +56,7 @@ impl Reloader {
                 }
                 () = tokio::time::sleep(POLL) => {
                     let is_watching = self.admin.gateway.load().rules.config.server.watch;
-                    if is_watching && self.watcher.has_news().await {
+                    if is_watching && self.watcher.has_changed().await {
                         self.reload(false).await;
                     }
                 }
@@ -100,7 +100,7 @@ impl Reloader {
         self.watcher.loaded = stamps.clone();
         let Built { rules, tls } = self.builder.build(config).await.map_err(lines)?;
         if !force {
-            changes::require_continuity(&old.rules, &rules, &old.store).await?;
+            continuity::require(&old.rules, &rules, &old.store).await?;
         }
         let needs_restart = changes::needing_restart(&self.at_start, &rules.config.file.settings);
         let changes =
@@ -117,7 +117,7 @@ impl Reloader {
         }
         let gateway =
             Arc::new(Gateway { rules, store: old.store.clone(), tracer: old.tracer.clone() });
-        self._schedulers = start(&gateway, &self.front.closing);
+        self._background = start(&gateway, &self.front.closing);
         self.admin.gateway.store(gateway);
         self.serving = stamps;
         Ok(Reload { ok: true, changes, needs_restart, ..Reload::default() })
@@ -126,7 +126,7 @@ impl Reloader {
 
 /// Starts a config's background work.
 fn start(gateway: &Gateway, closing: &CancellationToken) -> DropGuard {
-    let Gateway { rules, store, .. } = gateway;
+    let rules = &gateway.rules;
     rules
         .config
         .warnings
@@ -134,8 +134,6 @@ fn start(gateway: &Gateway, closing: &CancellationToken) -> DropGuard {
         .for_each(|warning| tracing::warn!(warning, "the config loads, but"));
     rules.parts.upstreams.values().for_each(|upstream| upstream.tend());
     let stop = closing.child_token();
-    for job in rules.jobs.values() {
-        store.tasks.spawn(job.clone().run(store.clone(), stop.clone()));
-    }
+    gateway.start_background(&stop);
     stop.drop_guard()
 }

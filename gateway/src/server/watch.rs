@@ -59,7 +59,7 @@ impl Watcher {
         Self { loaded, changed: None }
     }
 
-    pub(super) async fn has_news(&mut self) -> bool {
+    pub(super) async fn has_changed(&mut self) -> bool {
         let files = self.loaded.clone();
         let Ok(now) = tokio::task::spawn_blocking(move || files.again()).await else {
             return false;

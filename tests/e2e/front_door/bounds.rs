@@ -145,3 +145,22 @@ async fn buffered_bodies_share_one_budget() {
     };
     eventually("the budget to come back", whole).await.expect(201);
 }
+
+#[tokio::test]
+async fn the_budget_counts_a_parsed_body_too() {
+    let (backend, gateway) = pair("idempotency = {}\n[server]\nmax_buffered = '1MiB'").await;
+    // 100 kB, and about nine times that once it is parsed.
+    let zeros = format!("[{}0]", "0,".repeat(50_000));
+    let gate = backend.hold();
+    let first = tokio::spawn(gateway.post("/").key("a").body(zeros.clone()).answer());
+    gate.wait_for(1).await;
+    let second = || gateway.post("/").key("b").body(zeros.clone()).answer();
+    tokio::select! {
+        refusal = second() => drop(refusal.expect_problem(503, "overloaded")),
+        () = gate.wait_for(2) => panic!("both bodies were admitted"),
+    }
+    gate.open();
+    first.await.unwrap().expect(201);
+    let has_room = async || Some(second().await).filter(|answer| answer.status != 503);
+    eventually("the budget to come back", has_room).await.expect(201);
+}

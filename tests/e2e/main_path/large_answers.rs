@@ -7,8 +7,8 @@ use super::{order, orders, settled};
 use crate::order_rules::shop::listed;
 
 on_both_stores!(
-    a_success_that_cannot_be_told_leaves_the_jobs_held,
-    a_job_whose_condition_cannot_be_told_is_dead,
+    a_success_that_cannot_be_told_is_unclear,
+    a_job_whose_condition_cannot_be_told_is_held,
     a_release_that_cannot_be_told_frees_no_key,
 );
 
@@ -26,17 +26,18 @@ async fn after_a_large_answer(store: &Store, settings: &str) -> (Backend, Gatewa
     (backend, gateway)
 }
 
-async fn a_success_that_cannot_be_told_leaves_the_jobs_held(store: &Store) {
+async fn a_success_that_cannot_be_told_is_unclear(store: &Store) {
     let success = r#"success = { "{response.json.code}" = "0" }"#;
     let (backend, gateway) = after_a_large_answer(store, &format!("{success}\n{JOB}")).await;
-    listed(&gateway, "/jobs?state=held", 1).await;
+    listed(&gateway, "/requests?state=unclear", 1).await;
+    assert!(gateway.api_list("/jobs").await.is_empty());
     assert_eq!(backend.count(), 1);
 }
 
-async fn a_job_whose_condition_cannot_be_told_is_dead(store: &Store) {
+async fn a_job_whose_condition_cannot_be_told_is_held(store: &Store) {
     let when = r#"when = { "{response.json.code}" = "0" }"#;
     let (backend, gateway) = after_a_large_answer(store, &format!("{JOB}\n{when}")).await;
-    listed(&gateway, "/jobs?state=dead", 1).await;
+    listed(&gateway, "/jobs?state=held", 1).await;
     assert_eq!(backend.count(), 1);
 }
 

@@ -177,6 +177,15 @@ pub(crate) async fn listed(gateway: &Gateway, list: &str, count: usize) -> Vec<V
     .await
 }
 
+/// Repeats a resolution for as long as a lease stands in its way.
+pub(crate) async fn resolve(gateway: &Gateway, record: &str, body: Value) {
+    let attempt = async || {
+        let answer = gateway.api_post(&format!("{record}/resolve"), body.clone()).await;
+        (answer.status != 409).then_some(answer)
+    };
+    eventually("the lease to lapse", attempt).await.expect(200);
+}
+
 /// Pauses or resumes a queue, which lets a test choose what happens before a job's deadline.
 pub(crate) async fn queue(gateway: &Gateway, name: &str, verb: &str) {
     gateway.api_post(&format!("/queues/{name}/{verb}"), json!({})).await.expect(200);

@@ -1,7 +1,5 @@
 //! Requests that meet an entity which is held or uncertain.
 
-use std::time::Duration;
-
 use ordergate_tests::{RequestExt, Store, eventually, on_both_stores};
 
 use super::shop::{SHORT_LEASES, Shop, TIMER, act, entity, once_unlocked, order, place, queue};
@@ -77,12 +75,13 @@ async fn an_entity_created_while_its_id_is_held_gets_its_first_state(store: &Sto
     let gate = shop.hold_when(|request| request.path.ends_with("/pay"));
     let early = tokio::spawn(act(&gateway, "1", "pay").header("x-then", "refuse").answer());
     gate.wait_for(1).await;
-    let creation = tokio::spawn(order(&gateway, "alice").answer());
-    shop.wait_for(2).await;
-    // Nothing shows that the creation has met the hold. If it is slower, the result is the same.
-    tokio::time::sleep(Duration::from_millis(500)).await;
+    // The gate is still shut, so the creation can't but meet the hold.
+    assert_eq!(order(&gateway, "alice").answer().await.expect(201).json()["id"], "1");
+    let held = entity(&gateway, "1").await;
+    assert!(held["held"] == true && held["state"].is_null(), "{held}");
     gate.open();
     early.await.unwrap().expect(402);
-    assert_eq!(creation.await.unwrap().expect(201).json()["id"], "1");
-    assert_eq!(entity(&gateway, "1").await["state"], "unpaid");
+    let is_born = async || gateway.api_list("/entities?state=unpaid").await.pop();
+    let born = eventually("the entity's first state", is_born).await;
+    assert!(born["id"] == "1" && born["uncertain"] == false, "{born}");
 }

@@ -1,15 +1,16 @@
 //! What becomes of a plugin's reservations once an unknown outcome is resent or cleared up.
 
-use ordergate_tests::{Gateway, RequestExt, Store, eventually, on_both_stores, plugin};
+use ordergate_tests::{Gateway, RequestExt, Store, on_both_stores, plugin};
 use reqwest::RequestBuilder;
-use serde_json::{Value, json};
+use serde_json::json;
 
-use super::shop::{LOOKUP, SHORT_LEASES, Shop, act, listed, once_unlocked, order, text};
+use super::shop::{LOOKUP, SHORT_LEASES, Shop, act, listed, once_unlocked, order, resolve, text};
 
 on_both_stores!(
     a_resend_that_a_plugin_refuses_is_still_unknown,
     a_resend_that_succeeds_leaves_one_reservation,
     freeing_a_request_that_a_crash_cut_short_gives_its_reservations_back,
+    an_unclear_answer_keeps_its_reservations_until_it_is_freed,
     an_unknown_cancel_gives_reservations_back_once_a_lookup_confirms_it,
     an_unknown_cancel_gives_reservations_back_once_an_operator_confirms_it,
 );
@@ -46,15 +47,6 @@ async fn expect_none_left(gateway: &Gateway) {
 async fn expect_one_left(gateway: &Gateway) {
     buy(gateway, "last").answer().await.expect(201);
     expect_none_left(gateway).await;
-}
-
-/// Repeats a resolution for as long as a lease stands in its way.
-async fn resolve(gateway: &Gateway, record: &str, body: Value) {
-    let attempt = async || {
-        let answer = gateway.api_post(&format!("{record}/resolve"), body.clone()).await;
-        (answer.status != 409).then_some(answer)
-    };
-    eventually("the lease to lapse", attempt).await.expect(200);
 }
 
 /// Buys the only item, and loses the answer to the order's cancellation.
@@ -110,5 +102,16 @@ async fn an_unknown_cancel_gives_reservations_back_once_an_operator_confirms_it(
     let gateway = limited(store, &shop, 1, "").await;
     lose_a_cancel(&gateway).await;
     resolve(&gateway, "/entities/order/1", json!({"state": "cancelled"})).await;
+    expect_one_left(&gateway).await;
+}
+
+async fn an_unclear_answer_keeps_its_reservations_until_it_is_freed(store: &Store) {
+    let shop = Shop::open();
+    let gateway = limited(store, &shop, 1, "routes.create.idempotency.ttl = '100ms'").await;
+    buy(&gateway, "k").header("x-then", "fail").answer().await.expect(500);
+    expect_none_left(&gateway).await;
+    let unclear = listed(&gateway, "/requests?state=unclear", 1).await;
+    resolve(&gateway, &format!("/requests/{}", text(&unclear[0]["id"])), json!({"free": true}))
+        .await;
     expect_one_left(&gateway).await;
 }

@@ -7,7 +7,15 @@ import { badge, button, byId, code, fields, html, localTime, note, show, table }
 /** @import { Job, KeyedRequest, Status } from "./api.js" */
 
 /** @type {Record<string, dom.Tone>} */
-const TONES = { done: "good", running: "accent", unknown: "warn", held: "warn", dead: "bad" };
+const TONES = {
+  done: "good",
+  running: "accent",
+  unknown: "warn",
+  unclear: "warn",
+  held: "warn",
+  dead: "bad",
+};
+const UNRESOLVED = ["unknown", "unclear"];
 
 /** Fires `change` when a button has changed something. */
 export const changes = new EventTarget();
@@ -15,9 +23,11 @@ export const changes = new EventTarget();
 export async function showWaiting() {
   await Promise.all([
     load("unknown", async () => {
-      const { items, next } = await api.requests({ state: "unknown" });
-      const rest = "ordergate requests list --state unknown";
-      return [requestTable(items, "None."), ...(next ? [more(rest)] : [])];
+      const pages = await Promise.all(UNRESOLVED.map((state) => api.requests({ state })));
+      const rest = UNRESOLVED.filter((_, index) => pages[index]?.next);
+      const commands = rest.map((state) => more(`ordergate requests list --state ${state}`));
+      const items = pages.flatMap((page) => page.items);
+      return [requestTable(items, "None."), ...commands];
     }),
     load("parked", async () => {
       const pages = await Promise.all(["dead", "held"].map((state) => api.jobs({ state })));
@@ -78,8 +88,8 @@ function requestTable(requests, ifEmpty) {
     code(`${request.method ?? ""} ${request.path ?? ""}`),
     code(request.caller),
     code(request.key),
-    fields(badge(request.state, TONES[request.state] ?? "muted"), request.status),
-    request.state === "unknown" ? resolveButtons(request) : null,
+    fields(badge(request.state, TONES[request.state] ?? "muted"), request.status, request.reason),
+    UNRESOLVED.includes(request.state) ? resolveButtons(request) : null,
   ]);
   return table(["Time", "Route", "Request", "Caller", "Key", "", ""], rows, ifEmpty);
 }
@@ -96,7 +106,7 @@ function resolveButtons({ id, key, lease_ends }) {
     const body = html("textarea", { rows: 6 });
     const inputs = Object.entries({ Status: status, "Content-Type": type, Body: body });
     const effect = "Retries get this response. If it is a success, state moves and jobs start.";
-    ask(`Supply the response for ${key}`, effect, path, {
+    ask(`Supply the response for ${key || id}`, effect, path, {
       inputs: inputs.map(([name, input]) => html("label", {}, name, input)),
       read: () => {
         const headers = { "Content-Type": type.value };
@@ -106,7 +116,7 @@ function resolveButtons({ id, key, lease_ends }) {
   };
   const free = () => {
     const effect = "The next retry is forwarded. If the backend did act, that makes a duplicate.";
-    ask(`Free ${key}`, effect, path, { inputs: [], read: () => ({ free: true }) });
+    ask(`Free ${key || id}`, effect, path, { inputs: [], read: () => ({ free: true }) });
   };
   return fields(button("Supply response", id, supply), button("Free key", id, free));
 }

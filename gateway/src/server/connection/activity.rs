@@ -8,10 +8,8 @@ use std::time::Duration;
 use bytes::Bytes;
 use hyper::body::{Body as HttpBody, Frame, SizeHint};
 use parking_lot::Mutex;
+use proxy::request::{Body, BodyError};
 use tokio::time::{Instant, sleep_until};
-
-use crate::config;
-use crate::request::{Body, BodyError};
 
 #[derive(Clone)]
 pub(super) struct Activity(Arc<Mutex<State>>);

@@ -5,12 +5,12 @@ use std::pin::Pin;
 use std::task::{Context, Poll, ready};
 use std::time::Duration;
 
+use telemetry::METRICS;
 use tokio::io::{AsyncRead, AsyncWrite, ReadBuf};
 use tokio::net::TcpStream;
 use tokio::time::{Instant, Sleep, sleep};
 
 use super::activity::Activity;
-use crate::telemetry::METRICS;
 
 /// Closing waits for the client to be quiet for this long, but no longer in all than `LINGER`.
 const QUIET: Duration = Duration::from_millis(200);

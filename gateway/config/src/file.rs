@@ -1,0 +1,219 @@
+//! The file as text: environment variables, and errors that point at a line and column.
+
+mod wording;
+
+use std::collections::{BTreeSet, HashMap};
+use std::fmt;
+use std::path::{Path, PathBuf};
+
+use anyhow::anyhow;
+use serde::Deserialize;
+use serde::de::DeserializeOwned;
+use toml::Spanned;
+use toml::de::{DeTable, DeValue, ValueDeserializer};
+
+pub use self::wording::without_value;
+use self::wording::{reword, unreadable};
+use super::Named;
+use crate::template::did_you_mean;
+
+/// Where a config came from, kept so that later errors can still point into it.
+#[derive(Default)]
+pub struct ConfigFile {
+    pub path: PathBuf,
+    text: String,
+    offsets: HashMap<Vec<String>, usize>,
+    /// Every setting as written, with variables expanded. It holds secrets.
+    pub settings: toml::Table,
+}
+
+/// Messages in the manner of a compiler's. They quote no line of the file: it may hold a secret.
+#[derive(Clone, Debug, Default, thiserror::Error)]
+pub struct Diagnostics(BTreeSet<(usize, String)>);
+
+impl ConfigFile {
+    pub fn read(path: &Path) -> Result<String, Diagnostics> {
+        std::fs::read_to_string(path).map_err(|error| {
+            Diagnostics([(0, format!("{}: {}", path.display(), unreadable(&error)))].into())
+        })
+    }
+
+    /// A path from the config, where relative ones start at the file's folder.
+    pub fn resolve(&self, path: &Path) -> PathBuf {
+        self.path.parent().unwrap_or(Path::new("")).join(path)
+    }
+
+    /// The text of a file that the config names.
+    pub fn text_of(&self, path: &Path) -> anyhow::Result<String> {
+        let text = std::fs::read_to_string(self.resolve(path));
+        let text = text.map_err(|error| anyhow!("{} {}", path.display(), unreadable(&error)))?;
+        Ok(text.trim_start_matches('\u{feff}').into())
+    }
+
+    /// The table or value at `keys`, as written.
+    pub fn setting(&self, keys: &[&str]) -> Option<&toml::Value> {
+        let (first, rest) = keys.split_first()?;
+        rest.iter().try_fold(self.settings.get(*first)?, |value, key| value.get(key))
+    }
+
+    /// Reports `message` at the setting `keys`, or at as much of that path as the file has.
+    pub fn report(&self, to: &mut Diagnostics, keys: &[&str], message: impl fmt::Display) {
+        let path: Vec<String> = keys.iter().map(|key| (*key).to_owned()).collect();
+        let offset = (1..=path.len()).rev().find_map(|length| self.offsets.get(&path[..length]));
+        self.report_at(to, offset.copied().unwrap_or(0), format!("{}: {message}", keys.join(".")));
+    }
+
+    fn report_at(&self, to: &mut Diagnostics, offset: usize, message: impl fmt::Display) {
+        let before = self.text.get(..offset).unwrap_or(&self.text);
+        let line = before.matches('\n').count() + 1;
+        let column = before.chars().rev().take_while(|c| *c != '\n').count() + 1;
+        to.0.insert((offset, format!("{}:{line}:{column}: {message}", self.path.display())));
+    }
+}
+
+impl Diagnostics {
+    pub fn lines(&self) -> impl Iterator<Item = &str> {
+        self.0.iter().map(|(_, line)| line.as_str())
+    }
+
+    /// `value`, unless there is something to report.
+    pub fn or<T>(self, value: T) -> Result<T, Self> {
+        if self.0.is_empty() { Ok(value) } else { Err(self) }
+    }
+}
+
+impl fmt::Display for Diagnostics {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        f.write_str(&self.lines().collect::<Vec<_>>().join("\n"))
+    }
+}
+
+/// Hands out the file's tables one by one, so that an error in one doesn't hide the others'.
+pub(super) struct Tables<'a> {
+    root: DeTable<'a>,
+    asked: Vec<&'static str>,
+    file: ConfigFile,
+    errors: Diagnostics,
+}
+
+impl<'a> Tables<'a> {
+    /// With `only`, every other table is passed over.
+    pub(super) fn parse(
+        path: &Path,
+        text: &'a str,
+        only: Option<&str>,
+    ) -> Result<Self, Diagnostics> {
+        let text = text.trim_start_matches('\u{feff}');
+        let file = ConfigFile { path: path.into(), text: text.into(), ..ConfigFile::default() };
+        let mut tables =
+            Self { root: DeTable::new(), asked: Vec::new(), file, errors: Diagnostics::default() };
+        match DeTable::parse(text) {
+            Ok(mut root) => {
+                let all = std::mem::take(root.get_mut()).into_iter();
+                *root.get_mut() = all
+                    .filter(|(name, _)| only.is_none_or(|only| name.get_ref() == only))
+                    .collect();
+                tables.visit_table(root.get_mut(), &mut Vec::new());
+                let all = toml::de::Deserializer::from(root.clone());
+                match toml::Table::deserialize(all) {
+                    Ok(settings) => tables.file.settings = settings,
+                    Err(error) => tables.report(&error, 0, ""),
+                }
+                tables.root = root.into_inner();
+            }
+            Err(error) => tables.report(&error, 0, ""),
+        }
+        std::mem::take(&mut tables.errors).or(tables)
+    }
+
+    pub(super) fn single<T: DeserializeOwned>(&mut self, section: &'static str) -> Option<T> {
+        self.asked.push(section);
+        let value = self.root.remove(section)?;
+        self.deserialize(section, value)
+    }
+
+    pub(super) fn named<T: DeserializeOwned>(&mut self, section: &'static str) -> Named<T> {
+        self.asked.push(section);
+        let advice = format!("write one table for each, with a name: [{section}.NAME]");
+        let entries = match self.root.remove(section).map(Spanned::into_inner) {
+            None => return Named::new(),
+            Some(DeValue::Table(table)) if table.values().all(|v| v.get_ref().is_table()) => table,
+            Some(_) => {
+                self.file.report(&mut self.errors, &[section], advice);
+                return Named::new();
+            }
+        };
+        let parse = |(name, value): (Spanned<toml::de::DeString>, _)| {
+            let name = name.into_inner().into_owned();
+            if name.is_empty() || !name.chars().all(|c| c.is_alphanumeric() || "-_.".contains(c)) {
+                let advice = "a name is made of letters, digits, `-`, `_` and `.`";
+                self.file.report(&mut self.errors, &[section, &name], advice);
+            }
+            let parsed = self.deserialize(&format!("{section}.{name}"), value)?;
+            Some((name, parsed))
+        };
+        entries.into_iter().filter_map(parse).collect()
+    }
+
+    pub(super) fn finish(mut self) -> (ConfigFile, Diagnostics) {
+        for key in self.root.keys() {
+            let hint = did_you_mean(key.get_ref(), self.asked.iter().copied());
+            let message = format!("unknown table `{}`{hint}", key.get_ref());
+            self.file.report_at(&mut self.errors, key.span().start, message);
+        }
+        (self.file, self.errors)
+    }
+
+    fn deserialize<T: DeserializeOwned>(&mut self, at: &str, value: Spanned<DeValue>) -> Option<T> {
+        let start = value.span().start;
+        T::deserialize(ValueDeserializer::from(value))
+            .inspect_err(|error| self.report(error, start, &format!("{at}: ")))
+            .ok()
+    }
+
+    fn report(&mut self, error: &toml::de::Error, fallback: usize, prefix: &str) {
+        let offset = error.span().map_or(fallback, |span| span.start);
+        let message = format!("{prefix}{}", reword(error.message()));
+        self.file.report_at(&mut self.errors, offset, message);
+    }
+
+    /// Notes where each key is, and expands variables in the strings below it.
+    fn visit_table(&mut self, table: &mut DeTable<'a>, path: &mut Vec<String>) {
+        for (key, value) in table.iter_mut() {
+            path.push(key.get_ref().to_string());
+            self.file.offsets.entry(path.clone()).or_insert(key.span().start);
+            self.visit_value(value, path);
+            path.pop();
+        }
+    }
+
+    fn visit_value(&mut self, value: &mut Spanned<DeValue<'a>>, path: &mut Vec<String>) {
+        let offset = value.span().start;
+        match value.get_mut() {
+            DeValue::Table(table) => self.visit_table(table, path),
+            DeValue::Array(items) => items.iter_mut().for_each(|item| self.visit_value(item, path)),
+            DeValue::String(text) => match expand(text) {
+                Ok(expanded) => *text = expanded.into(),
+                Err(message) => self.file.report_at(&mut self.errors, offset, message),
+            },
+            _ => {}
+        }
+    }
+}
+
+/// Replaces `${NAME}` by the environment variable. `$${` is a literal `${`.
+fn expand(mut rest: &str) -> Result<String, String> {
+    let mut expanded = String::new();
+    while let Some((before, after)) = rest.split_once("${") {
+        expanded.push_str(before);
+        if before.ends_with('$') {
+            expanded.push('{');
+            rest = after;
+            continue;
+        }
+        let (name, after) = after.split_once('}').ok_or("`${` has no closing brace")?;
+        expanded += &std::env::var(name).map_err(|error| format!("`${{{name}}}`: {error}"))?;
+        rest = after;
+    }
+    Ok(expanded + rest)
+}

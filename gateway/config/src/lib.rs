@@ -1,0 +1,116 @@
+//! The configuration file, parsed into checked types. Nothing here runs or opens anything else.
+//!
+//! Doc comments on the settings are also their descriptions in `ordergate schema`.
+
+mod auth;
+mod check;
+mod file;
+mod guards;
+mod job;
+mod machine;
+mod path_pattern;
+mod plugin;
+mod route;
+mod server;
+mod store;
+pub mod template;
+mod units;
+mod upstream;
+
+use std::collections::BTreeMap;
+use std::path::{Path, PathBuf};
+
+use schemars::JsonSchema;
+
+pub use auth::{ApiKeys, Auth, Jwt, JwtKeys};
+pub use file::{ConfigFile, Diagnostics, without_value};
+pub use guards::{Idempotency, Limit, Lock, Mode, OnUnknown, ReleaseOn, Token};
+pub use job::{Call, CallBody, Document, Job};
+pub use machine::{Action, Entity, EntityMode, Lookup, Machine};
+pub use path_pattern::Segment;
+pub use plugin::{Instance, OnError, Plugin, PluginStage};
+pub use route::{HeaderEdits, Route};
+pub use server::{Admin, Cors, ErrorPage, LimitHeaders, Server, Telemetry, Tls};
+pub use store::{Redis, Store, Topology};
+pub use units::{List, Size, Span, Url};
+pub use upstream::{Health, Server as UpstreamServer, Upstream};
+
+pub type Named<T> = BTreeMap<String, T>;
+
+/// An ordergate configuration. Only `upstreams` and one route are required.
+#[derive(Default, JsonSchema)]
+#[serde(default, deny_unknown_fields)]
+pub struct Config {
+    pub server: Server,
+    pub tls: Option<Tls>,
+    pub admin: Option<Admin>,
+    pub store: Store,
+    pub telemetry: Option<Telemetry>,
+    pub cors: Option<Cors>,
+    pub errors: Named<ErrorPage>,
+    pub upstreams: Named<Upstream>,
+    pub auth: Named<Auth>,
+    pub limits: Named<Limit>,
+    pub tokens: Named<Token>,
+    pub plugins: Named<Plugin>,
+    pub machines: Named<Machine>,
+    pub jobs: Named<Job>,
+    pub routes: Named<Route>,
+    #[serde(skip)]
+    pub file: ConfigFile,
+    #[serde(skip)]
+    pub warnings: Diagnostics,
+}
+
+impl Config {
+    /// Reads and checks the file, reporting every error that it can find in one go.
+    pub fn load(path: &Path) -> Result<Self, Diagnostics> {
+        let text = ConfigFile::read(path)?;
+        Self::parse(path, &text)
+    }
+
+    /// `[admin]` alone. Commands must reach the gateway although the rest of the file is broken, or
+    /// names variables that only the gateway has.
+    pub fn load_admin(path: &Path) -> Result<Option<Admin>, Diagnostics> {
+        let text = ConfigFile::read(path)?;
+        let mut tables = file::Tables::parse(path, &text, Some("admin"))?;
+        let admin = tables.single("admin");
+        tables.finish().1.or(admin)
+    }
+
+    pub fn parse(path: &Path, text: &str) -> Result<Self, Diagnostics> {
+        let mut tables = file::Tables::parse(path, text, None)?;
+        let config = Self {
+            server: tables.single("server").unwrap_or_default(),
+            tls: tables.single("tls"),
+            admin: tables.single("admin"),
+            store: tables.single("store").unwrap_or_default(),
+            telemetry: tables.single("telemetry"),
+            cors: tables.single("cors"),
+            errors: tables.named("errors"),
+            upstreams: tables.named("upstreams"),
+            auth: tables.named("auth"),
+            limits: tables.named("limits"),
+            tokens: tables.named("tokens"),
+            plugins: tables.named("plugins"),
+            machines: tables.named("machines"),
+            jobs: tables.named("jobs"),
+            routes: tables.named("routes"),
+            ..Self::default()
+        };
+        let (file, errors) = tables.finish();
+        check::check(Self { file, ..config }, errors)
+    }
+
+    /// The other files that it names, and that a reload reads again.
+    pub fn named_files(&self) -> Vec<PathBuf> {
+        let certificates = self.tls.iter().flat_map(|tls| tls.certificates.iter());
+        (self.plugins.values().map(|plugin| &plugin.path))
+            .chain(certificates.flat_map(|pair| [&pair.cert, &pair.key]))
+            .chain(self.upstreams.values().flat_map(|upstream| &upstream.ca))
+            .chain(self.errors.values().flat_map(|page| &page.html))
+            .chain(self.auth.values().filter_map(Auth::file))
+            .map(|path| self.file.resolve(path))
+            .collect()
+    }
+}

@@ -1,0 +1,163 @@
+//! `[routes.NAME]`: which requests, and what happens to them.
+
+use std::collections::BTreeMap;
+
+use http::Method;
+use schemars::JsonSchema;
+use serde::Deserialize;
+
+use super::path_pattern::PathPattern;
+use super::units::{FieldName, List, Size, Span, Verb};
+use super::{Config, Entity, Idempotency, Lock, PluginStage, ReleaseOn};
+use crate::template::{Condition, Phase, Placeholder, Source, Template};
+
+#[derive(Clone, Default, Deserialize, JsonSchema)]
+#[serde(default, deny_unknown_fields)]
+pub struct Route {
+    /// Names such as `shop.example` or `*.example`; any by default.
+    pub hosts: List<String>,
+    pub path: PathPattern,
+    /// Any by default. GET includes HEAD.
+    pub methods: List<Verb>,
+    pub when: Option<Condition>,
+    /// Match the path whatever its letter case.
+    pub case_insensitive: Option<bool>,
+    /// Let `%2F` through, inside one segment.
+    pub allow_encoded_slash: bool,
+    pub upstream: Option<String>,
+    /// Replaces the upstream's `timeout`.
+    pub timeout: Option<Span>,
+    /// Replaces the server's `max_body`.
+    pub max_body: Option<Size>,
+    /// Taken off the path before forwarding.
+    pub strip_prefix: Option<PathPattern>,
+    pub request_headers: HeaderEdits,
+    pub response_headers: HeaderEdits,
+    pub auth: Option<String>,
+    /// The caller needs one of these.
+    pub roles: List<String>,
+    /// Who the caller is, where nothing verifies one.
+    pub caller: Option<Template>,
+    pub limits: List<String>,
+    /// Hand out a token of this name.
+    pub issue_token: Option<String>,
+    pub idempotency: Option<Idempotency>,
+    /// Answer 202 to clients that send `Prefer: respond-async`.
+    pub respond_async: bool,
+    pub lock: Option<Lock>,
+    pub entity: Option<Entity>,
+    pub plugins: List<String>,
+    /// The backend did what was asked; any 2xx by default.
+    pub success: Option<Condition>,
+    /// Scheduled on success.
+    pub jobs: List<String>,
+}
+
+#[derive(Clone, Default, Deserialize, JsonSchema)]
+#[serde(default, deny_unknown_fields)]
+pub struct HeaderEdits {
+    /// Headers to set. One whose template has no value is removed.
+    pub set: BTreeMap<FieldName, Template>,
+    pub remove: List<FieldName>,
+}
+
+/// One place where a route reads a value.
+pub struct Read<'a> {
+    /// The route's setting that leads there.
+    pub setting: &'static str,
+    pub placeholder: &'a Placeholder,
+    /// The value must be known by then.
+    pub by: Phase,
+}
+
+impl Route {
+    pub fn allows(&self, method: &Method) -> bool {
+        self.methods.is_empty()
+            || self.lists(method)
+            || (method == Method::HEAD && self.lists(&Method::GET))
+    }
+
+    pub fn lists(&self, method: &Method) -> bool {
+        self.methods.iter().any(|verb| verb.0 == method)
+    }
+
+    /// Whether both have one path, and could match the same request there.
+    pub fn overlaps(&self, other: &Self) -> bool {
+        let shares_host = self.hosts.iter().any(|host| other.hosts.contains(host));
+        let differ_in_when =
+            self.when.iter().zip(&other.when).any(|(ours, theirs)| !ours.ties_with(theirs));
+        self.path.shape(false) == other.path.shape(false)
+            && (self.hosts.is_empty() || other.hosts.is_empty() || shares_host)
+            && (self.methods.is_empty() || self.methods.iter().any(|method| other.allows(method)))
+            && !differ_in_when
+    }
+
+    pub fn has_plugins(&self, stage: PluginStage, config: &Config) -> bool {
+        self.plugins.iter().filter_map(|name| config.plugins.get(name)).any(|p| p.stage == stage)
+    }
+
+    /// When this route knows the value; `None` if it never does.
+    pub fn phase_of(&self, source: &Source, config: &Config) -> Option<Phase> {
+        match source {
+            Source::Caller if self.has_plugins(PluginStage::Auth, config) => {
+                Some(Phase::AuthPlugins)
+            }
+            Source::Caller if self.auth.is_some() => Some(Phase::Authenticated),
+            Source::Caller => {
+                let phases = self.caller.as_ref()?.placeholders().map(|p| p.source.phase());
+                Some(phases.max().unwrap_or(Phase::Head))
+            }
+            Source::Jwt(_) if self.auth.is_none() => None,
+            Source::Var(_) if self.has_plugins(PluginStage::Auth, config) => {
+                Some(Phase::AuthPlugins)
+            }
+            Source::Var(_) => (!self.plugins.is_empty()).then_some(Phase::Response),
+            Source::Path(name) if !self.path.names().any(|known| known == name) => None,
+            Source::EntityId => None,
+            _ => Some(source.phase()),
+        }
+    }
+
+    /// Every value that the route reads, through its limits, upstream and jobs too.
+    pub fn reads<'a>(&'a self, config: &'a Config) -> Vec<Read<'a>> {
+        let mut reads = Vec::new();
+        let mut add = |setting, by, templates: Vec<&'a Template>| {
+            let placeholders = templates.into_iter().flat_map(Template::placeholders);
+            reads.extend(placeholders.map(|placeholder| Read { setting, placeholder, by }));
+        };
+        let tested = |condition: Option<&'a Condition>| -> Vec<&'a Template> {
+            condition.iter().flat_map(|c| c.any_of.iter().flatten()).map(|(t, _)| t).collect()
+        };
+        let (before, after) = (Phase::AuthPlugins, Phase::Response);
+        add("when", Phase::Body, tested(self.when.as_ref()));
+        add("caller", before, self.caller.iter().collect());
+        let limits = self.limits.iter().filter_map(|name| config.limits.get(name));
+        add("limits", before, limits.map(|limit| &limit.key).collect());
+        if let Some(idempotency) = &self.idempotency {
+            let fingerprint = idempotency.fingerprint.iter().flat_map(|list| list.iter());
+            add("idempotency", before, idempotency.key.iter().chain(fingerprint).collect());
+            if let ReleaseOn::When(condition) = &idempotency.release_on {
+                add("idempotency", after, tested(Some(condition)));
+            }
+        }
+        add("lock", before, self.lock.iter().flat_map(|lock| lock.key.iter()).collect());
+        if let Some(entity) = &self.entity {
+            let actions = config.machines.get(&entity.machine).map(|machine| &machine.actions);
+            let action = entity.action.as_ref().and_then(|name| actions?.get(name));
+            let named_by_answer = action.is_some_and(|a| a.creates()) && entity.id.reads_response();
+            add("entity", if named_by_answer { after } else { before }, vec![&entity.id]);
+            add("entity", before, entity.version.iter().collect());
+        }
+        let upstream = self.upstream.as_ref().and_then(|name| config.upstreams.get(name));
+        add("upstream", before, upstream.iter().flat_map(|u| &u.sticky).collect());
+        add("request_headers", before, self.request_headers.set.values().collect());
+        add("response_headers", before, self.response_headers.set.values().collect());
+        add("success", after, tested(self.success.as_ref()));
+        for job in self.jobs.iter().filter_map(|name| config.jobs.get(name)) {
+            add("jobs", after, job.call().templates());
+            add("jobs", after, tested(job.when.as_ref()));
+            add("jobs", after, job.key.iter().chain(job.entity.as_ref().map(|e| &e.id)).collect());
+        }
+        reads
+    }
+}

@@ -1,0 +1,12 @@
+//! The checks before forwarding. Each is a `Stage`, and what it takes is `Held` until settling.
+
+pub mod auth;
+pub(crate) mod body;
+pub(crate) mod caller;
+pub mod idempotency;
+pub(crate) mod limits;
+pub(crate) mod locks;
+pub mod machines;
+pub(crate) mod plugins;
+pub(crate) mod recording;
+pub(crate) mod tokens;

@@ -1,0 +1,99 @@
+//! Verifies who the caller is, by a JWT or an API key.
+
+mod jwks;
+mod jwt;
+mod key;
+
+use std::collections::HashMap;
+use std::sync::Arc;
+
+use async_trait::async_trait;
+use aws_lc_rs::digest::{SHA256, digest};
+use http::header::AUTHORIZATION;
+use http::{HeaderMap, HeaderName};
+use proxy::problem::Problem;
+use proxy::request::{Caller, Identity};
+use proxy::upstream::Network;
+
+use self::jwt::Verifier;
+use crate::stage::{Passage, Stage, Stop};
+
+pub struct Auth {
+    header: HeaderName,
+    method: Method,
+}
+
+enum Method {
+    Jwt(Box<Verifier>),
+    /// Names and roles, by the key's SHA-256. Timing can tell only about a digest, never a key.
+    ApiKey(HashMap<[u8; 32], (String, Vec<String>)>),
+}
+
+impl Auth {
+    /// `pem` is the text of the file that the table names.
+    pub fn new(
+        config: &config::Auth,
+        pem: Option<&str>,
+        network: &Arc<dyn Network>,
+    ) -> anyhow::Result<Self> {
+        Ok(match config {
+            config::Auth::Jwt(jwt) => {
+                let verifier = Verifier::new(jwt, pem, network)?;
+                Self { header: jwt.header.clone(), method: Method::Jwt(Box::new(verifier)) }
+            }
+            config::Auth::ApiKey(config::ApiKeys { header, keys }) => {
+                let known: HashMap<_, _> = keys
+                    .iter()
+                    .map(|(name, key)| (key.sha256.0, (name.clone(), key.roles.to_vec())))
+                    .collect();
+                anyhow::ensure!(known.len() == keys.len(), "two callers have the same key");
+                Self { header: header.clone(), method: Method::ApiKey(known) }
+            }
+        })
+    }
+
+    async fn verify(&self, headers: &HeaderMap) -> Result<Identity, Problem> {
+        let credential = self.credential(headers)?;
+        match &self.method {
+            Method::Jwt(verifier) => verifier.verify(credential).await,
+            Method::ApiKey(known) => {
+                let found = known.get(digest(&SHA256, credential).as_ref());
+                let (name, roles) =
+                    found.ok_or_else(|| self.refuse("The API key is not known."))?;
+                Ok(Identity {
+                    caller: Ok(Some(Caller::verified(name))),
+                    roles: roles.clone(),
+                    claims: None,
+                })
+            }
+        }
+    }
+
+    fn credential<'a>(&self, headers: &'a HeaderMap) -> Result<&'a [u8], Problem> {
+        let mut lines = headers.get_all(&self.header).iter();
+        let line = lines.next().ok_or_else(|| self.refuse("The request has no credential."))?;
+        if lines.any(|other| other != line) {
+            return Err(self.refuse("The request has two credentials."));
+        }
+        Ok(bearer(line.as_bytes()).unwrap_or(line.as_bytes()))
+    }
+
+    fn refuse(&self, why: &'static str) -> Problem {
+        let is_bearer = matches!(self.method, Method::Jwt(_)) || self.header == AUTHORIZATION;
+        Problem::Unauthenticated { why, scheme: if is_bearer { "Bearer" } else { "ApiKey" } }
+    }
+}
+
+#[async_trait]
+impl Stage for Auth {
+    async fn run(&self, Passage { request, .. }: &mut Passage<'_>) -> Result<(), Stop> {
+        request.identity = self.verify(&request.head.headers).await?;
+        Ok(())
+    }
+}
+
+/// The token in `Bearer TOKEN`.
+pub fn bearer(value: &[u8]) -> Option<&[u8]> {
+    let (scheme, token) = value.split_at_checked("bearer ".len())?;
+    scheme.eq_ignore_ascii_case(b"bearer ").then(|| token.trim_ascii())
+}

@@ -1,0 +1,36 @@
+//! Reads the body, if a later stage or the backend needs it in hand.
+
+use async_trait::async_trait;
+
+use crate::stage::{Passage, Stage, Stop};
+
+const SMALL_BODY: u64 = 8 << 10;
+
+/// Each has the route's `max_body`.
+pub(crate) enum ReadBody {
+    /// A guard, a template or a plugin reads it.
+    ForChecks(usize),
+    /// The route has no backend.
+    ToDiscard(usize),
+    /// Old backends need a length, and only the whole body tells it.
+    ForLength(usize),
+    IfSmall,
+}
+
+#[async_trait]
+impl Stage for ReadBody {
+    async fn run(&self, Passage { request, .. }: &mut Passage<'_>) -> Result<(), Stop> {
+        let limit = match (self, request.content.length()) {
+            (Self::ForChecks(limit) | Self::ToDiscard(limit), _)
+            | (Self::ForLength(limit), None) => *limit,
+            // It then leaves in one packet with its head, and a slow client holds no backend up.
+            (_, Some(..=SMALL_BODY)) => usize::MAX,
+            _ => return Ok(()),
+        };
+        request.content.read(limit).await?;
+        if let Self::ForChecks(_) = self {
+            request.content.require_plain(&request.head.headers)?;
+        }
+        Ok(())
+    }
+}

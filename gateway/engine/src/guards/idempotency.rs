@@ -1,0 +1,120 @@
+//! Idempotency: the first request with a key claims it, and every other gets that one's answer.
+
+mod key;
+pub(crate) mod polling;
+
+use std::time::Duration;
+
+use async_trait::async_trait;
+use config::{Mode, OnUnknown};
+use proxy::problem::Problem;
+use proxy::request::headers;
+use store::{Group, Seen, Space};
+use telemetry::shadow_refusal;
+
+use super::tokens::Tokens;
+use crate::requests::{Claim, RequestRecord, State};
+use crate::stage::{Passage, Stage, Stop};
+
+pub struct Idempotency {
+    pub config: config::Idempotency,
+    /// Where its keys are stored.
+    pub group: Group,
+    route: String,
+    tokens: Option<Tokens>,
+    respond_async: bool,
+}
+
+#[async_trait]
+impl Stage for Idempotency {
+    async fn run(&self, passage: &mut Passage<'_>) -> Result<(), Stop> {
+        let is_async = self.respond_async && polling::is_preferred(passage.request)?;
+        match self.claim(passage, is_async).await {
+            Err(stop) if self.config.mode == Mode::Shadow => {
+                let problem = stop.into_reply().err();
+                let code = problem.as_ref().map_or("replay", Problem::code);
+                shadow_refusal(&self.route, "idempotency", code, passage.request.id());
+                Ok(())
+            }
+            result => result,
+        }
+    }
+
+    fn takes(&self) -> bool {
+        true
+    }
+
+    fn longest(&self) -> Duration {
+        *self.config.wait
+    }
+}
+
+impl Idempotency {
+    pub(crate) fn new(
+        route: &str,
+        config: &config::Idempotency,
+        tokens: Option<Tokens>,
+        respond_async: bool,
+    ) -> Self {
+        let scope = || Group::new(Space::Request, config.scope.as_deref().unwrap_or(route));
+        let group = tokens.as_ref().map_or_else(scope, |tokens| tokens.group);
+        Self { config: config.clone(), group, route: route.into(), tokens, respond_async }
+    }
+
+    /// Passes with no claim if the key is optional and absent.
+    async fn claim(&self, passage: &mut Passage<'_>, is_async: bool) -> Result<(), Stop> {
+        let Passage { store, deadline, .. } = *passage;
+        let request = &*passage.request;
+        let Some((key, label)) = self.key(request)? else { return Ok(()) };
+        let fingerprint = self.fingerprint(request)?;
+        let is_enforced = self.config.mode == Mode::Enforce;
+        let wait = if is_enforced { *self.config.wait } else { Duration::ZERO };
+        let mut waiter = store.waiter(key, deadline.after_waiting(wait));
+        let mut seen: Seen<RequestRecord> =
+            if self.tokens.is_some() { store.read(key).await? } else { Seen::absent(key) };
+        loop {
+            let is_same = seen.value.as_ref().is_some_and(|them| them.fingerprint == fingerprint);
+            let earlier = match RequestRecord::state_now(&seen, store) {
+                None if self.tokens.is_some() => return Err(Problem::TokenInvalid.into()),
+                None | Some(State::Issued) => None,
+                Some(_) if !is_same => return Err(Stop::answer(Err(Problem::KeyReused))),
+                Some(State::Done(stored, _)) => {
+                    let mut response = stored.response();
+                    response.headers_mut().insert(headers::REPLAYED, headers::TRUE);
+                    return Err(Stop::answer(Ok(response)));
+                }
+                Some(State::Unknown(memo)) if self.config.on_unknown == OnUnknown::Resend => {
+                    Some(memo)
+                }
+                Some(State::Unknown(_) | State::Unclear(_)) => {
+                    return Err(Stop::answer(Err(Problem::OutcomeUnknown)));
+                }
+                Some(State::Running(_)) if waiter.look_again().await => {
+                    seen = store.read(key).await?;
+                    continue;
+                }
+                Some(State::Running(_)) if is_async && is_enforced => {
+                    return Err(Stop::answer(Ok(polling::accepted(&self.route, key))));
+                }
+                Some(State::Running(_)) => return Err(Stop::answer(Err(Problem::InProgress))),
+            };
+            let mut memo = passage.holdings.memo.clone();
+            earlier.iter().for_each(|earlier| memo.follow(earlier));
+            let ours = RequestRecord {
+                fingerprint,
+                owner: request.identity.known().map(|caller| caller.id),
+                key: label.clone(),
+                ..RequestRecord::of(request, &self.route, State::Running(memo))
+            };
+            match Claim::take(&seen, ours, deadline.lease(), store).await? {
+                Ok(mut claim) => {
+                    (claim.is_resend, claim.is_async) = (earlier.is_some(), is_async);
+                    earlier.iter().for_each(|earlier| passage.holdings.memo.follow(earlier));
+                    passage.holdings.claim = Some(claim);
+                    return Ok(());
+                }
+                Err(current) => seen = current,
+            }
+        }
+    }
+}

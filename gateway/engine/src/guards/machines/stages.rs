@@ -1,0 +1,217 @@
+//! The stages of a route's `entity`: its modes, and what clients and plugins are told of it.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use async_trait::async_trait;
+use bytes::Bytes;
+use config::template::Template;
+use config::{Action, EntityMode};
+use proxy::problem::Problem;
+use proxy::request::{Values, unless_missing};
+use store::{Store, StoreError, Stored, Time};
+use telemetry::shadow_refusal;
+
+use super::intent::expected_version;
+use super::news::News;
+use super::{Actor, Entity, Hold, Holder, Intent, Machine, Objection};
+use crate::judgement::{Judgement, Refusal};
+use crate::requests::Ending;
+use crate::settlement::{Debt, Settlement};
+use crate::stage::{Held, Holdings, Passage, Stage, Stop};
+
+/// Tells the state and version of the entity with this id. It is read before forwarding: a version
+/// that is newer than the page would let a stale edit pass.
+pub(crate) struct Report(pub Arc<Machine>, pub Template);
+
+/// A route's `entity` that has an action.
+pub(crate) struct Acting {
+    pub machine: Arc<Machine>,
+    pub config: config::Entity,
+    pub name: String,
+    pub actor: Actor,
+    /// The route's plugins may make reservations.
+    pub reserves: bool,
+}
+
+/// Notes the entity's id before the key is claimed, so that the claim has it.
+#[derive(Clone)]
+pub(crate) struct Name(pub Arc<Acting>);
+
+/// Holds the entity, and checks the action.
+pub(crate) struct Act(pub Arc<Acting>);
+
+struct HeldEntity(Arc<Acting>, Hold);
+
+#[async_trait]
+impl Stage for Report {
+    async fn run(&self, passage: &mut Passage<'_>) -> Result<(), Stop> {
+        let Some(id) = unless_missing(passage.request.text(&self.1))? else { return Ok(()) };
+        if let Some(entity) = self.0.report(id.into(), passage.store).await {
+            entity.announce(&mut passage.request.reply_headers);
+            passage.entity = for_plugins(&entity);
+        }
+        Ok(())
+    }
+
+    fn longest(&self) -> Duration {
+        self.0.lookup_time()
+    }
+}
+
+#[async_trait]
+impl Stage for Name {
+    async fn run(&self, passage: &mut Passage<'_>) -> Result<(), Stop> {
+        let template = &self.0.config.id;
+        if !template.reads_response() {
+            let id = passage.request.text(template).map(Bytes::from);
+            passage.holdings.memo.entity = self.0.by_mode(id, passage)?;
+        }
+        Ok(self.recover(&mut passage.holdings, passage.store).await?)
+    }
+
+    async fn recover(&self, holdings: &mut Holdings, _: &Store) -> Result<(), StoreError> {
+        holdings.held.push(Box::new(self.clone()));
+        Ok(())
+    }
+}
+
+/// The hold may have been lost, or never been had. So what the entity must learn is a debt of its
+/// own, which finds nothing left to do if the hold has done it.
+impl Held for Name {
+    fn settle(self: Box<Self>, ending: &Ending, settlement: &mut Settlement) {
+        let Acting { machine, config, name, .. } = &*self.0;
+        let is_success = *ending.judgement == Judgement::Success;
+        let is_birth = is_success && config.id.reads_response();
+        let id = match ending.values().filter(|_| is_birth).map(|values| values.text(&config.id)) {
+            Some(Ok(id)) => Some(id.into()),
+            Some(Err(why)) => {
+                return tracing::warn!(machine = machine.name, %why, "the answer names no entity");
+            }
+            None => ending.memo.entity.clone(),
+        };
+        let Some(id) = id else { return };
+        let reserved = if is_success { ending.memo.reserved.clone() } else { Vec::new() };
+        let is_awaited = self.0.is_awaited(ending);
+        let news = News { id, action: name.clone(), is_birth, reserved, is_awaited };
+        if is_birth {
+            let mut newborn = Entity::new(&machine.name, news.id.clone());
+            machine.tell(&mut newborn, &news, Time::default());
+            newborn.announce(&mut settlement.headers);
+        }
+        if is_birth || !news.reserved.is_empty() || is_awaited.is_some() {
+            settlement.debts.push(Debt::Guard(machine.group, news.encode()));
+        }
+    }
+}
+
+#[async_trait]
+impl Stage for Act {
+    async fn run(&self, passage: &mut Passage<'_>) -> Result<(), Stop> {
+        let Acting { machine, config, .. } = &*self.0;
+        let request = &*passage.request;
+        let version = request.identity.require_role(&self.0.action().roles).and_then(|()| {
+            config.version.as_ref().map(|template| request.text(template)).transpose()
+        });
+        let version = self.0.by_mode(version, passage)?.flatten();
+        let Some(intent) = self.0.intent(&passage.holdings) else { return Ok(()) };
+        let intent = Intent {
+            version: version.and_then(|text| expected_version(&text)),
+            mode: config.mode,
+            wait: if config.mode == EntityMode::Shadow { Duration::ZERO } else { *config.wait },
+            is_retry: passage.holdings.is_resend() || config.mode == EntityMode::Observe,
+            ..intent
+        };
+        let mut held = None;
+        let verdict = machine.admit(&intent, &mut held, passage.store, &passage.deadline).await;
+        if let Some(mut hold) = held {
+            if self.0.reserves {
+                hold.forget_expired(passage.store).await;
+            }
+            passage.entity = for_plugins(&hold.entity);
+            passage.holdings.held.push(Box::new(HeldEntity(self.0.clone(), hold)));
+        }
+        if let (Err(Objection::Refused(_, entity)), EntityMode::Enforce) = (&verdict, config.mode) {
+            entity.announce(&mut passage.request.reply_headers);
+        }
+        match verdict.map_err(Objection::problem) {
+            // An observer that went on unheld would leave a stale state for jobs to act on.
+            Err(problem @ Problem::StoreUnavailable) if config.mode == EntityMode::Observe => {
+                Err(problem.into())
+            }
+            verdict => Ok(self.0.by_mode(verdict, passage).map(drop)?),
+        }
+    }
+
+    fn takes(&self) -> bool {
+        true
+    }
+
+    fn longest(&self) -> Duration {
+        *self.0.config.wait + self.0.machine.lookup_time()
+    }
+
+    async fn recover(&self, holdings: &mut Holdings, store: &Store) -> Result<(), StoreError> {
+        if let Some(intent) = self.0.intent(holdings)
+            && let Some(hold) = self.0.machine.adopt(&intent, store).await?
+        {
+            holdings.held.push(Box::new(HeldEntity(self.0.clone(), hold)));
+        }
+        Ok(())
+    }
+}
+
+impl Held for HeldEntity {
+    fn settle(self: Box<Self>, ending: &Ending, settlement: &mut Settlement) {
+        let Self(acting, mut hold) = *self;
+        match acting.is_awaited(ending) {
+            Some(true) => hold.begin_awaiting(),
+            Some(false) => hold.entity.end_awaiting(&acting.name),
+            None => {}
+        }
+        hold.settle(ending.judgement, &ending.memo.reserved, settlement);
+    }
+}
+
+impl Acting {
+    fn action(&self) -> &Action {
+        &self.machine.config.actions[&self.name]
+    }
+
+    /// `None` if only the answer will tell the id, or if it is missing and nothing is enforced.
+    fn intent(&self, holdings: &Holdings) -> Option<Intent<'_>> {
+        let key = holdings.claim.as_ref().and_then(|claim| claim.key());
+        let holder = Holder { name: key.map(|key| key.to_string()), serial: holdings.memo.serial };
+        let id = holdings.memo.entity.clone()?;
+        Some(Intent { actor: self.actor, ..Intent::retry(id, &self.name, self.action(), holder) })
+    }
+
+    /// Whether the entity's jobs must wait for a retry of this notice; `None` changes nothing.
+    fn is_awaited(&self, ending: &Ending) -> Option<bool> {
+        match ending.judgement {
+            _ if self.actor != Actor::Notifier => None,
+            Judgement::Unclear(_) | Judgement::Unknown => Some(true),
+            Judgement::Success => Some(false),
+            _ if ending.is_by_operator => Some(false),
+            Judgement::NotSent | Judgement::Failure(Refusal::Throttled) => Some(true),
+            Judgement::Failure(_) => None,
+        }
+    }
+
+    /// Only an enforced entity refuses. In the other modes a problem becomes `None`.
+    fn by_mode<T>(&self, result: Result<T, Problem>, at: &Passage) -> Result<Option<T>, Problem> {
+        if let (Err(problem), EntityMode::Shadow) = (&result, self.config.mode) {
+            shadow_refusal(at.route, "entity", problem.code(), at.request.id());
+        }
+        if self.config.mode == EntityMode::Enforce { result.map(Some) } else { Ok(result.ok()) }
+    }
+}
+
+fn for_plugins(entity: &Entity) -> Option<Box<host::Entity>> {
+    Some(Box::new(host::Entity {
+        machine: entity.machine.clone(),
+        id: String::from_utf8_lossy(&entity.id).into(),
+        state: entity.state.clone()?,
+        version: entity.version.clone(),
+    }))
+}

@@ -1,0 +1,188 @@
+//! One attempt at a job: through its machine, past its key, to the upstream.
+
+use std::time::Duration;
+
+use bytes::Bytes;
+use config::OnUnknown;
+use proxy::request::Snapshot;
+use proxy::request::headers::{self, IDEMPOTENCY_KEY, REQUEST_ID};
+use proxy::upstream::{Outcome, Terms};
+use store::{Commit, Committed, Expect, Fate, Group, Key, Lease, Space, Store, Stored, Write};
+
+use super::{Job, JobRecord, State};
+use crate::deadline::Deadline;
+use crate::guards::machines::{Actor, Hold, Holder, Intent, Objection};
+use crate::judgement::Judgement;
+use crate::settlement::Settlement;
+
+const MAX_ANSWER: usize = 1 << 20;
+/// The first pause of a job that is put off, and the longest.
+const DELAYS: (Duration, Duration) = (Duration::from_millis(200), Duration::from_secs(5));
+/// How long a job waits for a notice to be repeated. Payment providers give up at about this time.
+const AWAIT_FOR: Duration = Duration::from_secs(3 * 86_400);
+
+/// Why a job is not sent.
+enum Obstacle {
+    /// For now; it costs no attempt.
+    Delay(String),
+    Lasting(State, String),
+}
+
+impl Job {
+    pub(super) fn deadline(&self) -> Deadline {
+        let lookup = self.machine.as_ref().map(|machine| machine.lookup_time()).unwrap_or_default();
+        Deadline::new(lookup + self.upstream.time_to_connect(), *self.upstream.config.timeout)
+    }
+
+    pub(super) async fn attempt(
+        &self,
+        mut record: JobRecord,
+        lease: Lease,
+        deadline: &Deadline,
+        store: &Store,
+    ) {
+        let (key, mut hold) = (lease.key, None);
+        let (judgement, fate) = match self.send(&record, key, &mut hold, deadline, store).await {
+            Ok(outcome) => {
+                let success = self.config.success.as_ref();
+                let judgement = Judgement::of(&outcome, success, &Snapshot::default());
+                let fate = self.conclude(&mut record, &outcome, &judgement);
+                (judgement, fate)
+            }
+            Err(obstacle) => {
+                record.attempts -= 1;
+                (Judgement::NotSent, self.stand_back(&mut record, obstacle))
+            }
+        };
+        let decision = Some((lease, record.write(key, fate)));
+        let mut settlement = Settlement { decision, is_unconditional: true, ..Default::default() };
+        if let Some(hold) = hold {
+            hold.settle(&judgement, &[], &mut settlement);
+        }
+        // If even the retries fail, the attempt and its hold lapse, as after a crash.
+        if let Ok(false) = settlement.apply(&[], &store.retrying()).await {
+            tracing::warn!(job = self.name, id = %key, "settled too late");
+        }
+    }
+
+    async fn send(
+        &self,
+        record: &JobRecord,
+        key: Key,
+        hold: &mut Option<Hold>,
+        deadline: &Deadline,
+        store: &Store,
+    ) -> Result<Outcome, Obstacle> {
+        let request = record.call.as_ref().and_then(|call| call.request().ok());
+        let mut request = request.ok_or(Obstacle::Lasting(State::Dead, "it has no call".into()))?;
+        self.pass_machine(record, key, hold, deadline, store).await?;
+        // After the machine, so that a job that is skipped uses up no key.
+        self.claim_key(record, key, store).await?;
+        let ids = [(IDEMPOTENCY_KEY, &key.to_string()), (REQUEST_ID, &record.origin.request_id)];
+        for (name, id) in ids {
+            request.headers_mut().entry(name).or_insert_with(|| headers::escaped(id.as_bytes()));
+        }
+        let terms = Terms { send_by: deadline.send_by, ..self.upstream.terms(MAX_ANSWER) };
+        Ok(self.upstream.call(request, &terms).await)
+    }
+
+    async fn pass_machine(
+        &self,
+        record: &JobRecord,
+        key: Key,
+        hold: &mut Option<Hold>,
+        deadline: &Deadline,
+        store: &Store,
+    ) -> Result<(), Obstacle> {
+        let (Some(machine), Some(entity), Some(id)) =
+            (&self.machine, &self.config.entity, &record.entity)
+        else {
+            return Ok(());
+        };
+        let action = &machine.config.actions[&entity.action];
+        let holder = Holder { name: Some(key.to_string()), serial: 0 };
+        let intent = Intent::retry(id.clone(), &entity.action, action, holder);
+        let intent = Intent { actor: Actor::Job, ..intent };
+        let skip = |why: String| Obstacle::Lasting(State::Skipped, why);
+        machine.admit(&intent, hold, store, deadline).await.map_err(
+            |objection| match objection {
+                Objection::Held => Obstacle::Delay("its entity is held".into()),
+                Objection::Uncertain => Obstacle::Delay("its entity is uncertain".into()),
+                Objection::Awaiting(action, waited) => {
+                    let note = format!("a notice of `{action}` has not reached the backend");
+                    match waited < AWAIT_FOR {
+                        true => Obstacle::Delay(note),
+                        false => Obstacle::Lasting(State::Held, note),
+                    }
+                }
+                Objection::Failed(problem) => Obstacle::Delay(problem.code().into()),
+                Objection::Refused(_, entity) => {
+                    skip(format!("its entity is `{}`", entity.state.unwrap_or_default()))
+                }
+            },
+        )?;
+        let is_gone =
+            machine.config.lookup.is_some() && hold.iter().any(|hold| hold.entity.state.is_none());
+        if is_gone && !action.creates() {
+            Err(skip("the backend doesn't know its entity".into()))
+        } else {
+            Ok(())
+        }
+    }
+
+    /// The key's record names the job that has it, so that job's later attempts pass.
+    async fn claim_key(&self, record: &JobRecord, job: Key, store: &Store) -> Result<(), Obstacle> {
+        let Some(digest) = &record.once else { return Ok(()) };
+        let put = (Bytes::copy_from_slice(&job.0), Fate::lasting(*self.config.key_ttl));
+        let write =
+            Write { key: Group::new(Space::JobKey, &self.name).key(digest), put: Some(put) };
+        match store.commit(&Commit { replicated: true, ..Commit::new(Expect::Absent, write) }).await
+        {
+            Ok(Committed::Conflict(_, Some(owner))) if *owner.value != job.0 => {
+                Err(Obstacle::Lasting(State::Skipped, "another job has used its key".into()))
+            }
+            Ok(_) => Ok(()),
+            Err(error) => Err(Obstacle::Delay(error.to_string())),
+        }
+    }
+
+    fn conclude(&self, record: &mut JobRecord, outcome: &Outcome, judgement: &Judgement) -> Fate {
+        let note = match outcome {
+            Outcome::Answered(answer) => {
+                format!("the upstream answered {}", answer.status().as_u16())
+            }
+            Outcome::NotSent(problem) | Outcome::Unknown(problem) => problem.code().into(),
+        };
+        let state = match judgement {
+            Judgement::Success => State::Delivered,
+            _ if judgement.is_in_doubt() && self.config.on_unknown == OnUnknown::Hold => {
+                State::Held
+            }
+            _ if self.config.attempts.used_up(record.attempts) => State::Dead,
+            _ => {
+                record.delays = 0;
+                self.end(record, State::Pending, note);
+                let pause =
+                    doubled(*self.config.backoff, record.attempts - 1, *self.config.max_backoff);
+                // Between half and all of it, so that jobs that failed together come back apart.
+                return Fate::due_in(pause.mul_f64(0.5 + crate::chance::random::<f64>() / 2.0));
+            }
+        };
+        self.end(record, state, note)
+    }
+
+    fn stand_back(&self, record: &mut JobRecord, obstacle: Obstacle) -> Fate {
+        match obstacle {
+            Obstacle::Lasting(state, note) => self.end(record, state, note),
+            Obstacle::Delay(note) => {
+                self.end(record, State::Pending, note);
+                record.delays = record.delays.saturating_add(1);
+                Fate::due_in(doubled(DELAYS.0, record.delays - 1, DELAYS.1))
+            }
+        }
+    }
+}
+
+fn doubled(first: Duration, times: u32, most: Duration) -> Duration {
+    first.saturating_mul(2_u32.saturating_pow(times)).min(most)
+}

@@ -1,0 +1,117 @@
+//! A request's way through the gateway:
+//!
+//! ```text
+//! route ─ admit ─ take ─ forward ─ judge ─ settle ─ respond
+//!                  │                          ▲
+//!                  └── what is owed, stored ──┴── a late answer, an operator, the reconciler
+//! ```
+
+mod cors;
+mod exchange;
+mod forward;
+mod outgoing;
+mod parts;
+mod plan;
+mod resolve;
+mod results;
+mod route;
+mod router;
+mod rules;
+mod settle;
+
+use std::sync::Arc;
+
+use proxy::problem::Problem;
+use proxy::request::{Body, Request, Response};
+use proxy::upstream::Outcome;
+use tokio::sync::oneshot;
+
+pub use self::exchange::Exchange;
+use self::forward::Forwarded;
+pub use self::parts::Parts;
+pub use self::plan::Plan;
+pub use self::resolve::resolve;
+pub use self::route::Route;
+pub use self::router::Router;
+pub use self::rules::{Gateway, Rules};
+use self::settle::{Settled, settle};
+use crate::guards::idempotency::polling;
+use crate::stage::{Reply, Stop};
+
+pub async fn serve(mut exchange: Box<Exchange>) -> Response {
+    let reply = match admit(&mut exchange).await {
+        Ok(route) if route.plan.is_guarded => return detach(exchange, route).await,
+        Ok(route) => stream(&mut exchange, &route).await,
+        Err(stop) => stop.into_reply(),
+    };
+    exchange.respond(reply)
+}
+
+/// Finds the route, and runs the stages that replays pass too.
+async fn admit(exchange: &mut Exchange) -> Result<Arc<Route>, Stop> {
+    let Exchange { gateway, request, .. } = exchange;
+    request.admit()?;
+    if let Some(preflight) = gateway.rules.cors.as_ref().and_then(|c| c.preflight(&request.head)) {
+        return Err(Stop::answer(Ok(preflight)));
+    }
+    if request.path.starts_with(polling::PREFIX) {
+        return Err(Stop::answer(Box::pin(results::poll(gateway, request)).await));
+    }
+    let route = gateway.rules.router.choose(request).await?.clone();
+    exchange.set_route(&route);
+    let mut passage = route.passage(&mut exchange.request, &exchange.gateway.store);
+    plan::run(&route.plan.admit, &mut passage).await?;
+    drop(passage);
+    Ok(route)
+}
+
+/// Nothing is taken, so nothing needs settling, and the answer streams.
+async fn stream(Exchange { gateway, request, .. }: &mut Exchange, route: &Route) -> Reply {
+    if let Err(stop) =
+        plan::run(&route.plan.take, &mut route.passage(request, &gateway.store)).await
+    {
+        return stop.into_reply();
+    }
+    Ok(forward::streaming(route, request).await.into_result()?.response)
+}
+
+/// Goes on in a task that outlives the client's connection, and that shutdown waits for.
+async fn detach(mut exchange: Box<Exchange>, route: Arc<Route>) -> Response {
+    let (client, response) = oneshot::channel();
+    exchange.gateway.store.tasks.clone().spawn(Box::pin(async move {
+        let Settled { reply, rest } = guard(&exchange.gateway, route, &mut exchange.request).await;
+        // If the client has left, its retry will get the stored answer.
+        let _ = client.send(exchange.respond(reply));
+        if let Some(rest) = rest {
+            rest.await;
+        }
+    }));
+    response.await.unwrap_or_else(|_| Problem::OutcomeUnknown.response("").map(Body::from))
+}
+
+/// Takes what the route's guards need, sends the request at most once, and settles.
+async fn guard(gateway: &Arc<Gateway>, route: Arc<Route>, request: &mut Request) -> Settled {
+    let mut passage = route.passage(request, &gateway.store);
+    let forwarded = match plan::run(&route.plan.take, &mut passage).await {
+        Ok(()) => forward::once(&route, &mut passage).await,
+        Err(Stop::Refused(problem)) => Forwarded::Ended(Outcome::NotSent(problem)),
+        Err(Stop::Answered(reply)) => return Settled { reply: *reply, rest: None },
+    };
+    let (gateway, holdings, id) = (gateway.clone(), passage.holdings, request.id.clone());
+    match forwarded {
+        Forwarded::Ended(outcome) => {
+            request.stage("settle");
+            settle(gateway, route, id, holdings, outcome, &mut request.reply_headers).await
+        }
+        Forwarded::Listening(reply, outcome) => {
+            let rest = async move {
+                let (outcome, unsent) = (outcome.await, &mut Default::default());
+                if let Some(rest) = settle(gateway, route, id, holdings, outcome, unsent).await.rest
+                {
+                    rest.await;
+                }
+            };
+            Settled { reply, rest: Some(Box::pin(rest)) }
+        }
+    }
+}

@@ -1,0 +1,138 @@
+//! One request from start to end: the last touches to its response, its log line and its metrics.
+
+use std::sync::{Arc, LazyLock};
+use std::time::SystemTime;
+
+use http::header::{ACCEPT, ORIGIN};
+use http::{HeaderValue, StatusCode, Version};
+use hyper::body::Body as _;
+use proxy::problem::Problem;
+use proxy::request::{Body, Peer, Request, Response, headers};
+use telemetry::{Access, METRICS, RouteMeter, labels};
+
+use super::{Gateway, Route};
+use crate::jobs::Prospect;
+use crate::stage::Reply;
+
+/// What is logged for a client that left before its answer, as in nginx.
+const CLIENT_LEFT: u16 = 499;
+
+pub struct Exchange {
+    pub(super) gateway: Arc<Gateway>,
+    pub(super) request: Request,
+    route: Option<Arc<Route>>,
+    /// Keeps a reload from removing the jobs that the route may yet schedule.
+    prospects: Vec<Prospect>,
+    /// The response is made after the request's headers have gone to the backend.
+    origin: Option<HeaderValue>,
+    accept: Option<HeaderValue>,
+    is_finished: bool,
+}
+
+impl Exchange {
+    pub fn new(gateway: Arc<Gateway>, request: http::Request<Body>, peer: &Peer) -> Box<Self> {
+        let mut request = Request::new(request, peer, &gateway.rules.config.server);
+        let given = &request.head.headers;
+        request.trace =
+            gateway.tracer.as_ref().and_then(|t| t.start(given.get(headers::TRACEPARENT)));
+        let origin = gateway.rules.cors.as_ref().and_then(|_| given.get(ORIGIN)).cloned();
+        let has_pages = !gateway.rules.config.errors.is_empty();
+        let accept = has_pages.then(|| given.get(ACCEPT)).flatten().cloned();
+        Box::new(Self {
+            gateway,
+            request,
+            route: None,
+            prospects: Vec::new(),
+            origin,
+            accept,
+            is_finished: false,
+        })
+    }
+
+    pub(super) fn set_route(&mut self, route: &Arc<Route>) {
+        self.request.fingerprint_of.clone_from(&route.fingerprint_of);
+        self.prospects = route.plan.jobs.iter().map(|job| job.workload.expect()).collect();
+        self.route = Some(route.clone());
+    }
+
+    /// The one way out: every reply becomes a response here, and is logged and counted.
+    pub(super) fn respond(&mut self, reply: Reply) -> Response {
+        let rules = &self.gateway.rules;
+        let (mut response, problem) = match reply {
+            Ok(response) => (response, None),
+            Err(problem) => {
+                let accept = self.accept.as_ref().and_then(|accept| accept.to_str().ok());
+                let is_browser =
+                    accept.is_some_and(|accept| accept.to_lowercase().contains("text/html"));
+                let page = rules.parts.pages.render(&problem, self.request.id(), is_browser);
+                (page.map(Body::from), Some(problem))
+            }
+        };
+        if self.request.head.version == Version::HTTP_10
+            && response.body().size_hint().exact().is_none()
+        {
+            // Only closing can end this body, so hyper must not offer keep-alive.
+            *response.version_mut() = Version::HTTP_10;
+        }
+        let has_keys = self.route.as_ref().is_some_and(|route| route.idempotency.is_some());
+        let is_replay = has_keys && response.headers().contains_key(headers::REPLAYED);
+        let sent = response.headers_mut();
+        if let Some(cors) = &rules.cors {
+            cors.decorate(self.origin.as_ref(), sent);
+        }
+        sent.insert(headers::REQUEST_ID, self.request.id.clone());
+        if let Some(route) = &self.route {
+            super::outgoing::edit(&route.config.response_headers, &self.request, sent);
+        }
+        if !self.request.reply_headers.is_empty() {
+            sent.extend(std::mem::take(&mut self.request.reply_headers));
+        }
+        self.record(response.status(), problem.as_ref(), is_replay);
+        response
+    }
+
+    fn record(&mut self, status: StatusCode, problem: Option<&Problem>, replayed: bool) {
+        static UNROUTED: LazyLock<RouteMeter> = LazyLock::new(RouteMeter::default);
+        self.is_finished = true;
+        let Self { gateway, request, route, .. } = self;
+        let time = request.started.elapsed();
+        let (name, meter) =
+            route.as_ref().map_or(("", &*UNROUTED), |route| (&route.name, &route.meter));
+        meter.record(name, status, time, replayed);
+        if let Some(problem) = problem {
+            METRICS
+                .refusals
+                .get_or_create(&labels([("route", name), ("code", problem.label())]))
+                .inc();
+        }
+        if let Some((tracer, trace)) = gateway.tracer.as_ref().zip(request.trace.take()) {
+            let name = format!("{} {name}", request.head.method);
+            tracer.finish(trace, name.trim_end(), request.id(), status.as_u16());
+        }
+        if gateway.rules.config.server.access_log {
+            let access = Access {
+                time: SystemTime::now(),
+                request_id: request.id(),
+                client: request.client.ip,
+                method: request.head.method.as_str(),
+                // The canonical one: a `;jsessionid=` is a secret.
+                path: &request.path,
+                route: route.as_ref().map(|route| &*route.name),
+                status: status.as_u16(),
+                duration_ms: time.as_micros() as f64 / 1000.0,
+                code: problem.map(Problem::code),
+                caller: request.identity.known().map(|caller| caller.label()),
+                replayed,
+            };
+            access.log();
+        }
+    }
+}
+
+impl Drop for Exchange {
+    fn drop(&mut self) {
+        if !self.is_finished {
+            self.record(StatusCode::from_u16(CLIENT_LEFT).unwrap_or_default(), None, false);
+        }
+    }
+}

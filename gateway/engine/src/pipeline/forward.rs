@@ -1,0 +1,73 @@
+//! Forwarding, and the terms that a request is sent on.
+
+use std::sync::Arc;
+
+use futures_util::future::BoxFuture;
+use hyper::upgrade::OnUpgrade;
+use proxy::problem::Problem;
+use proxy::request::Request;
+use proxy::upstream::{self, Outcome, Terms, Upstream};
+use tokio::sync::Notify;
+
+use super::Route;
+use super::outgoing::outgoing;
+use crate::guards::idempotency::polling;
+use crate::stage::{Passage, Reply};
+
+pub(super) enum Forwarded {
+    Ended(Outcome),
+    /// The client is to have this now, and the outcome is still to come.
+    Listening(Reply, BoxFuture<'static, Outcome>),
+}
+
+pub(super) async fn streaming(route: &Route, request: &mut Request) -> Outcome {
+    match prepare(route, request) {
+        Ok((upstream, request, terms)) => upstream.send(request, &terms).await,
+        Err(problem) => Outcome::NotSent(problem),
+    }
+}
+
+/// Sends the request at most once, and goes on listening after the client has had its 504.
+pub(super) async fn once(route: &Route, passage: &mut Passage<'_>) -> Forwarded {
+    // What passed through a WebSocket would pass no guard.
+    passage.request.head.extensions.remove::<OnUpgrade>();
+    let (upstream, request, terms) = match prepare(route, passage.request) {
+        Ok((upstream, request, terms)) => (upstream.clone(), request, terms),
+        Err(problem) => return Forwarded::Ended(Outcome::NotSent(problem)),
+    };
+    let (send_by, keep) = (passage.deadline.send_by, Some(route.max_body));
+    let overdue = Arc::new(Notify::new());
+    let late = (overdue.clone(), route.late_answer);
+    let mut sending = Box::pin(async move {
+        let late = Some((&*late.0, late.1));
+        let terms = Terms { send_by, late, keep, is_repeatable: false, ..terms };
+        match upstream.send(request, &terms).await {
+            Outcome::Unknown(_) => Outcome::Unknown(Problem::OutcomeUnknown),
+            outcome => outcome,
+        }
+    });
+    if let Some(claim) = passage.holdings.claim.as_ref().filter(|claim| claim.is_async) {
+        return Forwarded::Listening(Ok(polling::accepted(&route.name, claim.id())), sending);
+    }
+    tokio::select! {
+        biased;
+        outcome = &mut sending => Forwarded::Ended(outcome),
+        () = overdue.notified() => Forwarded::Listening(Err(Problem::OutcomeUnknown), sending),
+    }
+}
+
+fn prepare<'a>(
+    route: &'a Route,
+    request: &mut Request,
+) -> Result<(&'a Arc<Upstream>, upstream::Request, Terms<'static>), Problem> {
+    let upstream = route.upstream.as_ref().ok_or(Problem::NoRoute)?;
+    request.stage("forward");
+    let terms = Terms {
+        timeout: route.timeout,
+        keep: None,
+        is_repeatable: request.head.method.is_safe() && request.method_overrides().next().is_none(),
+        affinity: upstream.affinity(request)?,
+        ..upstream.terms(0)
+    };
+    Ok((upstream, outgoing(route, request)?, terms))
+}

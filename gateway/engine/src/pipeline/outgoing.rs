@@ -1,0 +1,78 @@
+//! The request as the backend gets it.
+
+use config::HeaderEdits;
+use http::header::{ACCEPT_ENCODING, CONTENT_LENGTH};
+use http::{HeaderMap, Uri};
+use hyper::body::Body as _;
+use proxy::problem::Problem;
+use proxy::request::{Request, Values, headers, path, unless_missing};
+use proxy::upstream;
+
+use super::Route;
+
+/// Sets and removes headers. One whose template has no value is removed.
+pub(super) fn edit(edits: &HeaderEdits, request: &Request, headers: &mut HeaderMap) {
+    edits.remove.iter().for_each(|name| headers::replace(headers, &name.0, None));
+    for (name, template) in &edits.set {
+        headers::replace(headers, &name.0, request.header(template).ok());
+    }
+}
+
+pub(super) fn outgoing(route: &Route, request: &mut Request) -> Result<upstream::Request, Problem> {
+    let config = &route.config;
+    config
+        .request_headers
+        .set
+        .values()
+        .try_for_each(|t| unless_missing(request.header(t)).map(drop))?;
+    // The request gives up its parts, unless templates have yet to read them.
+    let is_read_later =
+        !config.request_headers.set.is_empty() || !config.response_headers.set.is_empty();
+    let (mut sent, body) = match is_read_later {
+        true => (request.head.headers.clone(), request.content.share()),
+        false => (std::mem::take(&mut request.head.headers), request.content.take()),
+    };
+    sent.reserve(4);
+    request.client.describe(&mut sent);
+    sent.insert(headers::REQUEST_ID, request.id.clone());
+    if let Some(caller) = request.identity.known().filter(|caller| caller.is_verified) {
+        sent.insert(headers::CALLER, headers::escaped(&caller.text));
+        sent.extend(
+            headers::escaped_list(&request.identity.roles).map(|roles| (headers::ROLES, roles)),
+        );
+    }
+    if let Some(trace) = &request.trace {
+        sent.insert(headers::TRACEPARENT, headers::escaped(trace.traceparent().as_bytes()));
+    }
+    if route.reads_answer {
+        sent.remove(ACCEPT_ENCODING);
+    }
+    if request.content.is_declared && body.is_end_stream() {
+        sent.insert(CONTENT_LENGTH, 0.into());
+    }
+    let target = target(route, request, &mut sent)?;
+    edit(&config.request_headers, request, &mut sent);
+
+    let mut outgoing = Box::new(http::Request::new(body));
+    *outgoing.method_mut() = request.head.method.clone();
+    *outgoing.uri_mut() = target;
+    *outgoing.headers_mut() = sent;
+    // Among them is the letter case of the headers' names.
+    *outgoing.extensions_mut() = std::mem::take(&mut request.head.extensions);
+    Ok(outgoing)
+}
+
+/// The client's own path and query, less `strip_prefix`.
+fn target(route: &Route, request: &Request, sent: &mut HeaderMap) -> Result<Uri, Problem> {
+    let uri = &request.head.uri;
+    let Some(prefix) = &route.config.strip_prefix else {
+        return Ok(uri.path_and_query().cloned().map(Uri::from).unwrap_or_default());
+    };
+    sent.insert(
+        headers::FORWARDED_PREFIX,
+        headers::escaped(prefix.text.trim_end_matches('/').as_bytes()),
+    );
+    let mut target = path::strip_segments(uri.path(), &request.path, prefix.segments.len());
+    target.extend(uri.query().into_iter().flat_map(|query| ["?", query]));
+    target.parse().map_err(|_| Problem::bad_request("The URL is too long."))
+}

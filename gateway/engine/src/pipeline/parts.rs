@@ -1,0 +1,20 @@
+//! What a config's rules are made of, beside the config. A reload keeps those that it can.
+
+use std::sync::Arc;
+
+use config::Named;
+use host::Plugin;
+use proxy::problem::Pages;
+use proxy::upstream::Upstream;
+
+use crate::guards::auth::Auth;
+use crate::jobs::Workload;
+
+#[derive(Default)]
+pub struct Parts {
+    pub upstreams: Named<Arc<Upstream>>,
+    pub auth: Named<Arc<Auth>>,
+    pub plugins: Named<Arc<Plugin>>,
+    pub workloads: Named<Arc<Workload>>,
+    pub pages: Pages,
+}

@@ -1,0 +1,85 @@
+//! A route's stages in order. Running a request, `explain` and the router all read this one list.
+
+mod planner;
+
+use std::sync::Arc;
+
+use config::template::Condition;
+
+pub(super) use self::planner::Planner;
+use crate::jobs::Job;
+use crate::requests::KeyTerms;
+use crate::stage::{Passage, Stage, Stop};
+
+#[derive(Default)]
+pub struct Plan {
+    /// What every request passes, replays too.
+    pub(super) admit: Vec<Step>,
+    /// What follows. On a guarded route it goes on even if the client leaves.
+    pub(super) take: Vec<Step>,
+    /// It takes something that must be settled, so its requests are sent once and heard out.
+    pub(super) is_guarded: bool,
+    pub(super) success: Option<Condition>,
+    pub(super) keys: KeyTerms,
+    pub(super) jobs: Vec<Arc<Job>>,
+    /// What `explain` says of forwarding and settling.
+    ending: Vec<String>,
+}
+
+#[derive(Clone)]
+pub(super) struct Step {
+    pub stage: Arc<dyn Stage>,
+    purpose: Purpose,
+    /// The name of its span in a trace, if it has one.
+    span: Option<&'static str>,
+    /// What `explain` says of it.
+    lines: Vec<String>,
+}
+
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum Purpose {
+    /// It names the caller, with no proof.
+    Identify,
+    Authenticate,
+    /// It is a limit that applies before the caller is known.
+    EarlyLimit,
+    /// Any other check that a client would gain by avoiding.
+    Check,
+    Other,
+}
+
+pub(super) async fn run(steps: &[Step], passage: &mut Passage<'_>) -> Result<(), Stop> {
+    for step in steps {
+        if let Some(span) = step.span {
+            passage.request.stage(span);
+        }
+        step.stage.run(passage).await?;
+    }
+    Ok(())
+}
+
+impl Plan {
+    /// A line for each thing that happens to a request, in order.
+    pub fn explain(&self) -> impl Iterator<Item = &String> {
+        self.steps().flat_map(|step| &step.lines).chain(&self.ending)
+    }
+
+    /// Whether `auth` or a plugin vouches for the caller.
+    pub fn authenticates(&self) -> bool {
+        self.admit.iter().any(|step| step.purpose == Purpose::Authenticate)
+    }
+
+    /// Whether a request could gain anything by going round this route.
+    pub(super) fn has_checks(&self) -> bool {
+        let is_check = |step: &Step| !matches!(step.purpose, Purpose::Identify | Purpose::Other);
+        self.is_guarded || self.steps().any(is_check)
+    }
+
+    pub(super) fn only(&self, purposes: &[Purpose]) -> Vec<Step> {
+        self.admit.iter().filter(|step| purposes.contains(&step.purpose)).cloned().collect()
+    }
+
+    fn steps(&self) -> impl Iterator<Item = &Step> {
+        self.admit.iter().chain(&self.take)
+    }
+}

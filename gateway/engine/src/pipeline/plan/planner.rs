@@ -1,0 +1,197 @@
+//! Compiles a route's settings into its plan. The order of stages is written here, and only here.
+
+use std::sync::Arc;
+
+use config::template::{Phase, Placeholder, Template};
+use config::{Config, EntityMode, Named, PluginStage};
+
+use super::{Plan, Purpose, Step};
+use crate::guards::body::ReadBody;
+use crate::guards::caller::{Identify, RequireRole};
+use crate::guards::idempotency::Idempotency;
+use crate::guards::limits::{Limit, Limits};
+use crate::guards::locks::Locks;
+use crate::guards::machines::{Act, Acting, Actor, Machine, Name, Report};
+use crate::guards::recording::{Record, Remember};
+use crate::guards::tokens::{Issue, Tokens};
+use crate::jobs::Job;
+use crate::pipeline::Parts;
+use crate::requests::KeyTerms;
+use crate::stage::Stage;
+
+pub(in crate::pipeline) struct Planner<'a> {
+    pub name: &'a str,
+    pub route: &'a config::Route,
+    pub all: &'a Config,
+    pub parts: &'a Parts,
+    pub machines: &'a Named<Arc<Machine>>,
+    pub jobs: &'a Named<Arc<Job>>,
+    pub max_body: usize,
+}
+
+impl Planner<'_> {
+    pub(in crate::pipeline) fn plan(&self, keys: Option<Arc<Idempotency>>) -> Plan {
+        let route = self.route;
+        let (name_entity, entity) = self.entity();
+        // The key comes before the state, so that a retried payment gets its receipt and not
+        // "already paid". Plugins come last, so that guards go by the request as it was sent.
+        let mut take: Vec<Step> = (name_entity.into_iter())
+            .chain(keys.map(|keys| self.step(keys, "idempotency")))
+            .chain(route.lock.clone().map(|lock| self.step(Arc::new(Locks(lock)), "lock")))
+            .chain(entity)
+            .collect();
+        let has_guard = take.iter().any(|step| step.stage.takes());
+        take.extend(self.plugins(PluginStage::Business, Purpose::Check));
+        let has_jobs = !route.jobs.is_empty();
+        let is_guarded = has_jobs || take.iter().any(|step| step.stage.takes());
+        if is_guarded {
+            let remembered = self.remembered();
+            take.insert(0, Step::silent(Arc::new(Remember(remembered.clone()))));
+            take.push(Step::silent(Arc::new(Record { remembered, has_jobs })));
+        }
+
+        // Each limit applies as early as its key is known, so that a flood costs little.
+        let auth = route.auth.as_ref().map(|name| self.parts.auth[name].clone());
+        let auth =
+            auth.map(|auth| Step { purpose: Purpose::Authenticate, ..self.step(auth, "auth") });
+        let admit = (self.known_at(Phase::Head))
+            .chain(auth)
+            .chain(self.known_at(Phase::Authenticated))
+            .chain([self.body(has_guard)])
+            .chain(self.known_at(Phase::Body))
+            .chain(self.plugins(PluginStage::Auth, Purpose::Authenticate))
+            .chain(self.known_at(Phase::AuthPlugins))
+            .chain(self.roles())
+            .chain(self.token())
+            .collect();
+
+        let config = route.idempotency.clone().unwrap_or_default();
+        let token_ttl = config.token.as_ref().map(|name| *self.all.tokens[name].ttl);
+        Plan {
+            admit,
+            take,
+            is_guarded,
+            success: route.success.clone(),
+            keys: KeyTerms { config, token_ttl, has_jobs },
+            jobs: route.jobs.iter().map(|name| self.jobs[name].clone()).collect(),
+            ending: self.ending(is_guarded),
+        }
+    }
+
+    /// The `caller` template and the limits whose values are all known at this point, and no sooner.
+    fn known_at(&self, phase: Phase) -> impl Iterator<Item = Step> {
+        let is_due = |template: &Template| {
+            let phases =
+                template.placeholders().filter_map(|p| self.route.phase_of(&p.source, self.all));
+            phases.max().unwrap_or(Phase::Head) == phase
+        };
+        let caller = self.route.caller.clone().filter(is_due).map(|template| Step {
+            purpose: Purpose::Identify,
+            span: None,
+            ..self.step(Arc::new(Identify(template)), "caller")
+        });
+        let names = self.route.limits.iter().filter(|name| is_due(&self.all.limits[*name].key));
+        let limit = |name: &String| {
+            Limit::new(name, &self.all.limits[name], self.all.server.rate_limit_headers)
+        };
+        let limits = Step {
+            stage: Arc::new(Limits(names.clone().map(limit).collect())),
+            purpose: if phase == Phase::Head { Purpose::EarlyLimit } else { Purpose::Check },
+            span: Some("limits"),
+            lines: names.map(|name| format!("limit {name}")).collect(),
+        };
+        caller.into_iter().chain(Some(limits).filter(|limits| !limits.lines.is_empty()))
+    }
+
+    fn body(&self, has_guard: bool) -> Step {
+        let reads = self.route.reads(self.all);
+        let is_read = has_guard
+            || !self.route.plugins.is_empty()
+            || reads.iter().any(|read| read.placeholder.source.phase() == Phase::Body);
+        Step::silent(Arc::new(match self.route.upstream.as_ref() {
+            None => ReadBody::ToDiscard(self.max_body),
+            Some(_) if is_read => {
+                let step = Step::silent(Arc::new(ReadBody::ForChecks(self.max_body)));
+                return Step { span: Some("body"), lines: vec!["read the body".into()], ..step };
+            }
+            Some(name) if self.all.upstreams[name].chunked_requests => ReadBody::IfSmall,
+            Some(_) => ReadBody::ForLength(self.max_body),
+        }))
+    }
+
+    fn plugins(&self, stage: PluginStage, purpose: Purpose) -> impl Iterator<Item = Step> {
+        let names =
+            self.route.plugins.iter().filter(move |name| self.all.plugins[*name].stage == stage);
+        names.map(move |name| Step {
+            stage: self.parts.plugins[name].clone(),
+            purpose,
+            span: Some("plugin"),
+            lines: vec![format!("plugin {name}")],
+        })
+    }
+
+    fn roles(&self) -> Option<Step> {
+        let roles = Some(self.route.roles.to_vec()).filter(|roles| !roles.is_empty())?;
+        Some(Step { span: None, ..self.step(Arc::new(RequireRole(roles)), "roles") })
+    }
+
+    fn token(&self) -> Option<Step> {
+        let name = self.route.issue_token.as_ref()?;
+        let issue = if self.route.upstream.is_some() { Issue::AsHeader } else { Issue::AsAnswer };
+        let stage = Arc::new(issue(Tokens::new(name, &self.all.tokens[name])));
+        Some(Step { span: Some("token"), ..self.step(stage, "issue_token") })
+    }
+
+    /// The step that comes before the key, and the one after it.
+    fn entity(&self) -> (Option<Step>, Option<Step>) {
+        let Some(config) = self.route.entity.clone() else { return (None, None) };
+        let machine = self.machines[&config.machine].clone();
+        let Some(name) = config.action.clone() else {
+            return (None, Some(self.step(Arc::new(Report(machine, config.id)), "entity")));
+        };
+        let plugins = || self.route.plugins.iter().map(|name| &self.all.plugins[name]);
+        let is_authenticated =
+            self.route.auth.is_some() || self.route.has_plugins(PluginStage::Auth, self.all);
+        let is_notifier = config.mode == EntityMode::Observe && is_authenticated;
+        let actor = if is_notifier { Actor::Notifier } else { Actor::Client };
+        let reserves = plugins().any(|plugin| plugin.storage);
+        let acting = Arc::new(Acting { machine, config, name, actor, reserves });
+        (
+            Some(Step::silent(Arc::new(Name(acting.clone())))),
+            Some(self.step(Arc::new(Act(acting)), "entity")),
+        )
+    }
+
+    /// The request's values that are read once there is an answer.
+    fn remembered(&self) -> Arc<[Placeholder]> {
+        let reads = self.route.reads(self.all).into_iter();
+        let later = reads.filter(|read| read.by == Phase::Response).map(|read| read.placeholder);
+        later.filter(|value| value.source.phase() != Phase::Response).cloned().collect()
+    }
+
+    fn ending(&self, is_guarded: bool) -> Vec<String> {
+        let manner = match is_guarded {
+            true => "at most once, and heard out if the client leaves",
+            false => "streaming",
+        };
+        let forward = self.route.upstream.iter().map(|name| format!("forward to {name}: {manner}"));
+        forward.chain(self.setting("success")).chain(self.setting("jobs")).collect()
+    }
+
+    /// The step for the route's setting of this name.
+    fn step(&self, stage: Arc<dyn Stage>, setting: &'static str) -> Step {
+        let lines = self.setting(setting).into_iter().collect();
+        Step { span: Some(setting), lines, ..Step::silent(stage) }
+    }
+
+    fn setting(&self, name: &str) -> Option<String> {
+        Some(format!("{name} = {}", self.all.file.setting(&["routes", self.name, name])?))
+    }
+}
+
+impl Step {
+    /// One that is no setting of the user's.
+    fn silent(stage: Arc<dyn Stage>) -> Self {
+        Self { stage, purpose: Purpose::Other, span: None, lines: Vec::new() }
+    }
+}

@@ -1,0 +1,72 @@
+//! Everything that one config runs with. A request keeps the rules that it began with.
+
+use std::sync::Arc;
+
+use config::{Config, Named};
+use store::Store;
+use telemetry::Tracer;
+use tokio_util::sync::CancellationToken;
+
+use super::cors::Cors;
+use super::{Parts, Route, Router};
+use crate::guards::machines::Machine;
+use crate::jobs::Job;
+use crate::settlement::{Payer, reconcile};
+
+pub struct Gateway {
+    pub rules: Rules,
+    pub store: Store,
+    pub tracer: Option<Arc<Tracer>>,
+}
+
+pub struct Rules {
+    pub config: Config,
+    pub parts: Parts,
+    pub machines: Named<Arc<Machine>>,
+    pub jobs: Named<Arc<Job>>,
+    pub routes: Named<Arc<Route>>,
+    pub router: Router,
+    pub(super) cors: Option<Cors>,
+    pub(super) payers: Vec<Arc<dyn Payer>>,
+}
+
+impl Gateway {
+    /// Starts the work that no request waits for. It goes on until `stop`.
+    pub fn start_background(&self, stop: &CancellationToken) {
+        let Self { rules, store, .. } = self;
+        for job in rules.jobs.values() {
+            store.tasks.spawn(job.clone().run(store.clone(), stop.clone()));
+        }
+        if !rules.jobs.is_empty() || rules.routes.values().any(|route| route.plan.is_guarded) {
+            store.tasks.spawn(reconcile(rules.payers.clone(), store.clone(), stop.clone()));
+        }
+    }
+}
+
+impl Rules {
+    /// Every name in a checked config leads somewhere, so this can't fail.
+    pub fn new(config: Config, parts: Parts) -> Self {
+        let upstream = |name: &String| parts.upstreams[name].clone();
+        let machines = build(&config.machines, |name, machine| {
+            Machine::new(
+                name,
+                machine,
+                machine.lookup.as_ref().map(|lookup| upstream(&lookup.upstream)),
+            )
+        });
+        let jobs = build(&config.jobs, |name, job| {
+            let machine = job.entity.as_ref().map(|entity| machines[&entity.machine].clone());
+            let workload = parts.workloads.get(name).cloned().unwrap_or_default();
+            Job::new(name, job, upstream(&job.upstream), machine, workload)
+        });
+        let routes =
+            build(&config.routes, |name, _| Route::new(name, &config, &parts, &machines, &jobs));
+        let (router, cors) = (Router::new(routes.values()), config.cors.as_ref().map(Cors::new));
+        let payers = machines.values().map(|machine| machine.clone() as _).collect();
+        Self { config, parts, machines, jobs, routes, router, cors, payers }
+    }
+}
+
+fn build<T, U>(tables: &Named<T>, make: impl Fn(&str, &T) -> U) -> Named<Arc<U>> {
+    tables.iter().map(|(name, table)| (name.clone(), Arc::new(make(name, table)))).collect()
+}

@@ -1,0 +1,98 @@
+//! Settling: what one judgement makes of everything that a request holds.
+
+use std::sync::Arc;
+
+use futures_util::future::BoxFuture;
+use http::{HeaderMap, HeaderValue};
+use proxy::problem::Problem;
+use proxy::upstream::Outcome;
+use telemetry::{METRICS, labels};
+
+use super::{Gateway, Plan, Route};
+use crate::judgement::Judgement;
+use crate::requests::Ending;
+use crate::settlement::Settlement;
+use crate::stage::{Holdings, Reply};
+
+pub(super) struct Settled {
+    pub reply: Reply,
+    /// The work that goes on after the reply.
+    pub rest: Option<BoxFuture<'static, ()>>,
+}
+
+/// Returns once all is stored, or as soon as the store has failed once. What the guards have to
+/// tell a client who is refused goes into `refusal_headers`.
+pub(super) async fn settle(
+    gateway: Arc<Gateway>,
+    route: Arc<Route>,
+    request_id: HeaderValue,
+    holdings: Holdings,
+    mut outcome: Outcome,
+    refusal_headers: &mut HeaderMap,
+) -> Settled {
+    let judgement = judge(&route, &holdings, &mut outcome);
+    let mut settlement = decide(&route.plan, holdings, &judgement, &mut outcome, false);
+    refusal_headers.extend(std::mem::take(&mut settlement.headers));
+    let store = gateway.store.retrying();
+    let retries = store.clone();
+    let mut storing = Box::pin(async move {
+        let stored = settlement.apply(&gateway.rules.payers, &store).await;
+        let (route, request_id) = (&route.name, request_id.to_str().unwrap_or_default());
+        match stored {
+            Ok(true) => {}
+            Ok(false) => tracing::warn!(route, request_id, "settled too late"),
+            Err(error) => tracing::error!(route, request_id, %error, "gave up settling"),
+        }
+    });
+    let rest: Option<BoxFuture<()>> = tokio::select! {
+        biased;
+        () = &mut storing => None,
+        () = retries.first_failure() => Some(storing),
+    };
+    Settled { reply: outcome.into_result().map(|answer| answer.response), rest }
+}
+
+fn judge(route: &Route, holdings: &Holdings, outcome: &mut Outcome) -> Judgement {
+    let judgement = Judgement::of(outcome, route.plan.success.as_ref(), &holdings.memo.values);
+    if holdings.is_resend() && (judgement == Judgement::NotSent || judgement.is_turned_away()) {
+        // The try before it stays unknown. Any other refusal would say that nothing has happened.
+        *outcome = Outcome::NotSent(Problem::OutcomeUnknown);
+        return Judgement::NotSent;
+    }
+    if let Judgement::Unclear(_) = judgement {
+        METRICS.unclear_answers.get_or_create(&labels([("route", &route.name)])).inc();
+    }
+    judgement
+}
+
+/// The writes that the judgement calls for. They no longer need the answer, which can go to the
+/// client.
+pub(super) fn decide(
+    plan: &Plan,
+    Holdings { claim, memo, held }: Holdings,
+    judgement: &Judgement,
+    outcome: &mut Outcome,
+    is_by_operator: bool,
+) -> Settlement {
+    // What was never sent is given back even if someone else has since settled the record.
+    let is_unconditional = *judgement == Judgement::NotSent && !is_by_operator;
+    let mut settlement = Settlement { is_unconditional, ..Settlement::default() };
+    let ending = Ending { judgement, outcome, memo: &memo, is_by_operator };
+    settlement.give_back(ending.reservations_to_give_back());
+    held.into_iter().rev().for_each(|held| held.settle(&ending, &mut settlement));
+
+    // Before the answer is stored, so that its replays say the same.
+    if let Outcome::Answered(answer) = outcome {
+        answer.response.headers_mut().extend(std::mem::take(&mut settlement.headers));
+    }
+    let ending = Ending { judgement, outcome, memo: &memo, is_by_operator };
+    let Some(claim) = claim else { return settlement };
+    if let (Judgement::Success, Some(values)) = (judgement, ending.values()) {
+        let jobs = plan.jobs.iter();
+        settlement
+            .with
+            .extend(jobs.filter_map(|job| job.schedule(&values, claim.origin(), claim.id())));
+    }
+    claim.settle(&ending, &plan.keys, &mut settlement);
+    settlement
+}

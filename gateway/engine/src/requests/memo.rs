@@ -1,0 +1,54 @@
+//! What settling goes by: a memo of the request, and how it ended.
+
+use bytes::Bytes;
+use proxy::request::{Snapshot, Within};
+use proxy::upstream::Outcome;
+use store::Reservation;
+
+use crate::judgement::Judgement;
+
+/// All that settling needs of a request. It is stored before the request is sent, so that settling
+/// needs neither the request nor its gateway.
+#[derive(Clone, Default)]
+pub struct Memo {
+    /// Tells this use of a key from earlier and later ones. A resend keeps it.
+    pub(crate) serial: u64,
+    pub(crate) values: Snapshot,
+    /// The entity's id, unless only the answer will tell it.
+    pub(crate) entity: Option<Bytes>,
+    /// What its plugins have reserved.
+    pub(crate) reserved: Vec<Reservation>,
+    /// What the unknown tries before it have.
+    pub(crate) reserved_earlier: Vec<Reservation>,
+}
+
+pub(crate) struct Ending<'a> {
+    pub judgement: &'a Judgement,
+    pub outcome: &'a Outcome,
+    pub memo: &'a Memo,
+    /// An operator has said how it ended, so no retry is to be expected.
+    pub is_by_operator: bool,
+}
+
+impl Memo {
+    /// Makes this the memo of a resend.
+    pub(crate) fn follow(&mut self, earlier: &Self) {
+        self.serial = earlier.serial;
+        self.reserved_earlier = [&earlier.reserved_earlier[..], &earlier.reserved].concat();
+    }
+}
+
+impl Ending<'_> {
+    pub(crate) fn values(&self) -> Option<Within<'_>> {
+        let Outcome::Answered(answer) = self.outcome else { return None };
+        Some(Within(&self.memo.values, answer))
+    }
+
+    /// Once a resend has a clear answer, the tries before it count for nothing.
+    pub(crate) fn reservations_to_give_back(&self) -> Vec<Reservation> {
+        let is_final =
+            !self.judgement.is_in_doubt() && (self.values().is_some() || self.is_by_operator);
+        let own = self.memo.reserved.iter().filter(|_| self.judgement.changed_nothing());
+        own.chain(self.memo.reserved_earlier.iter().filter(|_| is_final)).copied().collect()
+    }
+}

@@ -1,0 +1,87 @@
+//! What is known of one request.
+
+use std::time::Duration;
+
+use proxy::request::{Digest, Request, path};
+use store::{Fate, Group, Key, Seen, Space, Store, StoreError, Stored, Write};
+
+use super::{Memo, StoredResponse};
+use crate::origin::Origin;
+
+#[derive(Clone, Default)]
+pub struct RequestRecord {
+    pub state: State,
+    pub origin: Origin,
+    pub(crate) fingerprint: Digest,
+    /// The caller who may poll for the result.
+    pub(crate) owner: Option<Digest>,
+    /// The key's text, or nothing.
+    pub key: String,
+    pub method: String,
+    pub path: String,
+}
+
+/// A running, unknown or unclear record doesn't expire. Its due time is the end of its lease.
+#[derive(Clone, Default)]
+pub enum State {
+    /// A token that has not been used.
+    #[default]
+    Issued,
+    Running(Memo),
+    Unknown(Memo),
+    /// If the answer was unclear, with the id of the record that waits to be resolved.
+    Done(StoredResponse, Option<Key>),
+    /// Always under an id of its own, so that it can outlive its key.
+    Unclear(Unclear),
+}
+
+#[derive(Clone)]
+pub struct Unclear {
+    pub status: u16,
+    pub reason: String,
+    pub(super) memo: Memo,
+    /// Where the answer was stored. That may since have expired, and been claimed again.
+    pub(super) key: Option<Key>,
+}
+
+impl RequestRecord {
+    /// Where records with an id of their own are.
+    pub const KEYLESS: Group = Group([Space::Request as u8, 0, 0, 0, 0]);
+
+    pub(crate) fn of(request: &Request, route: &str, state: State) -> Self {
+        Self {
+            state,
+            origin: Origin::of(request, route),
+            method: request.head.method.as_str().into(),
+            path: path::decoded(&request.path),
+            ..Self::default()
+        }
+    }
+
+    /// Makes a token live, for the first time or again.
+    pub(crate) fn token(key: Key, origin: Origin, ttl: Duration) -> Write {
+        Self { origin, ..Self::default() }.write(key, Fate::lasting(Some(ttl)))
+    }
+
+    /// The record with this id; for a key whose answer is unclear, the one that says why.
+    pub async fn find(id: Key, store: &Store) -> Result<Seen<Self>, StoreError> {
+        let seen = store.read::<Self>(id).await?;
+        let Some(Self { state: State::Done(_, Some(unclear)), .. }) = &seen.value else {
+            return Ok(seen);
+        };
+        let unclear = store.read::<Self>(*unclear).await?;
+        Ok(if unclear.value.is_some() { unclear } else { seen })
+    }
+
+    /// The state with time taken into account: a request whose gateway has not settled it in time,
+    /// or is known to be gone, is unknown.
+    pub fn state_now(seen: &Seen<Self>, store: &Store) -> Option<State> {
+        let mut state = seen.value.as_ref()?.state.clone();
+        if let State::Running(memo) = &mut state
+            && (seen.has_lapsed() || seen.record.iter().any(|record| store.is_orphan(record)))
+        {
+            state = State::Unknown(std::mem::take(memo));
+        }
+        Some(state)
+    }
+}

@@ -1,0 +1,154 @@
+//! A request's record as it is stored. A released format may never change.
+
+use bytes::Bytes;
+use proxy::request::Snapshot;
+use serde::{Deserialize, Serialize};
+use store::{Encoded, Key, StoreError, Stored};
+
+use super::{Memo, RequestRecord, State, StoredResponse, Unclear};
+use crate::frozen::{Key1, Origin1, Reservations1};
+
+/// The formats differ in their `state`.
+#[derive(Serialize, Deserialize)]
+struct Record<'a, S> {
+    state: S,
+    #[serde(borrow)]
+    origin: Origin1<'a>,
+    fingerprint: [u8; 32],
+    owner: Option<[u8; 32]>,
+    key: &'a str,
+    method: &'a str,
+    path: &'a str,
+}
+
+#[derive(Deserialize)]
+enum State1 {
+    Issued,
+    Running(Memo1),
+    Unknown(Memo1),
+    Done(Response1),
+}
+
+#[derive(Serialize, Deserialize)]
+enum State2 {
+    Issued,
+    Running(Memo2),
+    Unknown(Memo2),
+    Done(Response1, Option<Key1>),
+    Unclear { status: u16, reason: String, memo: Memo2, key: Option<Key1> },
+}
+
+#[derive(Serialize, Deserialize)]
+struct Memo1 {
+    values: Vec<(String, Bytes)>,
+    entity: Option<Bytes>,
+    reserved: Reservations1,
+}
+
+#[derive(Serialize, Deserialize)]
+struct Memo2 {
+    first: Memo1,
+    reserved_earlier: Reservations1,
+    serial: u64,
+}
+
+#[derive(Serialize, Deserialize)]
+struct Response1 {
+    status: u16,
+    headers: Bytes,
+    body: Option<Bytes>,
+}
+
+impl Stored for RequestRecord {
+    fn encode(&self) -> Bytes {
+        let Self { state, origin, fingerprint, owner, key, method, path } = self;
+        let (state, origin) = (State2::from(state), origin.into());
+        let (fingerprint, owner) = (*fingerprint, *owner);
+        store::encode(2, &Record { state, origin, fingerprint, owner, key, method, path })
+    }
+
+    fn decode(value: Encoded) -> Result<Self, StoreError> {
+        match value.format {
+            1 => value.fields::<Record<State1>>(1).map(Self::from),
+            _ => value.fields::<Record<State2>>(2).map(Self::from),
+        }
+    }
+}
+
+impl<S: Into<State2>> From<Record<'_, S>> for RequestRecord {
+    fn from(record: Record<S>) -> Self {
+        Self {
+            state: record.state.into().into(),
+            origin: record.origin.into(),
+            fingerprint: record.fingerprint,
+            owner: record.owner,
+            key: record.key.into(),
+            method: record.method.into(),
+            path: record.path.into(),
+        }
+    }
+}
+
+impl From<State1> for State2 {
+    fn from(state: State1) -> Self {
+        let memo = |first| Memo2 { first, reserved_earlier: Reservations1::default(), serial: 0 };
+        match state {
+            State1::Issued => Self::Issued,
+            State1::Running(first) => Self::Running(memo(first)),
+            State1::Unknown(first) => Self::Unknown(memo(first)),
+            State1::Done(response) => Self::Done(response, None),
+        }
+    }
+}
+
+impl From<State2> for State {
+    fn from(state: State2) -> Self {
+        let memo = |Memo2 { first, reserved_earlier, serial }| Memo {
+            serial,
+            values: Snapshot(first.values),
+            entity: first.entity,
+            reserved: first.reserved.into(),
+            reserved_earlier: reserved_earlier.into(),
+        };
+        match state {
+            State2::Issued => Self::Issued,
+            State2::Running(its) => Self::Running(memo(its)),
+            State2::Unknown(its) => Self::Unknown(memo(its)),
+            State2::Done(Response1 { status, headers, body }, unclear) => {
+                Self::Done(StoredResponse { status, headers, body }, unclear.map(Key))
+            }
+            State2::Unclear { status, reason, memo: its, key } => {
+                Self::Unclear(Unclear { status, reason, memo: memo(its), key: key.map(Key) })
+            }
+        }
+    }
+}
+
+impl From<&State> for State2 {
+    fn from(state: &State) -> Self {
+        let memo = |memo: &Memo| Memo2 {
+            first: Memo1 {
+                values: memo.values.0.clone(),
+                entity: memo.entity.clone(),
+                reserved: (&memo.reserved).into(),
+            },
+            reserved_earlier: (&memo.reserved_earlier).into(),
+            serial: memo.serial,
+        };
+        match state {
+            State::Issued => Self::Issued,
+            State::Running(its) => Self::Running(memo(its)),
+            State::Unknown(its) => Self::Unknown(memo(its)),
+            State::Done(response, unclear) => {
+                let StoredResponse { status, headers, body } = response.clone();
+                Self::Done(Response1 { status, headers, body }, unclear.map(|id| id.0))
+            }
+            State::Unclear(unclear) => Self::Unclear {
+                status: unclear.status,
+                reason: unclear.reason.clone(),
+                memo: memo(&unclear.memo),
+                key: unclear.key.map(|key| key.0),
+            },
+        }
+    }
+}

@@ -1,0 +1,39 @@
+//! A route's terms for keeping answers and freeing keys.
+
+use std::time::Duration;
+
+use config::ReleaseOn;
+use proxy::request::Values;
+use store::{Key, Write};
+
+use super::{Ending, RequestRecord};
+use crate::judgement::Judgement;
+use crate::origin::Origin;
+
+#[derive(Clone, Default)]
+pub(crate) struct KeyTerms {
+    pub config: config::Idempotency,
+    /// If the keys are tokens, how long a freed one is live again.
+    pub token_ttl: Option<Duration>,
+    /// A success starts jobs, so an unclear answer stays listed until it is resolved.
+    pub has_jobs: bool,
+}
+
+impl KeyTerms {
+    /// Doubt frees nothing: only a `release_on` that is plainly true does.
+    pub(super) fn frees(&self, ending: &Ending) -> bool {
+        match (&self.config.release_on, ending.values()) {
+            (_, None) => *ending.judgement == Judgement::NotSent,
+            (ReleaseOn::NotAdmitted, _) => ending.judgement.is_turned_away(),
+            (ReleaseOn::Failure, _) => ending.judgement.changed_nothing(),
+            (ReleaseOn::When(condition), Some(values)) => values.test(condition).is_yes(),
+        }
+    }
+
+    pub(super) fn freed(&self, key: Key, origin: &Origin) -> Write {
+        match self.token_ttl {
+            Some(ttl) => RequestRecord::token(key, origin.clone(), ttl),
+            None => Write::delete(key),
+        }
+    }
+}

@@ -1,0 +1,98 @@
+//! What a guard is to the pipeline: a stage that a request passes, and what it holds afterwards.
+
+use std::time::Duration;
+
+use async_trait::async_trait;
+use proxy::problem::Problem;
+use proxy::request::{Request, Response};
+use store::{Store, StoreError};
+
+use crate::deadline::Deadline;
+use crate::requests::{Claim, Ending, Memo};
+use crate::settlement::Settlement;
+
+pub(crate) type Reply = Result<Response, Problem>;
+
+#[async_trait]
+pub(crate) trait Stage: Send + Sync {
+    /// What it takes goes into the passage's holdings at once, so that a refusal gives it back.
+    async fn run(&self, passage: &mut Passage<'_>) -> Result<(), Stop>;
+
+    /// Whether it may take something, which makes its route a guarded one.
+    fn takes(&self) -> bool {
+        false
+    }
+
+    /// The longest that it may wait, which every lease must allow for.
+    fn longest(&self) -> Duration {
+        Duration::ZERO
+    }
+
+    /// Finds in the store what `run` took, for a request that is settled without its gateway.
+    async fn recover(&self, _: &mut Holdings, _: &Store) -> Result<(), StoreError> {
+        Ok(())
+    }
+}
+
+/// Something that a stage has taken.
+pub(crate) trait Held: Send + Sync {
+    fn settle(self: Box<Self>, ending: &Ending, settlement: &mut Settlement);
+}
+
+/// Why a request goes no further.
+pub(crate) enum Stop {
+    Refused(Problem),
+    /// It is not meant for the backend, as a duplicate is not. There is nothing to settle.
+    Answered(Box<Reply>),
+}
+
+/// A request on its way through the stages.
+pub(crate) struct Passage<'a> {
+    pub request: &'a mut Request,
+    pub route: &'a str,
+    pub store: &'a Store,
+    pub deadline: Deadline,
+    /// The route's entity, once it is known.
+    pub entity: Option<Box<host::Entity>>,
+    pub holdings: Holdings,
+}
+
+/// All that a request has taken so far.
+#[derive(Default)]
+pub(crate) struct Holdings {
+    pub claim: Option<Box<Claim>>,
+    pub memo: Memo,
+    /// They are settled last to first.
+    pub held: Vec<Box<dyn Held>>,
+}
+
+impl Holdings {
+    pub(crate) fn is_resend(&self) -> bool {
+        self.claim.as_ref().is_some_and(|claim| claim.is_resend)
+    }
+}
+
+impl Stop {
+    pub(crate) fn answer(reply: Reply) -> Self {
+        Self::Answered(Box::new(reply))
+    }
+
+    pub(crate) fn into_reply(self) -> Reply {
+        match self {
+            Self::Refused(problem) => Err(problem),
+            Self::Answered(reply) => *reply,
+        }
+    }
+}
+
+impl From<Problem> for Stop {
+    fn from(problem: Problem) -> Self {
+        Self::Refused(problem)
+    }
+}
+
+impl From<StoreError> for Stop {
+    fn from(_: StoreError) -> Self {
+        Self::Refused(Problem::StoreUnavailable)
+    }
+}

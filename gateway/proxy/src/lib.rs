@@ -1,0 +1,6 @@
+//! Requests, their bodies and values, and the upstreams that they go to. It knows nothing of
+//! guards or of the store.
+
+pub mod problem;
+pub mod request;
+pub mod upstream;

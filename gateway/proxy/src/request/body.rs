@@ -1,0 +1,174 @@
+//! The one body type of requests and responses: bytes in hand, then perhaps a stream.
+
+use std::pin::Pin;
+use std::task::{Context, Poll, ready};
+use std::time::Duration;
+
+use bytes::{Bytes, BytesMut};
+use http_body_util::BodyExt;
+use hyper::body::{Body as HttpBody, Frame, Incoming, SizeHint};
+use tokio::time::{Instant, Sleep};
+
+type Stream = Pin<Box<dyn HttpBody<Data = Bytes, Error = BodyError> + Send + Sync>>;
+
+#[derive(Default)]
+pub struct Body {
+    read: Bytes,
+    rest: Option<Stream>,
+}
+
+#[derive(Debug, thiserror::Error)]
+pub enum BodyError {
+    #[error("the body stalled")]
+    Stalled,
+    #[error("the body broke off")]
+    Broken(#[source] hyper::Error),
+}
+
+impl Body {
+    pub fn stream(
+        stream: impl HttpBody<Data = Bytes, Error = BodyError> + Send + Sync + 'static,
+    ) -> Self {
+        let rest = (!stream.is_end_stream()).then(|| Box::pin(stream) as Stream);
+        Self { read: Bytes::new(), rest }
+    }
+
+    /// The bytes, if all of them are in hand.
+    pub fn whole(&self) -> Option<&Bytes> {
+        self.rest.is_none().then_some(&self.read)
+    }
+
+    /// Reads on until the body ends, or `go_on` says no to the length in hand.
+    pub async fn fill(&mut self, mut go_on: impl FnMut(usize) -> bool) -> Result<(), BodyError> {
+        while let Some(rest) = &mut self.rest
+            && go_on(self.read.len())
+        {
+            let frame = rest.frame().await.transpose()?;
+            if frame.is_none() || rest.is_end_stream() {
+                self.rest = None;
+            }
+            match frame.and_then(|frame| frame.into_data().ok()) {
+                Some(data) if self.read.is_empty() => self.read = data,
+                Some(data) => {
+                    // No copy once the buffer is ours alone.
+                    let mut joined = BytesMut::from(std::mem::take(&mut self.read));
+                    joined.extend_from_slice(&data);
+                    self.read = joined.freeze();
+                }
+                None => {}
+            }
+        }
+        Ok(())
+    }
+}
+
+impl From<Bytes> for Body {
+    fn from(read: Bytes) -> Self {
+        Self { read, rest: None }
+    }
+}
+
+impl HttpBody for Body {
+    type Data = Bytes;
+    type Error = BodyError;
+
+    fn poll_frame(
+        mut self: Pin<&mut Self>,
+        cx: &mut Context,
+    ) -> Poll<Option<Result<Frame<Bytes>, BodyError>>> {
+        if !self.read.is_empty() {
+            return Poll::Ready(Some(Ok(Frame::data(std::mem::take(&mut self.read)))));
+        }
+        self.rest.as_mut().map_or(Poll::Ready(None), |rest| rest.as_mut().poll_frame(cx))
+    }
+
+    fn is_end_stream(&self) -> bool {
+        self.read.is_empty() && self.rest.as_ref().is_none_or(|rest| rest.is_end_stream())
+    }
+
+    fn size_hint(&self) -> SizeHint {
+        let rest = self.rest.as_ref().map_or(Some(0), |rest| rest.size_hint().exact());
+        let mut hint = SizeHint::new();
+        hint.set_lower(self.read.len() as u64);
+        if let Some(rest) = rest {
+            hint.set_exact(rest.saturating_add(self.read.len() as u64));
+        }
+        hint
+    }
+}
+
+/// A body from the network that fails when its sender has kept us waiting too long.
+pub struct Paced {
+    body: Incoming,
+    /// The waiting that the sender may still cause. Data earns it back, up to `timeout`.
+    credit: Duration,
+    timeout: Duration,
+    earned_per_byte: Duration,
+    waiting: Option<Pin<Box<Sleep>>>,
+    is_first_poll: bool,
+}
+
+impl Paced {
+    /// A client's body, which must also average 500 bytes a second: a trickle holds a buffer.
+    pub fn upload(body: Incoming, timeout: Duration) -> Self {
+        Self { earned_per_byte: Duration::from_millis(2), ..Self::download(body, timeout) }
+    }
+
+    pub fn download(body: Incoming, timeout: Duration) -> Self {
+        Self {
+            body,
+            credit: timeout,
+            timeout,
+            earned_per_byte: timeout,
+            waiting: None,
+            is_first_poll: true,
+        }
+    }
+
+    /// What has arrived already; asking starts no timer.
+    pub fn poll_arrived(
+        &mut self,
+        cx: &mut Context,
+    ) -> Poll<Option<Result<Frame<Bytes>, BodyError>>> {
+        Pin::new(&mut self.body).poll_frame(cx).map_err(BodyError::Broken)
+    }
+}
+
+impl HttpBody for Paced {
+    type Data = Bytes;
+    type Error = BodyError;
+
+    fn poll_frame(
+        mut self: Pin<&mut Self>,
+        cx: &mut Context,
+    ) -> Poll<Option<Result<Frame<Bytes>, BodyError>>> {
+        let this = &mut *self;
+        let Poll::Ready(frame) = this.poll_arrived(cx) else {
+            // hyper hands a body over only once it has been asked for; most then need no timer.
+            if std::mem::take(&mut this.is_first_poll) {
+                cx.waker().wake_by_ref();
+                return Poll::Pending;
+            }
+            let sleep = || Box::pin(tokio::time::sleep(this.credit));
+            ready!(this.waiting.get_or_insert_with(sleep).as_mut().poll(cx));
+            return Poll::Ready(Some(Err(BodyError::Stalled)));
+        };
+        if let Some(waiting) = this.waiting.take() {
+            this.credit = waiting.deadline().saturating_duration_since(Instant::now());
+        }
+        if let Some(data) = frame.as_ref().and_then(|frame| frame.as_ref().ok()?.data_ref()) {
+            let earned =
+                this.earned_per_byte.saturating_mul(data.len().try_into().unwrap_or(u32::MAX));
+            this.credit = this.credit.saturating_add(earned).min(this.timeout);
+        }
+        Poll::Ready(frame)
+    }
+
+    fn is_end_stream(&self) -> bool {
+        self.body.is_end_stream()
+    }
+
+    fn size_hint(&self) -> SizeHint {
+        self.body.size_hint()
+    }
+}

@@ -1,0 +1,161 @@
+//! The gateway's own headers, and the ones that must not pass through it.
+
+use http::header::{CONNECTION, CONTENT_LENGTH, CONTENT_TYPE, HOST, TRANSFER_ENCODING, UPGRADE};
+use http::request::Parts;
+use http::{HeaderMap, HeaderName, HeaderValue};
+use hyper::upgrade::OnUpgrade;
+
+use crate::problem::Problem;
+
+pub const REQUEST_ID: HeaderName = HeaderName::from_static("x-request-id");
+pub const FORWARDED_FOR: HeaderName = HeaderName::from_static("x-forwarded-for");
+pub const FORWARDED_HOST: HeaderName = HeaderName::from_static("x-forwarded-host");
+pub const FORWARDED_PROTO: HeaderName = HeaderName::from_static("x-forwarded-proto");
+pub const FORWARDED_PREFIX: HeaderName = HeaderName::from_static("x-forwarded-prefix");
+pub const TRACEPARENT: HeaderName = HeaderName::from_static("traceparent");
+pub const IDEMPOTENCY_KEY: HeaderName = HeaderName::from_static("idempotency-key");
+pub const REPLAYED: HeaderName = HeaderName::from_static("idempotent-replayed");
+pub const BODY_OMITTED: HeaderName = HeaderName::from_static("ordergate-body-omitted");
+pub const CALLER: HeaderName = HeaderName::from_static("ordergate-caller");
+pub const ROLES: HeaderName = HeaderName::from_static("ordergate-roles");
+pub const TOKEN: HeaderName = HeaderName::from_static("ordergate-token");
+pub const STATE: HeaderName = HeaderName::from_static("ordergate-state");
+pub const VERSION: HeaderName = HeaderName::from_static("ordergate-version");
+
+pub const TRUE: HeaderValue = HeaderValue::from_static("true");
+
+/// 128 random bits, in hex.
+pub fn random_id() -> HeaderValue {
+    let mut text = [0; 32];
+    let encoded = hex::encode_to_slice(rand::random::<[u8; 16]>(), &mut text).ok();
+    encoded.and_then(|()| HeaderValue::from_bytes(&text).ok()).expect("32 hex digits")
+}
+
+/// Any text as a header's value: bytes that are not printable ASCII, and `%`, are percent-encoded.
+pub fn escaped(text: &[u8]) -> HeaderValue {
+    const UNSAFE: &percent_encoding::AsciiSet =
+        &percent_encoding::CONTROLS.add(b'%').add(b' ').add(b',');
+    let text = percent_encoding::percent_encode(text, UNSAFE).to_string();
+    HeaderValue::try_from(text).expect("printable ASCII")
+}
+
+/// Each of `items`, escaped, with commas between; nothing for no items.
+pub fn escaped_list(items: &[String]) -> Option<HeaderValue> {
+    let items: Vec<HeaderValue> = items.iter().map(|item| escaped(item.as_bytes())).collect();
+    let joined = items.iter().map(HeaderValue::as_bytes).collect::<Vec<_>>().join(&b',');
+    HeaderValue::try_from(joined).ok().filter(|list| !list.is_empty())
+}
+
+/// Whether the header is about one connection or one message's framing, not about the content.
+pub fn is_framing(name: &HeaderName) -> bool {
+    is_hop_by_hop(name) || name == CONTENT_LENGTH
+}
+
+pub fn strip_hop_by_hop(headers: &mut HeaderMap) {
+    // Most messages have none, or only `Connection: keep-alive`.
+    while let Some(name) = headers.keys().find(|name| is_hop_by_hop(name)).cloned() {
+        if name == TRANSFER_ENCODING {
+            headers.remove(CONTENT_LENGTH);
+        }
+        if name == CONNECTION && headers.get_all(&name).iter().any(|line| line != "keep-alive") {
+            let listed: Vec<HeaderName> = list(headers, &CONNECTION)
+                .filter_map(|word| word.parse().ok())
+                .filter(|name| name != HOST && !is_framing(name))
+                .collect();
+            listed.iter().for_each(|name| drop(headers.remove(name)));
+        }
+        headers.remove(name);
+    }
+}
+
+/// The lines of a header in any spelling: to PHP and CGI, `X_User` is `X-User`.
+pub(super) fn spellings<'a>(
+    headers: &'a HeaderMap,
+    name: &HeaderName,
+) -> impl Iterator<Item = (&'a HeaderName, &'a HeaderValue)> {
+    fn plain(name: &HeaderName) -> impl Iterator<Item = u8> {
+        name.as_str().bytes().map(|byte| if b"_.".contains(&byte) { b'-' } else { byte })
+    }
+    headers.iter().filter(move |(found, _)| plain(found).eq(plain(name)))
+}
+
+/// Removes a header in every spelling, and then sets it if there is a value.
+pub fn replace(headers: &mut HeaderMap, name: &HeaderName, value: Option<HeaderValue>) {
+    let found: Vec<HeaderName> = spellings(headers, name).map(|(name, _)| name.clone()).collect();
+    found.iter().for_each(|name| drop(headers.remove(name)));
+    headers.extend(value.map(|value| (name.clone(), value)));
+}
+
+/// Whether the message has a transfer coding that dropping the header would leave on its body.
+pub fn has_unknown_coding(headers: &HeaderMap) -> bool {
+    headers.contains_key(TRANSFER_ENCODING)
+        && !list(headers, &TRANSFER_ENCODING).all(|coding| coding.eq_ignore_ascii_case("chunked"))
+}
+
+/// The items of a comma-separated header, over all its lines.
+pub fn list<'a>(
+    headers: &'a HeaderMap,
+    name: &HeaderName,
+) -> impl DoubleEndedIterator<Item = &'a str> + use<'a> {
+    let lines = headers.get_all(name).into_iter().map(|line| line.to_str().unwrap_or("?"));
+    lines.flat_map(|line| line.split(',')).map(str::trim)
+}
+
+/// Drops what a client may not tell the backend. Returns whether the head declared a body.
+pub(super) fn screen_request(head: &mut Parts, is_proxied: bool) -> Result<bool, Problem> {
+    let headers = &mut head.headers;
+    if has_unknown_coding(headers) {
+        return Err(Problem::bad_request("The only Transfer-Encoding understood is `chunked`."));
+    }
+    // The gateway and the backend could each pick another of the two, and so read another body.
+    let mut types = headers.get_all(CONTENT_TYPE).iter();
+    if types.next().is_some_and(|first| types.any(|other| other != first)) {
+        return Err(Problem::bad_request("Send only one Content-Type."));
+    }
+    // After any other upgrade (h2c), requests would reach the backend unseen.
+    if head.extensions.get::<OnUpgrade>().is_some()
+        && !headers.get(UPGRADE).is_some_and(|to| to.as_bytes().eq_ignore_ascii_case(b"websocket"))
+    {
+        head.extensions.remove::<OnUpgrade>();
+    }
+    let declares_body =
+        headers.keys().any(|name| name == CONTENT_LENGTH || name == TRANSFER_ENCODING);
+    strip_hop_by_hop(headers);
+    let forged: Vec<HeaderName> =
+        headers.keys().filter(|name| is_forged(name.as_str(), is_proxied)).cloned().collect();
+    forged.iter().for_each(|name| drop(headers.remove(name)));
+    Ok(declares_body)
+}
+
+fn is_hop_by_hop(name: &HeaderName) -> bool {
+    matches!(
+        name.as_str(),
+        "connection"
+            | "expect"
+            | "keep-alive"
+            | "proxy-authenticate"
+            | "proxy-authorization"
+            | "proxy-connection"
+            | "te"
+            | "trailer"
+            | "transfer-encoding"
+            | "upgrade"
+    )
+}
+
+fn is_forged(name: &str, is_proxied: bool) -> bool {
+    // To PHP and CGI, `Ordergate_Caller` is `Ordergate-Caller`.
+    let is_disguised = name.bytes().any(|byte| matches!(byte, b'_' | b'.'));
+    let name = if is_disguised { &name.replace(['_', '.'], "-") } else { name };
+    match name {
+        // CGI would make `Proxy` the backend's own HTTP_PROXY; IIS and Symfony route by the URLs.
+        "ordergate-caller" | "ordergate-roles" | "proxy" | "x-original-url" | "x-rewrite-url" => {
+            true
+        }
+        "x-http-method-override" | "x-http-method" | "x-method-override" => is_disguised,
+        _ if name.starts_with("x-forwarded-") || name == "forwarded" || name == "x-real-ip" => {
+            is_disguised || !is_proxied
+        }
+        _ => false,
+    }
+}

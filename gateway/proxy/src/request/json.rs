@@ -1,0 +1,230 @@
+//! JSON as guards need it: numbers keep their exact text, and repeated members are all kept.
+
+use std::borrow::Cow;
+
+use jiter::{Jiter, JiterError, JiterErrorType, JsonErrorType, Peek};
+
+const MAX_DEPTH: usize = 64;
+
+/// One flat list of tokens over one buffer, so that parsing a body takes two allocations.
+#[derive(Default)]
+pub(super) struct Json {
+    nodes: Vec<Node>,
+    /// The body, and after it the decoded text of the strings that have escapes.
+    text: Vec<u8>,
+}
+
+/// A container is followed by its items; in an object, each item by a node with its name.
+#[derive(Clone, Copy)]
+struct Node {
+    kind: Kind,
+    /// A scalar's place in `text`. For a container, `end` is the node after its last item.
+    start: u32,
+    end: u32,
+}
+
+#[derive(Clone, Copy, PartialEq)]
+enum Kind {
+    Null,
+    /// A number or a boolean.
+    Bare,
+    /// A string as it stands in the body, between its quotes.
+    String,
+    Escaped,
+    Array,
+    Object,
+}
+
+impl Json {
+    /// An empty body has no values. A byte order mark is skipped.
+    pub(super) fn parse(body: &[u8]) -> Result<Self, String> {
+        let body = body.strip_prefix(b"\xEF\xBB\xBF").unwrap_or(body);
+        if i32::try_from(body.len()).is_err() {
+            return Err("it is over 2 GiB".into());
+        }
+        let mut json = Self::default();
+        if body.trim_ascii().is_empty() {
+            return Ok(json);
+        }
+        json.nodes.reserve(body.len().min(4096) / 4);
+        json.text.extend_from_slice(body);
+        let mut jiter = Jiter::new(body);
+        let parsed = jiter.peek().and_then(|peek| json.read(body, &mut jiter, peek, 0));
+        match parsed.and_then(|()| jiter.finish()) {
+            Ok(()) => Ok(json),
+            Err(error) if error.error_type == TOO_DEEP => {
+                Err(format!("it is nested more than {MAX_DEPTH} deep"))
+            }
+            Err(error) => Err(error.description(&jiter)),
+        }
+    }
+
+    pub(super) fn is_empty(&self) -> bool {
+        self.nodes.is_empty()
+    }
+
+    /// The memory that it takes.
+    pub(super) fn size(&self) -> usize {
+        self.nodes.capacity() * size_of::<Node>() + self.text.capacity()
+    }
+
+    /// Every value at `path`: several, if a member on the way is repeated. Null, `[]` and `{}` are
+    /// empty; other containers come in canonical form.
+    pub(super) fn values(&self, path: &[String]) -> impl Iterator<Item = Cow<'_, [u8]>> {
+        let mut found = if self.nodes.is_empty() { vec![] } else { vec![Some(0)] };
+        for step in path {
+            let step_into = |at: Option<usize>| {
+                let next = at.map_or_else(Vec::new, |at| self.step(at, step));
+                if next.is_empty() { vec![None] } else { next.into_iter().map(Some).collect() }
+            };
+            found = found.into_iter().flat_map(step_into).collect();
+        }
+        found.into_iter().map(|at| match at.map(|at| (at, self.nodes[at].kind)) {
+            Some((at, Kind::Bare | Kind::String | Kind::Escaped)) => self.scalar(at).into(),
+            Some((at, Kind::Array | Kind::Object)) if self.after(at) > at + 1 => {
+                let mut text = Vec::new();
+                self.write(at, &mut Vec::new(), &mut text);
+                text.into()
+            }
+            _ => Cow::default(),
+        })
+    }
+
+    /// The same text for the same value: members sorted, no spaces, one way to escape.
+    pub(super) fn write_canonical(&self, out: &mut Vec<u8>) {
+        if !self.nodes.is_empty() {
+            self.write(0, &mut Vec::with_capacity(32), out);
+        }
+    }
+
+    fn read(
+        &mut self,
+        body: &[u8],
+        jiter: &mut Jiter,
+        peek: Peek,
+        depth: usize,
+    ) -> Result<(), JiterError> {
+        let (at, start) = (self.nodes.len(), jiter.current_index());
+        match peek {
+            Peek::Array | Peek::Object if depth == MAX_DEPTH => {
+                return Err(JiterError { error_type: TOO_DEEP, index: start });
+            }
+            Peek::Array => {
+                self.push(Kind::Array, 0, 0);
+                let mut next = jiter.known_array()?;
+                while let Some(peek) = next {
+                    self.read(body, jiter, peek, depth + 1)?;
+                    next = jiter.array_step()?;
+                }
+                self.nodes[at].end = self.nodes.len() as u32;
+            }
+            Peek::Object => {
+                self.push(Kind::Object, 0, 0);
+                let mut next = jiter.known_object()?;
+                while let Some(name) = next {
+                    self.push_string(body, name);
+                    let peek = jiter.peek()?;
+                    self.read(body, jiter, peek, depth + 1)?;
+                    next = jiter.next_key()?;
+                }
+                self.nodes[at].end = self.nodes.len() as u32;
+            }
+            Peek::String => self.push_string(body, jiter.known_str()?),
+            _ => {
+                jiter.known_skip(peek)?;
+                let kind = if peek == Peek::Null { Kind::Null } else { Kind::Bare };
+                self.push(kind, start, jiter.current_index());
+            }
+        }
+        Ok(())
+    }
+
+    fn push(&mut self, kind: Kind, start: usize, end: usize) {
+        self.nodes.push(Node { kind, start: start as u32, end: end as u32 });
+    }
+
+    /// The parser lends a string from the body unless it had to decode it.
+    fn push_string(&mut self, body: &[u8], text: &str) {
+        match text.as_bytes().first().and_then(|first| body.element_offset(first)) {
+            Some(start) => self.push(Kind::String, start, start + text.len()),
+            None => {
+                self.push(Kind::Escaped, self.text.len(), self.text.len() + text.len());
+                self.text.extend_from_slice(text.as_bytes());
+            }
+        }
+    }
+
+    fn scalar(&self, at: usize) -> &[u8] {
+        &self.text[self.nodes[at].start as usize..self.nodes[at].end as usize]
+    }
+
+    /// The node that follows the value at `at` and all that it holds.
+    fn after(&self, at: usize) -> usize {
+        match self.nodes[at].kind {
+            Kind::Array | Kind::Object => self.nodes[at].end as usize,
+            _ => at + 1,
+        }
+    }
+
+    fn items(&self, at: usize) -> impl Iterator<Item = usize> {
+        let inside = move |item: usize| (item < self.after(at)).then_some(item);
+        std::iter::successors(inside(at + 1), move |item| inside(self.after(*item)))
+    }
+
+    /// The nodes of an object's member names. Each one's value is the next node.
+    fn names(&self, at: usize) -> impl Iterator<Item = usize> {
+        self.items(at).step_by(2)
+    }
+
+    fn step(&self, at: usize, step: &str) -> Vec<usize> {
+        match self.nodes[at].kind {
+            Kind::Object => self
+                .names(at)
+                .filter(|name| self.scalar(*name) == step.as_bytes())
+                .map(|n| n + 1)
+                .collect(),
+            Kind::Array => {
+                step.parse().ok().and_then(|n| self.items(at).nth(n)).into_iter().collect()
+            }
+            _ => Vec::new(),
+        }
+    }
+
+    /// `names` is room for sorting, shared by all the objects on the way down.
+    fn write(&self, at: usize, names: &mut Vec<usize>, out: &mut Vec<u8>) {
+        let Node { kind, start, end } = self.nodes[at];
+        match kind {
+            Kind::Null | Kind::Bare => out.extend_from_slice(self.scalar(at)),
+            Kind::String => out.extend_from_slice(&self.text[start as usize - 1..=end as usize]),
+            Kind::Escaped => {
+                drop(serde_json::to_writer(out, &String::from_utf8_lossy(self.scalar(at))));
+            }
+            Kind::Array => {
+                out.push(b'[');
+                for (index, item) in self.items(at).enumerate() {
+                    out.extend((index > 0).then_some(b','));
+                    self.write(item, names, out);
+                }
+                out.push(b']');
+            }
+            Kind::Object => {
+                let first = names.len();
+                names.extend(self.names(at));
+                // Stable: backends differ in which of two repeated members they take.
+                names[first..].sort_by(|a, b| self.scalar(*a).iter().cmp(self.scalar(*b)));
+                out.push(b'{');
+                for place in first..names.len() {
+                    let name = names[place];
+                    out.extend((place > first).then_some(b','));
+                    self.write(name, names, out);
+                    out.push(b':');
+                    self.write(name + 1, names, out);
+                }
+                out.push(b'}');
+                names.truncate(first);
+            }
+        }
+    }
+}
+
+const TOO_DEEP: JiterErrorType = JiterErrorType::JsonError(JsonErrorType::RecursionLimitExceeded);

@@ -1,0 +1,177 @@
+//! Sends a request to one of an upstream's servers, and knows whether it left.
+
+mod availability;
+mod balance;
+mod exchange;
+mod health;
+mod network;
+mod patient_reader;
+mod server;
+mod tunnel;
+
+use std::sync::atomic::AtomicUsize;
+use std::sync::{Arc, Once};
+use std::time::Duration;
+
+use bytes::Bytes;
+use http::header::HOST;
+use tokio::sync::{Notify, OwnedSemaphorePermit, Semaphore};
+use tokio::time::{Instant, timeout};
+
+pub use self::balance::Affinity;
+use self::exchange::Attempt;
+pub use self::network::{Network, Socket, Tcp};
+use self::server::Server;
+use crate::problem::Problem;
+use crate::request::{Answer, Body};
+
+/// Boxed, since each future on its way would otherwise make room for a copy.
+pub type Request = Box<http::Request<Body>>;
+
+/// How forwarding ended. Every guard settles from this.
+pub enum Outcome {
+    NotSent(Problem),
+    Answered(Answer),
+    /// Written, and then a timeout or a broken connection.
+    Unknown(Problem),
+}
+
+pub struct Terms<'a> {
+    /// The request is not written after this.
+    pub send_by: Instant,
+    /// How long to wait for the answer, from when the request is written.
+    pub timeout: Duration,
+    /// Who is told when `timeout` has passed, and how much longer to listen then.
+    pub late: Option<(&'a Notify, Duration)>,
+    /// The answer's body is read before it counts as one, unless it is longer than this.
+    pub keep: Option<usize>,
+    /// Sending it twice does no harm.
+    pub is_repeatable: bool,
+    pub affinity: Option<Affinity>,
+}
+
+pub struct Upstream {
+    pub name: String,
+    pub config: config::Upstream,
+    pub servers: Vec<Arc<Server>>,
+    /// With `max_requests`: the places in flight, and the places in the queue for those.
+    places: Option<(Arc<Semaphore>, Semaphore)>,
+    /// Breaks ties between servers that are equally busy.
+    turn: AtomicUsize,
+    tended: Once,
+}
+
+/// A request tries at most this many servers' worth of `connect_timeout`.
+const CONNECTS: usize = 3;
+
+impl Upstream {
+    /// `ca` is the PEM text of the authorities to trust in place of the system's.
+    pub fn new(
+        name: &str,
+        config: &config::Upstream,
+        ca: Option<&str>,
+        network: &Arc<dyn Network>,
+    ) -> anyhow::Result<Self> {
+        let server = |server| Server::new(server, config, ca, network.clone()).map(Arc::new);
+        let places = |count: usize| Semaphore::new(count.min(Semaphore::MAX_PERMITS));
+        Ok(Self {
+            name: name.into(),
+            config: config.clone(),
+            servers: config.servers.iter().map(server).collect::<Result<_, _>>()?,
+            places: (config.max_requests)
+                .map(|most| (Arc::new(places(most.get())), places(config.max_queue))),
+            turn: AtomicUsize::new(0),
+            tended: Once::new(),
+        })
+    }
+
+    /// The time that queueing and connecting may take.
+    pub fn time_to_connect(&self) -> Duration {
+        let queueing = self.places.as_ref().map(|_| *self.config.queue_timeout);
+        let connects = self.servers.len().min(CONNECTS) as u32;
+        queueing.unwrap_or_default() + *self.config.connect_timeout * connects
+    }
+
+    /// The terms of a call that starts now, and whose answer is read up to `keep` bytes.
+    pub fn terms(&self, keep: usize) -> Terms<'static> {
+        Terms {
+            send_by: Instant::now() + self.time_to_connect(),
+            timeout: *self.config.timeout,
+            late: None,
+            keep: Some(keep),
+            is_repeatable: false,
+            affinity: None,
+        }
+    }
+
+    /// Makes one of the gateway's own calls.
+    pub async fn call(&self, request: http::Request<Bytes>, terms: &Terms<'_>) -> Outcome {
+        self.send(self.as_own(request), terms).await
+    }
+
+    pub async fn send(&self, mut request: Request, terms: &Terms<'_>) -> Outcome {
+        let mut place = match self.place().await {
+            Ok(place) => place,
+            Err(problem) => return Outcome::NotSent(problem),
+        };
+        if let Some(host) = &self.config.host {
+            request.headers_mut().insert(HOST, host.0.clone());
+        }
+        let mut failed = Vec::new();
+        let mut is_repeat = false;
+        while let Some(index) = self.choose(terms.affinity.as_ref(), &failed) {
+            let server = &self.servers[index];
+            match self.attempt(server, request, is_repeat, &mut place, terms).await {
+                Attempt::Ended(mut outcome) => {
+                    if let Outcome::Answered(answer) = &mut outcome {
+                        self.pin(server, answer.response.headers_mut());
+                    }
+                    return outcome;
+                }
+                Attempt::Again { copy, was_written, was_stale } => {
+                    request = copy;
+                    is_repeat |= was_written;
+                    if Instant::now() >= terms.send_by {
+                        break;
+                    }
+                    if !was_stale {
+                        failed.push(index);
+                    }
+                }
+            }
+        }
+        match is_repeat {
+            true => Outcome::Unknown(Problem::UpstreamFailed),
+            false => Outcome::NotSent(Problem::UpstreamUnreachable),
+        }
+    }
+
+    fn as_own(&self, mut request: http::Request<Bytes>) -> Request {
+        for (name, value) in &self.config.service_headers {
+            request.headers_mut().insert(&name.0, value.0.clone());
+        }
+        Box::new(request.map(Body::from))
+    }
+
+    async fn place(&self) -> Result<Option<OwnedSemaphorePermit>, Problem> {
+        let Some((places, queue)) = &self.places else { return Ok(None) };
+        if let Ok(place) = places.clone().try_acquire_owned() {
+            return Ok(Some(place));
+        }
+        let overloaded = || Problem::Overloaded("The backend has as many requests as it can take.");
+        let _queued = queue.try_acquire().map_err(|_| overloaded())?;
+        match timeout(*self.config.queue_timeout, places.clone().acquire_owned()).await {
+            Ok(Ok(place)) => Ok(Some(place)),
+            _ => Err(overloaded()),
+        }
+    }
+}
+
+impl Outcome {
+    pub fn into_result(self) -> Result<Answer, Problem> {
+        match self {
+            Self::Answered(answer) => Ok(answer),
+            Self::NotSent(problem) | Self::Unknown(problem) => Err(problem),
+        }
+    }
+}

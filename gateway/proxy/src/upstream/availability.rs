@@ -1,0 +1,41 @@
+//! Whether a server is in turn.
+
+use parking_lot::Mutex;
+use tokio::time::Instant;
+
+#[derive(Default)]
+pub struct Availability(Mutex<State>);
+
+#[derive(Default)]
+struct State {
+    failures_in_a_row: u16,
+    out_until: Option<Instant>,
+    fails_check: bool,
+}
+
+impl Availability {
+    pub fn is_up(&self) -> bool {
+        let state = self.0.lock();
+        !state.fails_check && state.out_until.is_none_or(|until| until <= Instant::now())
+    }
+
+    pub(super) fn answered(&self) {
+        let mut state = self.0.lock();
+        (state.failures_in_a_row, state.out_until) = (0, None);
+    }
+
+    /// Returns how many failures there have been in a row.
+    pub(super) fn failed(&self, config: &config::Upstream) -> u16 {
+        let mut state = self.0.lock();
+        state.failures_in_a_row = state.failures_in_a_row.saturating_add(1);
+        if state.failures_in_a_row >= config.max_fails.get() {
+            state.out_until = Some(Instant::now() + *config.fail_timeout);
+        }
+        state.failures_in_a_row
+    }
+
+    /// Notes a health check's result, and says whether the one before had failed.
+    pub(super) fn checked(&self, passes: bool) -> bool {
+        std::mem::replace(&mut self.0.lock().fails_check, !passes)
+    }
+}

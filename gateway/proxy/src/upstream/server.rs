@@ -1,0 +1,183 @@
+//! One server: its addresses, and its pool of idle connections.
+
+use std::collections::VecDeque;
+use std::io;
+use std::net::SocketAddr;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
+use std::time::Duration;
+
+use anyhow::Context;
+use http::HeaderValue;
+use hyper::client::conn::http1::{Builder, SendRequest};
+use hyper_util::rt::TokioIo;
+use parking_lot::Mutex;
+use rustls::pki_types::ServerName;
+use tokio::time::{Instant, timeout};
+use tokio_rustls::TlsConnector;
+
+use super::availability::Availability;
+use super::network::{self, Network};
+use super::patient_reader::PatientReader;
+use crate::request::{Body, Digest, Hasher};
+
+pub struct Server {
+    /// The scheme and authority, with no final slash.
+    pub url: String,
+    pub in_flight: AtomicUsize,
+    pub availability: Availability,
+    pub(super) authority: HeaderValue,
+    pub(super) weight: u16,
+    /// The same on every gateway, and says nothing of the address.
+    pub(super) id: Digest,
+    host: String,
+    port: u16,
+    tls: Option<(TlsConnector, ServerName<'static>)>,
+    network: Arc<dyn Network>,
+    connect_timeout: Duration,
+    idle_timeout: Duration,
+    pool: Mutex<Pool>,
+}
+
+#[derive(Default)]
+struct Pool {
+    /// The first is tried next.
+    addresses: Vec<SocketAddr>,
+    /// Oldest first, each with the time when it fell idle.
+    idle: VecDeque<(Connection, Instant)>,
+}
+
+pub(super) struct Connection {
+    pub sender: SendRequest<Body>,
+    address: SocketAddr,
+}
+
+impl Server {
+    pub(super) fn new(
+        server: &config::UpstreamServer,
+        upstream: &config::Upstream,
+        ca: Option<&str>,
+        network: Arc<dyn Network>,
+    ) -> anyhow::Result<Self> {
+        let authority = server.url.authority().context("a server's URL needs a host")?;
+        let host = authority.host().trim_matches(['[', ']']).to_owned();
+        let (scheme, port, tls) = if server.url.scheme_str() == Some("https") {
+            let name = upstream.server_name.as_ref().unwrap_or(&host);
+            let name = name.clone().try_into().with_context(|| format!("`{name}` is no host"))?;
+            ("https", 443, Some((network::connector(ca)?, name)))
+        } else {
+            ("http", 80, None)
+        };
+        let url = format!("{scheme}://{authority}");
+        Ok(Self {
+            id: Hasher::default().part(&url).finish(),
+            url,
+            in_flight: AtomicUsize::new(0),
+            availability: Availability::default(),
+            authority: authority.as_str().parse()?,
+            weight: server.weight,
+            host,
+            port: authority.port_u16().unwrap_or(port),
+            tls,
+            network,
+            connect_timeout: *upstream.connect_timeout,
+            idle_timeout: *upstream.idle_timeout,
+            pool: Mutex::default(),
+        })
+    }
+
+    /// The connection that was used last, as the least likely to have been closed.
+    pub(super) fn check_out(&self) -> Option<Connection> {
+        let mut pool = self.pool.lock();
+        std::iter::from_fn(|| pool.idle.pop_back())
+            .find(|(idle, since)| idle.sender.is_ready() && since.elapsed() < self.idle_timeout)
+            .map(|(connection, _)| connection)
+    }
+
+    /// Keeps a connection whose answer has been read.
+    pub(super) fn check_in(self: &Arc<Self>, mut connection: Connection) {
+        if connection.sender.is_ready() {
+            return self.keep(connection);
+        }
+        let server = self.clone();
+        tokio::spawn(async move {
+            if connection.sender.ready().await.is_ok() {
+                server.keep(connection);
+            }
+        });
+    }
+
+    pub(super) async fn connect(&self) -> io::Result<Connection> {
+        timeout(self.connect_timeout, self.dial()).await?
+    }
+
+    pub(super) fn close_stale(&self) {
+        self.pool.lock().idle.retain(|(_, since)| since.elapsed() < self.idle_timeout);
+    }
+
+    /// Looks the name up again. Connections to an address that is gone close once they are idle.
+    pub(super) async fn resolve(&self) -> io::Result<()> {
+        let addresses = self.network.resolve(&self.host, self.port).await?;
+        let mut pool = self.pool.lock();
+        pool.idle.retain(|(connection, _)| addresses.contains(&connection.address));
+        pool.addresses = addresses;
+        Ok(())
+    }
+
+    pub fn load(&self) -> usize {
+        self.in_flight.load(Relaxed)
+    }
+
+    fn keep(&self, connection: Connection) {
+        let mut pool = self.pool.lock();
+        if pool.addresses.contains(&connection.address) && !self.idle_timeout.is_zero() {
+            pool.idle.push_back((connection, Instant::now()));
+        }
+    }
+
+    /// The addresses, starting one further on each time, so that connections spread over them.
+    fn addresses(&self) -> Vec<SocketAddr> {
+        let addresses = &mut self.pool.lock().addresses;
+        let step = addresses.len().min(1);
+        addresses.rotate_left(step);
+        addresses.clone()
+    }
+
+    async fn dial(&self) -> io::Result<Connection> {
+        if self.pool.lock().addresses.is_empty() {
+            self.resolve().await?;
+        }
+        let addresses = self.addresses();
+        let share = self.connect_timeout / addresses.len().max(1) as u32;
+        let mut failure = io::Error::other("the name has no address");
+        for address in addresses {
+            match timeout(share, self.network.connect(address)).await {
+                Ok(Ok(socket)) => return self.handshake(socket, address).await,
+                Ok(Err(error)) => failure = error,
+                Err(elapsed) => failure = elapsed.into(),
+            }
+        }
+        Err(failure)
+    }
+
+    async fn handshake(
+        &self,
+        mut socket: Box<dyn network::Socket>,
+        address: SocketAddr,
+    ) -> io::Result<Connection> {
+        if let Some((connector, name)) = &self.tls {
+            socket = Box::new(connector.connect(name.clone(), socket).await?);
+        }
+        let (sender, connection) = Builder::new()
+            .preserve_header_case(true)
+            .title_case_headers(true)
+            .allow_spaces_after_header_name_in_responses(true)
+            .allow_obsolete_multiline_headers_in_responses(true)
+            .ignore_invalid_headers_in_responses(true)
+            .handshake(TokioIo::new(PatientReader::new(socket)))
+            .await
+            .map_err(io::Error::other)?;
+        tokio::spawn(connection.with_upgrades());
+        Ok(Connection { sender, address })
+    }
+}

@@ -1,0 +1,111 @@
+//! `/metrics`, with the gauges that are read from the store when someone asks.
+
+use std::collections::BTreeMap;
+
+use axum::extract::State;
+use axum::http::header::CONTENT_TYPE;
+use axum::response::IntoResponse;
+use engine::pipeline::Gateway;
+use engine::requests::{self, RequestRecord};
+use futures_util::future::join_all;
+use store::{DueQuery, Group, Key, Listed, Queue, Seen, Store};
+use telemetry::{Gauges, METRICS, labels};
+
+use super::{Shared, written};
+
+/// Seconds, by the name of a route or a job.
+type Ages = BTreeMap<String, f64>;
+
+pub(super) async fn metrics(State(admin): Shared) -> impl IntoResponse {
+    let gateway = admin.gateway.load_full();
+    let Gateway { rules, store, .. } = &*gateway;
+    let (unknown, unclear, due, parked, is_up) = tokio::join!(
+        unknown_ages(&gateway),
+        unclear_ages(&gateway),
+        job_ages(&gateway, Queue::Active),
+        job_ages(&gateway, Queue::Parked),
+        is_up(store),
+    );
+    let text = METRICS.encode(|| {
+        fill(&METRICS.oldest_unknown_seconds, "route", unknown);
+        fill(&METRICS.oldest_unclear_seconds, "route", unclear);
+        fill(&METRICS.oldest_due_job_seconds, "name", due);
+        fill(&METRICS.oldest_parked_job_seconds, "name", parked);
+        METRICS.store_up.set(is_up.into());
+        METRICS.upstream_up.clear();
+        for (name, upstream) in &rules.parts.upstreams {
+            for server in &upstream.servers {
+                let labels = labels([("upstream", name), ("server", &server.url)]);
+                let is_up = u8::from(server.availability.is_up());
+                METRICS.upstream_up.get_or_create(&labels).set(is_up.into());
+            }
+        }
+    });
+    ([(CONTENT_TYPE, "text/plain; version=0.0.4; charset=utf-8")], text)
+}
+
+/// Asks for a queue, which on the embedded store also fails once its writer has.
+pub(super) async fn is_up(store: &Store) -> bool {
+    let nobody = Key(Default::default()).group();
+    store.due(&DueQuery::first(nobody, Queue::Parked, 1)).await.is_ok()
+}
+
+async fn unknown_ages(Gateway { rules, store, .. }: &Gateway) -> Ages {
+    let keyed =
+        rules.routes.values().filter_map(|route| Some((route, route.idempotency.as_ref()?)));
+    let keyed = keyed.map(|(route, keys)| async move {
+        let ages = oldest(keys.group, Queue::Active, 16, store).await?;
+        Some((route.name.clone(), ages.into_values().fold(0.0, f64::max)))
+    });
+    let mut ages: Ages = join_all(keyed).await.into_iter().flatten().collect();
+    let keyless = oldest(RequestRecord::KEYLESS, Queue::Active, 256, store).await;
+    keyless.into_iter().flatten().for_each(|(route, age)| raise(&mut ages, route, age));
+    ages
+}
+
+async fn unclear_ages(Gateway { rules, store, .. }: &Gateway) -> Ages {
+    let Some(mut ages) = oldest(RequestRecord::KEYLESS, Queue::Parked, 256, store).await else {
+        return Ages::new();
+    };
+    let keyed = rules.routes.values().filter(|route| route.idempotency.is_some());
+    keyed.for_each(|route| raise(&mut ages, route.name.clone(), 0.0));
+    ages
+}
+
+/// How long each route's oldest unresolved request has been so. It is among the first to lapse.
+async fn oldest(group: Group, queue: Queue, among: usize, store: &Store) -> Option<Ages> {
+    let first = DueQuery { include_future: true, ..DueQuery::first(group, queue, among) };
+    let Listed { now, records } = store.due(&first).await.ok()?;
+    let mut ages = Ages::new();
+    for seen in records.into_iter().flat_map(|(key, record)| Seen::new(key, Some(record), now)) {
+        let age = now.since(written(&seen)).as_secs_f64();
+        if let (Some(requests::State::Unknown(_) | requests::State::Unclear(_)), Some(record)) =
+            (RequestRecord::state_now(&seen, store), seen.value)
+        {
+            raise(&mut ages, record.origin.route, age);
+        }
+    }
+    Some(ages)
+}
+
+/// How long the first record of each job's queue has been due.
+async fn job_ages(Gateway { rules, store, .. }: &Gateway, queue: Queue) -> Ages {
+    let ages = rules.jobs.values().map(|job| async move {
+        let listed = store.due(&DueQuery::first(job.group, queue, 1)).await.ok()?;
+        let due = listed.records.first().and_then(|(_, record)| record.due());
+        Some((job.name.clone(), listed.now.since(due.unwrap_or(listed.now)).as_secs_f64()))
+    });
+    join_all(ages).await.into_iter().flatten().collect()
+}
+
+fn raise(ages: &mut Ages, name: String, age: f64) {
+    let oldest = ages.entry(name).or_default();
+    *oldest = age.max(*oldest);
+}
+
+fn fill(gauges: &Gauges, label: &'static str, ages: Ages) {
+    gauges.clear();
+    for (name, age) in ages {
+        gauges.get_or_create(&labels([(label, &name)])).set(age);
+    }
+}

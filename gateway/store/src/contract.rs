@@ -1,0 +1,150 @@
+//! What a store must do. `tests` holds every implementation to it.
+
+use std::time::Duration;
+
+use async_trait::async_trait;
+use bytes::Bytes;
+
+use super::{Bucket, Fate, Group, Key, Queue, Record, Space, StoreError, Time, Version, When};
+
+/// Every call but `throttle` may be repeated after an error with no further effect.
+#[async_trait]
+pub trait Backend: Send + Sync {
+    async fn get(&self, key: Key) -> Result<(Time, Option<Record>), StoreError>;
+
+    async fn commit(&self, commit: &Commit) -> Result<Committed, StoreError>;
+
+    async fn add(&self, add: &Add) -> Result<Added, StoreError>;
+
+    /// Records whose time has come, earliest first.
+    async fn due(&self, query: &DueQuery) -> Result<Listed, StoreError>;
+
+    /// About `size` of the records whose keys start with `prefix`, in no promised order. Start with
+    /// the cursor "". A record that exists throughout is returned at least once.
+    async fn scan(&self, prefix: &[u8], cursor: &str, size: usize) -> Result<Page, StoreError>;
+
+    /// Takes one request from every bucket, unless a binding one is empty. Returns their backlogs
+    /// from before.
+    async fn throttle(&self, buckets: &[Bucket]) -> Result<Vec<Duration>, StoreError>;
+
+    /// Since when this process has been the store's only user, if it is.
+    fn exclusive_since(&self) -> Option<Time> {
+        None
+    }
+}
+
+/// If `key` is as expected, applies all the writes; otherwise none. All keys share a partition.
+#[derive(Clone)]
+pub struct Commit {
+    pub key: Key,
+    pub expect: Expect,
+    /// The version that written records get. If `key` has it already, this is a repeat.
+    pub version: Version,
+    pub writes: Vec<Write>,
+    /// A request is forwarded on the strength of this commit, so replicas must have it first.
+    pub replicated: bool,
+}
+
+#[derive(Clone, Copy, PartialEq)]
+pub enum Expect {
+    Anything,
+    Absent,
+    Version(Version),
+}
+
+#[derive(Clone)]
+pub struct Write {
+    pub key: Key,
+    /// `None` deletes.
+    pub put: Option<(Bytes, Fate)>,
+}
+
+pub enum Committed {
+    Applied(Time),
+    /// What is there now.
+    Conflict(Time, Option<Record>),
+}
+
+/// Adds to a counter, whose value is its decimal text, once for each `operation`.
+#[derive(Clone)]
+pub struct Add {
+    pub key: Key,
+    pub operation: [u8; 16],
+    /// `None` takes back what the operation added, and keeps it from applying later.
+    pub amount: Option<i64>,
+    /// The counter may not be raised above this.
+    pub limit: i64,
+    /// The life of a new counter; adding doesn't extend it.
+    pub ttl: Option<Duration>,
+    /// Remember the operation as long as the counter lives, and not just for `Add::RETRY_WINDOW`.
+    pub revocable: bool,
+}
+
+#[derive(Debug, PartialEq)]
+pub enum Added {
+    Total(i64),
+    OverLimit(i64),
+    NotACounter,
+}
+
+#[derive(Clone)]
+pub struct DueQuery {
+    pub group: Group,
+    pub queue: Queue,
+    /// Also list what is not due yet.
+    pub include_future: bool,
+    /// Go on after this due time and key.
+    pub after: Option<(Time, Key)>,
+    pub limit: usize,
+}
+
+pub struct Listed {
+    pub now: Time,
+    pub records: Vec<(Key, Record)>,
+}
+
+pub struct Page {
+    pub listed: Listed,
+    /// `None` at the end.
+    pub next: Option<String>,
+}
+
+impl Commit {
+    pub fn new(expect: Expect, write: Write) -> Self {
+        let version = Version::random();
+        Self { key: write.key, expect, version, writes: vec![write], replicated: false }
+    }
+}
+
+impl Write {
+    pub fn delete(key: Key) -> Self {
+        Self { key, put: None }
+    }
+
+    /// Writes the record again as it was.
+    pub fn restore(key: Key, record: &Record) -> Self {
+        Self { key, put: Some((record.value.clone(), record.fate.map(When::At))) }
+    }
+}
+
+impl Add {
+    /// Counters stay within what Lua's numbers hold exactly.
+    pub const MAX: i64 = (1 << 53) - 1;
+    pub(super) const RETRY_WINDOW: Duration = Duration::from_secs(300);
+
+    pub fn revoke(key: Key, operation: [u8; 16]) -> Self {
+        Self { key, operation, amount: None, limit: Self::MAX, ttl: None, revocable: false }
+    }
+
+    pub(super) fn operation_key(&self) -> Key {
+        let mut key = self.key.moved_to(Space::Operation);
+        key.0[5..].copy_from_slice(&self.operation);
+        key.beside(self.key)
+    }
+}
+
+impl DueQuery {
+    pub fn first(group: Group, queue: Queue, limit: usize) -> Self {
+        Self { group, queue, include_future: false, after: None, limit }
+    }
+}

@@ -1,0 +1,136 @@
+//! The layout on disk: records by key, and an index of them by the time of their fate.
+
+use std::ops::Bound;
+use std::path::Path;
+use std::sync::Arc;
+
+use bytes::Bytes;
+use fjall::compaction::Leveled;
+use fjall::config::FilterPolicy;
+use fjall::{Database, Keyspace, KeyspaceCreateOptions};
+
+use crate::{Fate, Group, Key, Queue, Record, StoreError, Time};
+
+#[derive(Clone)]
+pub(super) struct Tables {
+    pub database: Database,
+    pub records: Keyspace,
+    /// Its keys are `Entry`s, and its values empty.
+    pub index: Keyspace,
+}
+
+/// One time-ordered list in the index: everything that expires, or one queue of one group.
+pub(super) type List = [u8; 6];
+pub(super) const EXPIRING: List = [1, 0, 0, 0, 0, 0];
+
+pub(super) fn queue_list(group: Group, queue: Queue) -> List {
+    let [a, b, c, d, e] = group.0;
+    [queue as u8, a, b, c, d, e]
+}
+
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub(super) struct Entry {
+    pub list: List,
+    pub time: Time,
+    pub key: Key,
+}
+
+impl Entry {
+    pub(super) fn of(key: Key, record: &Record) -> Option<Self> {
+        match record.fate {
+            Fate::Keep => None,
+            Fate::Expire(time) => Some(Self { list: EXPIRING, time, key }),
+            Fate::Due(queue, time) => {
+                Some(Self { list: queue_list(key.group(), queue), time, key })
+            }
+        }
+    }
+
+    pub(super) fn encode(&self) -> Vec<u8> {
+        [&self.list[..], &self.time.0.to_be_bytes(), &self.key.0].concat()
+    }
+
+    fn decode(bytes: &[u8]) -> Option<Self> {
+        let (list, rest) = bytes.split_first_chunk()?;
+        let (time, key) = rest.split_first_chunk()?;
+        Some(Self {
+            list: *list,
+            time: Time(u64::from_be_bytes(*time)),
+            key: Key(key.try_into().ok()?),
+        })
+    }
+}
+
+impl Tables {
+    /// Small memtables and a short journal bound both memory and the time to restart. Small tables
+    /// bound how long a commit's sync waits behind theirs.
+    pub(super) fn open(folder: &Path) -> fjall::Result<Self> {
+        let database = Database::builder(folder)
+            .cache_size(16 << 20)
+            .max_journaling_size(64 << 20)
+            .worker_threads(2)
+            .open()?;
+        let options = |memtable| {
+            let compaction = Leveled::default().with_table_target_size(8 << 20);
+            KeyspaceCreateOptions::default()
+                .max_memtable_size(memtable)
+                .compaction_strategy(Arc::new(compaction))
+        };
+        let records = database.keyspace("records", || options(8 << 20))?;
+        // The index is only ever read in ranges, which filters don't help.
+        let index = database
+            .keyspace("index", || options(4 << 20).filter_policy(FilterPolicy::disabled()))?;
+        Ok(Self { database, records, index })
+    }
+
+    /// Rewrites the tables without their deleted records. fjall does that by itself only as new
+    /// writes push it along, so a store that has gone quiet would stay at its largest.
+    pub(super) fn compact(&self) -> fjall::Result<()> {
+        for keyspace in [&self.records, &self.index] {
+            keyspace.rotate_memtable_and_wait()?;
+            keyspace.major_compact()?;
+        }
+        // The old files are deleted by the next rotation that has something to rotate.
+        for _ in 0..2 {
+            self.index.remove([0])?;
+            self.index.rotate_memtable_and_wait()?;
+        }
+        Ok(())
+    }
+
+    pub(super) fn record(&self, key: Key) -> Result<Option<Record>, StoreError> {
+        let found = self.records.get(key.0).map_err(StoreError::refused)?;
+        found.map(|bytes| Record::decode(Bytes::from_owner(bytes))).transpose()
+    }
+
+    pub(super) fn records(
+        &self,
+        range: (Bound<Vec<u8>>, Bound<Vec<u8>>),
+        limit: usize,
+    ) -> Result<Vec<(Key, Record)>, StoreError> {
+        let read = |pair: fjall::Guard| {
+            let (key, value) = pair.into_inner().map_err(StoreError::refused)?;
+            let key = key[..].try_into().map_err(StoreError::unreadable)?;
+            Ok((Key(key), Record::decode(Bytes::from_owner(value))?))
+        };
+        self.records.range(range).take(limit).map(read).collect()
+    }
+
+    /// The entries of `from`'s list, from there on, up to the time `until`.
+    pub(super) fn entries(
+        &self,
+        from: Entry,
+        until: Time,
+        limit: usize,
+    ) -> Result<Vec<Entry>, StoreError> {
+        let to = Entry { time: until, key: Key([u8::MAX; Key::LENGTH]), ..from };
+        if to < from {
+            return Ok(Vec::new());
+        }
+        let read = |pair: fjall::Guard| {
+            let bytes = pair.key().map_err(StoreError::refused)?;
+            Entry::decode(&bytes).ok_or_else(|| StoreError::unreadable("the index is damaged"))
+        };
+        self.index.range(from.encode()..=to.encode()).take(limit).map(read).collect()
+    }
+}

@@ -1,0 +1,220 @@
+//! Writing: whatever has queued up goes to disk in one batch, with one sync.
+
+use std::collections::HashMap;
+use std::thread::JoinHandle;
+use std::time::Duration;
+
+use fjall::PersistMode;
+use tokio::sync::{mpsc, oneshot};
+use tokio::time::{Instant, timeout_at};
+
+use super::now;
+use super::tables::{EXPIRING, Entry, List, Tables, queue_list};
+use crate::rules::{self, Table};
+use crate::{Add, Added, Commit, Committed, DueQuery, Key, Listed, Record, StoreError, Time};
+
+const MAX_BATCH: usize = 1024;
+const MAX_GATHER: Duration = Duration::from_millis(3);
+/// A request takes a few turns of the scheduler from its socket to the store.
+const QUIET_TURNS: u8 = 4;
+const SWEEP_EVERY: Duration = Duration::from_secs(1);
+const SWEEP_BATCH: usize = 256;
+const MIN_RECLAIM: u64 = 8 << 20;
+
+pub(super) type Reply<T> = oneshot::Sender<Result<T, StoreError>>;
+
+pub(super) enum Task {
+    Commit(Commit, Reply<Committed>),
+    Add(Add, Reply<Added>),
+    Due(DueQuery, Reply<Listed>),
+}
+
+/// Sends a task's reply, given how the batch's sync went.
+type HeldReply = Box<dyn FnOnce(&Result<(), StoreError>) + Send>;
+
+struct Writer {
+    tables: Tables,
+    /// Each record that this batch has touched: as it is on disk, and as it will be.
+    touched: HashMap<Key, (Option<Record>, Option<Record>)>,
+    /// No list has an entry before its floor. Reading from there skips the deleted entries that
+    /// pile up at the front of a queue.
+    floors: HashMap<List, Entry>,
+    /// After a failed write nothing is known about the journal's tail, so none may follow it.
+    failure: Option<StoreError>,
+    /// The bytes that have expired since the last compaction.
+    swept: u64,
+    compaction: Option<JoinHandle<()>>,
+}
+
+/// A batch crosses to the thread that writes, and back, as a whole: a wake-up for each task would
+/// cost more than the task.
+pub(super) async fn run(tables: Tables, mut queue: mpsc::Receiver<Task>) {
+    let (touched, floors, failure, swept, compaction) = Default::default();
+    let mut writer = Writer { tables, touched, floors, failure, swept, compaction };
+    let mut next_sweep = Instant::now();
+    loop {
+        let mut batch = Vec::new();
+        if timeout_at(next_sweep, queue.recv_many(&mut batch, MAX_BATCH)).await == Ok(0) {
+            return;
+        }
+        gather(&mut queue, &mut batch).await;
+        let is_sweep_due = next_sweep <= Instant::now();
+        let work = move || {
+            let now = now();
+            let replies: Vec<HeldReply> =
+                batch.into_iter().map(|task| writer.apply(task, now)).collect();
+            let must_sync = !writer.touched.is_empty();
+            let is_swept = is_sweep_due && !writer.sweep(now).unwrap_or(false);
+            let written = writer.write(must_sync);
+            if is_swept {
+                writer.reclaim();
+            }
+            (writer, replies, written, is_swept)
+        };
+        let Ok((back, replies, written, is_swept)) = tokio::task::spawn_blocking(work).await else {
+            return;
+        };
+        writer = back;
+        replies.into_iter().for_each(|reply| reply(&written));
+        if is_swept {
+            next_sweep = Instant::now() + SWEEP_EVERY;
+        }
+    }
+}
+
+/// Lets the requests that are ready to run join the batch. On an idle gateway this takes no time.
+async fn gather(queue: &mut mpsc::Receiver<Task>, batch: &mut Vec<Task>) {
+    let (started, mut quiet_turns) = (Instant::now(), 0);
+    while quiet_turns < QUIET_TURNS && batch.len() < MAX_BATCH && started.elapsed() < MAX_GATHER {
+        tokio::task::yield_now().await;
+        let before = batch.len();
+        batch.extend(std::iter::from_fn(|| queue.try_recv().ok()).take(MAX_BATCH - before));
+        quiet_turns = if batch.len() == before { quiet_turns + 1 } else { 0 };
+    }
+}
+
+impl Writer {
+    fn apply(&mut self, task: Task, now: Time) -> HeldReply {
+        fn hold<T: Send + 'static>(result: Result<T, StoreError>, to: Reply<T>) -> HeldReply {
+            Box::new(move |written| {
+                drop(to.send(result.and_then(|value| written.clone().map(|()| value))))
+            })
+        }
+        let healthy = self.failure.clone().map_or(Ok(()), Err);
+        match task {
+            Task::Commit(commit, to) => {
+                hold(healthy.and_then(|()| rules::commit(self, &commit, now)), to)
+            }
+            Task::Add(add, to) => hold(healthy.and_then(|()| rules::add(self, &add, now)), to),
+            Task::Due(query, to) => hold(healthy.and_then(|()| self.due(&query, now)), to),
+        }
+    }
+
+    fn due(&mut self, query: &DueQuery, now: Time) -> Result<Listed, StoreError> {
+        let list = queue_list(query.group, query.queue);
+        let until = if query.include_future { Time(u64::MAX) } else { now };
+        let entries = match query.after {
+            None => self.front(list, until, query.limit)?,
+            Some((time, key)) => {
+                let after = Entry { list, time, key };
+                let entries = self.tables.entries(after, until, query.limit + 1)?;
+                entries.into_iter().filter(|entry| *entry > after).take(query.limit).collect()
+            }
+        };
+        let mut records = Vec::with_capacity(entries.len());
+        for Entry { key, .. } in entries {
+            records.extend(self.tables.record(key)?.map(|record| (key, record)));
+        }
+        Ok(Listed { now, records })
+    }
+
+    fn front(&mut self, list: List, until: Time, limit: usize) -> Result<Vec<Entry>, StoreError> {
+        let start = Entry { list, time: Time(0), key: Key([0; Key::LENGTH]) };
+        let floor = self.floors.entry(list).or_insert(start);
+        let entries = self.tables.entries(*floor, until, limit)?;
+        *floor = entries.first().copied().unwrap_or(Entry { time: until, ..start }.max(*floor));
+        Ok(entries)
+    }
+
+    /// Deletes some expired records, and says whether there may be more.
+    fn sweep(&mut self, now: Time) -> Result<bool, StoreError> {
+        if self.failure.is_some() {
+            return Ok(false);
+        }
+        let expired = self.front(EXPIRING, now, SWEEP_BATCH)?;
+        for entry in &expired {
+            if let Some(record) = self.get(entry.key)?.filter(|record| !record.is_live(now)) {
+                self.swept += (record.value.len() + Key::LENGTH) as u64;
+                self.set(entry.key, None)?;
+            }
+        }
+        Ok(expired.len() == SWEEP_BATCH)
+    }
+
+    /// Gives disk space back, in a thread of its own, once a good part of it has expired.
+    fn reclaim(&mut self) {
+        let is_worth_it =
+            self.swept > MIN_RECLAIM && self.swept > self.tables.records.disk_space() / 3;
+        if is_worth_it && self.compaction.as_ref().is_none_or(JoinHandle::is_finished) {
+            let tables = self.tables.clone();
+            self.swept = 0;
+            self.compaction = Some(std::thread::spawn(move || {
+                if let Err(error) = tables.compact() {
+                    tracing::warn!(%error, "the store can't give its unused disk space back");
+                }
+            }));
+        }
+    }
+
+    fn write(&mut self, sync: bool) -> Result<(), StoreError> {
+        let Tables { database, records, index } = &self.tables;
+        let mode = if sync { PersistMode::SyncData } else { PersistMode::Buffer };
+        let mut batch = database.batch().durability(Some(mode));
+        for (key, (old, new)) in self.touched.drain().filter(|(_, (old, new))| old != new) {
+            let entry = |record: &Option<Record>| Entry::of(key, record.as_ref()?);
+            let (old_entry, new_entry) = (entry(&old), entry(&new));
+            if let Some(entry) = old_entry.filter(|_| old_entry != new_entry) {
+                batch.remove(index, entry.encode());
+            }
+            if let Some(entry) = new_entry.filter(|_| old_entry != new_entry) {
+                batch.insert(index, entry.encode(), []);
+                self.floors.entry(entry.list).and_modify(|floor| *floor = entry.min(*floor));
+            }
+            match new {
+                Some(record) => batch.insert(records, key.0, record.encode()),
+                None => batch.remove(records, key.0),
+            }
+        }
+        batch.commit().map_err(|error| {
+            tracing::error!(
+                %error,
+                "the store can't write; guarded requests get 503 until the disk is mended and \
+                 ordergate is restarted"
+            );
+            self.failure = Some(StoreError::refused(&error));
+            StoreError::in_doubt(error)
+        })
+    }
+
+    fn slot(&mut self, key: Key) -> Result<&mut Option<Record>, StoreError> {
+        use std::collections::hash_map::Entry::{Occupied, Vacant};
+        Ok(match self.touched.entry(key) {
+            Occupied(slot) => &mut slot.into_mut().1,
+            Vacant(slot) => {
+                let on_disk = self.tables.record(key)?;
+                &mut slot.insert((on_disk.clone(), on_disk)).1
+            }
+        })
+    }
+}
+
+impl Table for Writer {
+    fn get(&mut self, key: Key) -> Result<Option<Record>, StoreError> {
+        self.slot(key).cloned()
+    }
+
+    fn set(&mut self, key: Key, record: Option<Record>) -> Result<(), StoreError> {
+        *self.slot(key)? = record;
+        Ok(())
+    }
+}

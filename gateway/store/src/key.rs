@@ -1,0 +1,100 @@
+//! Keys. They have a fixed size, and hold digests, never a client's text.
+
+use std::fmt;
+use std::str::FromStr;
+
+use aws_lc_rs::digest::{SHA256, digest};
+
+/// A commit stays within one partition; on Redis Cluster each is a hash tag.
+pub(super) const PARTITIONS: u8 = 32;
+
+/// The kinds of record. The numbers are stored.
+#[derive(Clone, Copy)]
+pub enum Space {
+    Request = 1,
+    /// The outcome of an asynchronous request whose key was freed.
+    Receipt = 2,
+    Lock = 3,
+    Entity = 4,
+    Job = 5,
+    /// A job's `key`, once used.
+    JobKey = 6,
+    JobPause = 7,
+    PluginData = 8,
+    /// What one operation added to a counter.
+    Operation = 9,
+    Limit = 10,
+    /// What is left to do of one settlement.
+    Debts = 11,
+}
+
+/// The records of one kind that belong to one name in the config. It starts their keys.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct Group(pub [u8; 5]);
+
+impl Group {
+    pub fn new(space: Space, name: &str) -> Self {
+        let mut bytes = [space as u8; 5];
+        bytes[1..].copy_from_slice(&digest(&SHA256, name.as_bytes()).as_ref()[..4]);
+        Self(bytes)
+    }
+
+    pub fn key(self, digest: &[u8; 32]) -> Key {
+        let mut bytes = [0; Key::LENGTH];
+        bytes[..5].copy_from_slice(&self.0);
+        bytes[5..].copy_from_slice(&digest[..16]);
+        Key(bytes)
+    }
+}
+
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct Key(pub [u8; Key::LENGTH]);
+
+impl Key {
+    pub const LENGTH: usize = 21;
+
+    pub fn is_in(self, space: Space) -> bool {
+        self.0[0] == space as u8
+    }
+
+    pub fn group(self) -> Group {
+        let [a, b, c, d, e, ..] = self.0;
+        Group([a, b, c, d, e])
+    }
+
+    /// The key of a record of another kind about the same thing.
+    pub fn moved_to(mut self, space: Space) -> Self {
+        self.0[0] = space as u8;
+        self
+    }
+
+    /// This key, moved to the partition of `other`, so that one commit can write both.
+    pub fn beside(mut self, other: Self) -> Self {
+        self.0[5] = other.0[5];
+        self
+    }
+
+    pub(super) fn partition(self) -> u8 {
+        self.0[5] % PARTITIONS
+    }
+}
+
+impl fmt::Display for Key {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        f.write_str(&hex::encode(self.0))
+    }
+}
+
+impl fmt::Debug for Key {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        fmt::Display::fmt(self, f)
+    }
+}
+
+impl FromStr for Key {
+    type Err = hex::FromHexError;
+
+    fn from_str(text: &str) -> Result<Self, Self::Err> {
+        hex::FromHex::from_hex(text).map(Self)
+    }
+}
