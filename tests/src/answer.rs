@@ -5,7 +5,7 @@ use reqwest::header::HeaderMap;
 use reqwest::{ClientBuilder, RequestBuilder};
 use serde_json::Value;
 
-use crate::wait::PATIENCE;
+use crate::wait::LONGEST_WAIT;
 
 /// A client that follows no redirect, never retries, and trusts no authority until given one.
 pub fn client() -> ClientBuilder {
@@ -14,7 +14,7 @@ pub fn client() -> ClientBuilder {
         .redirect(reqwest::redirect::Policy::none())
         .retry(reqwest::retry::never())
         .tls_certs_only([])
-        .timeout(PATIENCE)
+        .timeout(LONGEST_WAIT)
 }
 
 pub trait RequestExt {

@@ -33,4 +33,4 @@ pub use relay::Relay;
 pub use rustix::process::Signal;
 pub use store::Store;
 pub use tls::{Authority, Identity};
-pub use wait::{PATIENCE, eventually, until, within};
+pub use wait::{LONGEST_WAIT, eventually, until, within};

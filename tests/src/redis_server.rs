@@ -68,8 +68,8 @@ impl Redis {
     pub async fn command<T: FromRedisValue>(&self, words: &[&str]) -> T {
         let client = redis::Client::open(self.url()).unwrap();
         let patient = redis::AsyncConnectionConfig::new()
-            .set_connection_timeout(Some(crate::PATIENCE))
-            .set_response_timeout(Some(crate::PATIENCE));
+            .set_connection_timeout(Some(crate::LONGEST_WAIT))
+            .set_response_timeout(Some(crate::LONGEST_WAIT));
         let mut link = client.get_multiplexed_async_connection_with_config(&patient).await.unwrap();
         redis::cmd(words[0]).arg(&words[1..]).query_async(&mut link).await.unwrap()
     }

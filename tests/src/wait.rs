@@ -2,11 +2,11 @@
 
 use std::time::Duration;
 
-pub const PATIENCE: Duration = Duration::from_secs(60);
+pub const LONGEST_WAIT: Duration = Duration::from_secs(60);
 
-/// Awaits `future`, and fails the test if that takes longer than [`PATIENCE`].
+/// Awaits `future`, and fails the test if that takes longer than [`LONGEST_WAIT`].
 pub async fn within<T>(what: &str, future: impl Future<Output = T>) -> T {
-    let outcome = tokio::time::timeout(PATIENCE, future).await;
+    let outcome = tokio::time::timeout(LONGEST_WAIT, future).await;
     outcome.unwrap_or_else(|_| panic!("gave up waiting for {what}"))
 }
 

@@ -78,11 +78,9 @@ async fn an_entity_drops_the_reservations_that_no_longer_matter() {
     let size = async || redis.command::<usize>(&["STRLEN", &names(&redis, "04").await[0]]).await;
     let (bare, mut sizes) = (size().await, Vec::new());
     for _ in 0..4 {
-        let edit = async || {
-            let answer = act(&gateway, &id, "edit").json(&one("tea")).answer().await;
-            (answer.status == 200).then_some(())
-        };
-        eventually("the last window to end", edit).await;
+        let has_ended = async || names(&redis, "08").await.is_empty().then_some(());
+        eventually("the last window to end", has_ended).await;
+        act(&gateway, &id, "edit").json(&one("tea")).answer().await.expect(200);
         sizes.push(size().await);
     }
     assert!(sizes[0] > bare && sizes.iter().all(|size| *size == sizes[0]), "{sizes:?}");

@@ -28,7 +28,7 @@
  */
 
 const TOKEN = "ordergate-token";
-const PATIENCE_MS = 10_000;
+const LONGEST_WAIT_MS = 10_000;
 const ROWS = 50;
 const MOST_PAGES = 20;
 
@@ -85,7 +85,7 @@ async function call(url, body) {
   const headers = new Headers(body ? { "Content-Type": "application/json" } : {});
   const token = sessionStorage.getItem(TOKEN);
   if (token) headers.set("Authorization", `Bearer ${token}`);
-  const signal = AbortSignal.timeout(PATIENCE_MS);
+  const signal = AbortSignal.timeout(LONGEST_WAIT_MS);
   const response = await fetch(url, { method: body ? "POST" : "GET", headers, body, signal });
   if (response.ok) return response;
   if (response.status === 401) throw new Unauthorized(token ? "Wrong token" : "Token needed");

@@ -37,7 +37,7 @@ pub(crate) async fn run(load: &Load, address: SocketAddr, rate: f64, time: Durat
             latencies
         })
     });
-    let all = timeout(time + ordergate_tests::PATIENCE, try_join_all(tasks)).await;
+    let all = timeout(time + ordergate_tests::LONGEST_WAIT, try_join_all(tasks)).await;
     all.expect("every request is answered in time").unwrap().concat()
 }
 
