@@ -42,7 +42,7 @@ lint-others:
 	sdk/python/lint
 	scripts/lint-dashboard
 
-## Real Tomcat and PHP behind the gateway.
+## Real Tomcat, PHP and spyne behind the gateway, and zeep and Stripe's library before it.
 interop: debug
 	tests/interop/run
 

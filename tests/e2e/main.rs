@@ -2,6 +2,7 @@
 #![allow(clippy::unwrap_used, reason = "a test fails by panicking")]
 
 mod front_door;
+mod legacy;
 mod main_path;
 mod operations;
 mod order_rules;

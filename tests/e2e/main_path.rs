@@ -25,11 +25,11 @@ const KEYED: &str = "idempotency = {}";
 const BY_USER: &str = r#"caller = "{header.x-user}""#;
 
 /// A config whose route `POST /orders` has these settings. More tables may follow them.
-fn orders(backend: &Backend, route: &str) -> String {
+pub(crate) fn orders(backend: &Backend, route: &str) -> String {
     orders_with(backend, "", route)
 }
 
-fn orders_with(backend: &Backend, upstream: &str, route: &str) -> String {
+pub(crate) fn orders_with(backend: &Backend, upstream: &str, route: &str) -> String {
     format!(
         r#"
         [upstreams.shop]
@@ -47,11 +47,11 @@ fn orders_with(backend: &Backend, upstream: &str, route: &str) -> String {
 }
 
 /// One more route to the same upstream, at `/NAME`.
-fn route(name: &str, settings: &str) -> String {
+pub(crate) fn route(name: &str, settings: &str) -> String {
     format!("\n[routes.{name}]\npath = \"/{name}\"\nupstream = \"shop\"\n{settings}\n")
 }
 
-fn order(gateway: &Gateway, key: &str) -> RequestBuilder {
+pub(crate) fn order(gateway: &Gateway, key: &str) -> RequestBuilder {
     gateway.post("/orders").key(key).json_body(r#"{"sku":"tea","qty":1}"#)
 }
 

@@ -4,12 +4,13 @@ mod routes;
 
 use std::fmt::Display;
 
-use super::{Call, Config, Diagnostics, Job, Machine};
-use crate::template::{Condition, Part, Phase, Placeholder, Source, did_you_mean};
+use super::{Call, Config, Diagnostics, ErrorPage, FieldName, Job, Machine};
+use crate::template::{Condition, Part, Phase, Placeholder, Source, Template, did_you_mean};
 
 pub(super) fn check(config: Config, errors: Diagnostics) -> Result<Config, Diagnostics> {
     let mut checker = Checker { config: &config, errors, warnings: Diagnostics::default() };
     checker.gateway();
+    config.error_pages().for_each(|(route, code, page)| checker.error_page(route, code, page));
     checker.upstreams_and_plugins();
     config.machines.iter().for_each(|(name, machine)| checker.machine(name, machine));
     config.jobs.iter().for_each(|(name, job)| checker.job(name, job));
@@ -26,7 +27,7 @@ struct Checker<'a> {
 
 impl Checker<'_> {
     fn gateway(&mut self) {
-        let Config { server, tls, admin, cors, telemetry, errors, file, .. } = self.config;
+        let Config { server, tls, admin, cors, telemetry, file, .. } = self.config;
         if file.setting(&["routes"]).and_then(|r| r.as_table()).is_none_or(|r| r.is_empty()) {
             self.error(&["routes"], "there must be at least one [routes.NAME] table");
         }
@@ -52,9 +53,29 @@ impl Checker<'_> {
         if let Some(sample) = telemetry.as_ref().and_then(|telemetry| telemetry.sample) {
             self.require((0.0..=1.0).contains(&sample), &["telemetry", "sample"], "must be 0 to 1");
         }
-        for (code, page) in errors {
-            let sound = page.status.is_none_or(|status| (200..600).contains(&status));
-            self.require(sound, &["errors", code, "status"], "must be from 200 to 599");
+    }
+
+    fn error_page(&mut self, route: Option<&str>, code: &str, page: &ErrorPage) {
+        let place = ErrorPage::place(route, code);
+        let at = |setting| [&place[..], &[setting]].concat();
+        let sound = page.status.is_none_or(|status| (200..600).contains(&status));
+        self.require(sound, &at("status"), "must be from 200 to 599");
+        let has_one = page.json.is_none() || page.xml.is_none();
+        self.require(has_one, &place, "give only one of `json` and `xml`");
+        self.settable(&at("headers"), page.headers.keys());
+        if route.is_some() && code == "default" && page.status.is_some_and(|status| status < 400) {
+            self.warn(
+                &at("status"),
+                "below 400 it also hides the refusals that a client must retry, such as \
+                 `in-progress` and `outcome-unknown`; name the codes that it is meant for",
+            );
+        }
+    }
+
+    fn settable<'n>(&mut self, at: &[&str], headers: impl Iterator<Item = &'n FieldName>) {
+        let frames = ["content-length", "transfer-encoding", "connection", "upgrade"];
+        for header in headers.filter(|header| frames.contains(&header.as_str())) {
+            self.error(at, format!("`{}` is the gateway's to set", header.0));
         }
     }
 
@@ -99,14 +120,16 @@ impl Checker<'_> {
         let at = ["machines", name, "lookup"];
         self.exists(&at, "upstreams", &lookup.upstream);
         self.call(&at, &lookup.call());
-        for placeholder in lookup.call().templates().into_iter().flat_map(|t| t.placeholders()) {
+        let sent = lookup.call().templates().into_iter().flat_map(Template::placeholders);
+        for placeholder in lookup.vars.sources(sent) {
             let advice = format!("can't read `{}`: a lookup knows only `{{id}}`", placeholder.name);
             self.require(placeholder.source == Source::EntityId, &at, advice);
         }
         let conditions = lookup.success.iter().chain(&lookup.not_found);
-        let templates = lookup.version.iter().chain([&lookup.state]);
-        self.reads_only_response(&at, conditions.flat_map(Condition::placeholders));
-        self.reads_only_response(&at, templates.flat_map(|template| template.placeholders()));
+        let read = conditions.flat_map(Condition::templates).chain(&lookup.version);
+        let read =
+            lookup.vars.sources(read.chain([&lookup.state]).flat_map(Template::placeholders));
+        self.reads_only_response(&at, read.into_iter().filter(|p| p.source != Source::EntityId));
     }
 
     fn job(&mut self, name: &str, job: &Job) {
@@ -125,7 +148,11 @@ impl Checker<'_> {
     fn call(&mut self, at: &[&str], call: &Call) {
         let rooted = matches!(call.path.parts.first(), Some(Part::Text(t)) if t.starts_with('/'));
         self.require(rooted, at, "needs a `path` that starts with `/`");
-        self.require(call.bodies.len() <= 1, at, "give only one of `json`, `form` and `body`");
+        self.require(
+            call.bodies.len() <= 1,
+            at,
+            "give only one of `json`, `form`, `xml` and `body`",
+        );
     }
 
     fn action(&mut self, at: &[&str], machine: &str, action: Option<&String>) {
@@ -161,6 +188,10 @@ impl Checker<'_> {
         if !holds {
             self.error(at, message);
         }
+    }
+
+    fn warn(&mut self, at: &[&str], message: impl Display) {
+        self.config.file.report(&mut self.warnings, at, message);
     }
 
     fn error(&mut self, at: &[&str], message: impl Display) {

@@ -1,5 +1,6 @@
 //! Limits, tokens, and a route's `idempotency` and `lock`.
 
+use std::collections::BTreeSet;
 use std::fmt;
 use std::num::NonZeroU32;
 
@@ -8,7 +9,7 @@ use serde::de::value::{MapAccessDeserializer, SeqAccessDeserializer};
 use serde::de::{self, MapAccess, SeqAccess, Visitor};
 use serde::{Deserialize, Deserializer};
 
-use super::units::{Lifetime, List, Pause, Rate, Span};
+use super::units::{FieldName, Lifetime, List, Pause, Rate, Span};
 use crate::template::{Condition, Part, Placeholder, Source, Template};
 
 #[derive(Clone, Copy, Default, PartialEq, Deserialize, JsonSchema)]
@@ -71,6 +72,8 @@ pub struct Idempotency {
     pub required: bool,
     /// Each caller has keys of their own.
     pub per_caller: bool,
+    /// Headers whose values each have keys of their own, such as a tenant's.
+    pub vary: List<FieldName>,
     /// The name that keys are stored under; the route's by default.
     pub scope: Option<String>,
     /// How long an answer is replayed.
@@ -95,6 +98,7 @@ impl Default for Idempotency {
             token: None,
             required: true,
             per_caller: true,
+            vary: List::default(),
             scope: None,
             ttl: Lifetime(Some(*Span::seconds(86_400))),
             wait: Pause::default(),
@@ -104,6 +108,13 @@ impl Default for Idempotency {
             on_unknown: OnUnknown::Hold,
             mode: Mode::Enforce,
         }
+    }
+}
+
+impl Idempotency {
+    /// The headers of `vary` in one order, however they were written.
+    pub fn varying(&self) -> BTreeSet<&FieldName> {
+        self.vary.iter().collect()
     }
 }
 

@@ -1,4 +1,4 @@
-//! `[jobs.NAME]`, and the description of an HTTP call that jobs share with lookups.
+//! `[jobs.NAME]`: a call that a route's success schedules.
 
 use std::collections::BTreeMap;
 use std::num::{NonZeroU16, NonZeroU32};
@@ -6,10 +6,9 @@ use std::num::{NonZeroU16, NonZeroU32};
 use http::Method;
 use schemars::JsonSchema;
 use serde::Deserialize;
-use serde_json::Value;
 
-use super::units::{FieldName, Lifetime, Pause, Span, Verb, same_schema};
-use super::{Named, OnUnknown};
+use super::units::{FieldName, Lifetime, Pause, Span, Verb};
+use super::{Call, CallBody, Document, Named, OnUnknown};
 use crate::template::{Condition, Template};
 
 #[derive(Clone, Deserialize, JsonSchema)]
@@ -24,6 +23,8 @@ pub struct Job {
     pub json: Option<Document>,
     /// A form body.
     pub form: Option<Named<Template>>,
+    /// An XML body; values are escaped for it.
+    pub xml: Option<Template>,
     /// Any other body; values are escaped as its `Content-Type` asks.
     pub body: Option<Template>,
     /// The delay after the route's success.
@@ -59,6 +60,7 @@ impl Default for Job {
             headers: BTreeMap::new(),
             json: None,
             form: None,
+            xml: None,
             body: None,
             after: Pause::default(),
             when: None,
@@ -78,8 +80,8 @@ impl Default for Job {
 
 impl Job {
     pub fn call(&self) -> Call<'_> {
-        let bodies = (&self.json, &self.form, &self.body);
-        Call::new(self.method.0.clone(), &self.path, &self.headers, bodies)
+        let bodies = CallBody::given(&self.json, &self.form, &self.xml, &self.body);
+        Call { method: self.method.0.clone(), path: &self.path, headers: &self.headers, bodies }
     }
 }
 
@@ -107,88 +109,5 @@ pub enum Forever {
 impl Attempts {
     pub fn used_up(&self, made: u32) -> bool {
         matches!(self, Self::AtMost(most) if made >= most.get())
-    }
-}
-
-/// An HTTP call whose parts are templates.
-pub struct Call<'a> {
-    pub method: Method,
-    pub path: &'a Template,
-    pub headers: &'a BTreeMap<FieldName, Template>,
-    /// At most one, once the config is checked.
-    pub bodies: Vec<CallBody<'a>>,
-}
-
-pub enum CallBody<'a> {
-    Json(&'a Document),
-    Form(&'a Named<Template>),
-    Text(&'a Template),
-}
-
-impl<'a> Call<'a> {
-    pub(super) fn new(
-        method: Method,
-        path: &'a Template,
-        headers: &'a BTreeMap<FieldName, Template>,
-        (json, form, text): (
-            &'a Option<Document>,
-            &'a Option<Named<Template>>,
-            &'a Option<Template>,
-        ),
-    ) -> Self {
-        let bodies = (json.iter().map(CallBody::Json))
-            .chain(form.iter().map(CallBody::Form))
-            .chain(text.iter().map(CallBody::Text));
-        Self { method, path, headers, bodies: bodies.collect() }
-    }
-
-    pub fn templates(&self) -> Vec<&'a Template> {
-        let in_bodies = self.bodies.iter().flat_map(|body| match *body {
-            CallBody::Json(document) => document.templates(),
-            CallBody::Form(fields) => fields.values().collect(),
-            CallBody::Text(template) => vec![template],
-        });
-        std::iter::once(self.path).chain(self.headers.values()).chain(in_bodies).collect()
-    }
-}
-
-/// JSON whose strings are templates.
-#[derive(Clone, Deserialize)]
-#[serde(try_from = "Value")]
-pub enum Document {
-    Text(Template),
-    Array(Vec<Document>),
-    Object(Vec<(String, Document)>),
-    Literal(Value),
-}
-
-same_schema!(Document, Value);
-
-impl Document {
-    fn templates(&self) -> Vec<&Template> {
-        match self {
-            Self::Text(template) => vec![template],
-            Self::Array(items) => items.iter().flat_map(Self::templates).collect(),
-            Self::Object(members) => members.iter().flat_map(|(_, v)| v.templates()).collect(),
-            Self::Literal(_) => Vec::new(),
-        }
-    }
-}
-
-impl TryFrom<Value> for Document {
-    type Error = String;
-
-    fn try_from(value: Value) -> Result<Self, String> {
-        Ok(match value {
-            Value::String(text) => Self::Text(text.parse()?),
-            Value::Array(items) => {
-                Self::Array(items.into_iter().map(Self::try_from).collect::<Result<_, _>>()?)
-            }
-            Value::Object(members) => {
-                let parse = |(name, value)| Ok((name, Self::try_from(value)?));
-                Self::Object(members.into_iter().map(parse).collect::<Result<_, String>>()?)
-            }
-            literal => Self::Literal(literal),
-        })
     }
 }

@@ -3,6 +3,7 @@
 //! Doc comments on the settings are also their descriptions in `ordergate schema`.
 
 mod auth;
+mod call;
 mod check;
 mod file;
 mod guards;
@@ -23,16 +24,17 @@ use std::path::{Path, PathBuf};
 use schemars::JsonSchema;
 
 pub use auth::{ApiKeys, Auth, Jwt, JwtKeys};
+pub use call::{Call, CallBody, Document};
 pub use file::{ConfigFile, Diagnostics, without_value};
 pub use guards::{Idempotency, Limit, Lock, Mode, OnUnknown, ReleaseOn, Token};
-pub use job::{Call, CallBody, Document, Job};
+pub use job::Job;
 pub use machine::{Action, Entity, EntityMode, Lookup, Machine};
 pub use path_pattern::Segment;
 pub use plugin::{Instance, OnError, Plugin, PluginStage};
-pub use route::{HeaderEdits, Route};
+pub use route::{HeaderEdits, Read, Route};
 pub use server::{Admin, Cors, ErrorPage, LimitHeaders, Server, Telemetry, Tls};
 pub use store::{Redis, Store, Topology};
-pub use units::{List, Size, Span, Url};
+pub use units::{Charset, FieldName, List, Size, Span, Url};
 pub use upstream::{Health, Server as UpstreamServer, Upstream};
 
 pub type Named<T> = BTreeMap<String, T>;
@@ -102,13 +104,21 @@ impl Config {
         check::check(Self { file, ..config }, errors)
     }
 
+    /// Each `errors` entry with its code, and with its route unless it is global.
+    pub fn error_pages(&self) -> impl Iterator<Item = (Option<&str>, &str, &ErrorPage)> {
+        let routes = self.routes.iter().map(|(name, route)| (Some(name.as_str()), &route.errors));
+        std::iter::once((None, &self.errors)).chain(routes).flat_map(|(route, pages)| {
+            pages.iter().map(move |(code, page)| (route, code.as_str(), page))
+        })
+    }
+
     /// The other files that it names, and that a reload reads again.
     pub fn named_files(&self) -> Vec<PathBuf> {
         let certificates = self.tls.iter().flat_map(|tls| tls.certificates.iter());
         (self.plugins.values().map(|plugin| &plugin.path))
             .chain(certificates.flat_map(|pair| [&pair.cert, &pair.key]))
             .chain(self.upstreams.values().flat_map(|upstream| &upstream.ca))
-            .chain(self.errors.values().flat_map(|page| &page.html))
+            .chain(self.error_pages().flat_map(|(_, _, page)| &page.html))
             .chain(self.auth.values().filter_map(Auth::file))
             .map(|path| self.file.resolve(path))
             .collect()

@@ -6,8 +6,8 @@ use schemars::JsonSchema;
 use serde::Deserialize;
 
 use super::units::{FieldName, Lifetime, List, Pause, Span, Verb};
-use super::{Call, Document, Named};
-use crate::template::{Condition, Template};
+use super::{Call, CallBody, Document, Named};
+use crate::template::{Condition, Template, Vars};
 
 #[derive(Clone, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
@@ -43,7 +43,11 @@ pub struct Lookup {
     pub headers: BTreeMap<FieldName, Template>,
     pub json: Option<Document>,
     pub form: Option<Named<Template>>,
+    pub xml: Option<Template>,
     pub body: Option<Template>,
+    /// Values that patterns take out of `{id}` or the answer.
+    #[serde(default)]
+    pub vars: Vars,
     /// The answer describes the entity; any 2xx by default.
     pub success: Option<Condition>,
     /// The backend has no such entity; 404 or 410 by default.
@@ -97,7 +101,8 @@ impl Action {
 impl Lookup {
     pub fn call(&self) -> Call<'_> {
         let method = self.method.as_ref().map_or(http::Method::GET, |method| method.0.clone());
-        Call::new(method, &self.path, &self.headers, (&self.json, &self.form, &self.body))
+        let bodies = CallBody::given(&self.json, &self.form, &self.xml, &self.body);
+        Call { method, path: &self.path, headers: &self.headers, bodies }
     }
 }
 

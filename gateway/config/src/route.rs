@@ -7,9 +7,9 @@ use schemars::JsonSchema;
 use serde::Deserialize;
 
 use super::path_pattern::PathPattern;
-use super::units::{FieldName, List, Size, Span, Verb};
-use super::{Config, Entity, Idempotency, Lock, PluginStage, ReleaseOn};
-use crate::template::{Condition, Phase, Placeholder, Source, Template};
+use super::units::{Charset, Domain, FieldName, List, Size, Span, Verb};
+use super::{Config, Entity, ErrorPage, Idempotency, Lock, Named, PluginStage, ReleaseOn};
+use crate::template::{Condition, Phase, Placeholder, Source, Template, Vars};
 
 #[derive(Clone, Default, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
@@ -31,6 +31,14 @@ pub struct Route {
     pub max_body: Option<Size>,
     /// Taken off the path before forwarding.
     pub strip_prefix: Option<PathPattern>,
+    /// Replaces the upstream's `charset`.
+    pub charset: Option<Charset>,
+    /// Replaces the upstream's `cookie_domain`.
+    pub cookie_domain: Option<Domain>,
+    /// Values that patterns take out of other values, for `{var.NAME}`.
+    pub vars: Vars,
+    /// The route's own forms of refusals, which come before the global ones.
+    pub errors: Named<ErrorPage>,
     pub request_headers: HeaderEdits,
     pub response_headers: HeaderEdits,
     pub auth: Option<String>,
@@ -49,6 +57,8 @@ pub struct Route {
     pub plugins: List<String>,
     /// The backend did what was asked; any 2xx by default.
     pub success: Option<Condition>,
+    /// The backend plainly did not. With this, an answer that meets both or neither is unclear.
+    pub failure: Option<Condition>,
     /// Scheduled on success.
     pub jobs: List<String>,
 }
@@ -104,8 +114,8 @@ impl Route {
             }
             Source::Caller if self.auth.is_some() => Some(Phase::Authenticated),
             Source::Caller => {
-                let phases = self.caller.as_ref()?.placeholders().map(|p| p.source.phase());
-                Some(phases.max().unwrap_or(Phase::Head))
+                let sources = self.vars.sources(self.caller.as_ref()?.placeholders());
+                Some(sources.iter().map(|p| p.source.phase()).max().unwrap_or(Phase::Head))
             }
             Source::Jwt(_) if self.auth.is_none() => None,
             Source::Var(_) if self.has_plugins(PluginStage::Auth, config) => {
@@ -118,15 +128,16 @@ impl Route {
         }
     }
 
-    /// Every value that the route reads, through its limits, upstream and jobs too.
+    /// Every value that the route reads, through its `vars`, limits, upstream and jobs too.
     pub fn reads<'a>(&'a self, config: &'a Config) -> Vec<Read<'a>> {
         let mut reads = Vec::new();
         let mut add = |setting, by, templates: Vec<&'a Template>| {
             let placeholders = templates.into_iter().flat_map(Template::placeholders);
-            reads.extend(placeholders.map(|placeholder| Read { setting, placeholder, by }));
+            let sources = self.vars.sources(placeholders).into_iter();
+            reads.extend(sources.map(|placeholder| Read { setting, placeholder, by }));
         };
         let tested = |condition: Option<&'a Condition>| -> Vec<&'a Template> {
-            condition.iter().flat_map(|c| c.any_of.iter().flatten()).map(|(t, _)| t).collect()
+            condition.map(Condition::templates).unwrap_or_default()
         };
         let (before, after) = (Phase::AuthPlugins, Phase::Response);
         add("when", Phase::Body, tested(self.when.as_ref()));
@@ -144,7 +155,8 @@ impl Route {
         if let Some(entity) = &self.entity {
             let actions = config.machines.get(&entity.machine).map(|machine| &machine.actions);
             let action = entity.action.as_ref().and_then(|name| actions?.get(name));
-            let named_by_answer = action.is_some_and(|a| a.creates()) && entity.id.reads_response();
+            let named_by_answer =
+                action.is_some_and(|a| a.creates()) && self.vars.reads_response(&entity.id);
             add("entity", if named_by_answer { after } else { before }, vec![&entity.id]);
             add("entity", before, entity.version.iter().collect());
         }
@@ -153,6 +165,7 @@ impl Route {
         add("request_headers", before, self.request_headers.set.values().collect());
         add("response_headers", before, self.response_headers.set.values().collect());
         add("success", after, tested(self.success.as_ref()));
+        add("failure", after, tested(self.failure.as_ref()));
         for job in self.jobs.iter().filter_map(|name| config.jobs.get(name)) {
             add("jobs", after, job.call().templates());
             add("jobs", after, tested(job.when.as_ref()));

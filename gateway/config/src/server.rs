@@ -144,15 +144,27 @@ pub struct Cors {
     pub max_age: Option<Pause>,
 }
 
-/// A site's own form of a refusal. Bodies may hold `{code}`, `{detail}`, `{status}` and
+/// A site's own form of a refusal. Its texts may hold `{code}`, `{detail}`, `{status}` and
 /// `{request_id}`.
-#[derive(Deserialize, JsonSchema)]
+#[derive(Clone, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct ErrorPage {
     /// Sent in place of the refusal's status.
     pub status: Option<u16>,
     /// A JSON body.
     pub json: Option<serde_json::Value>,
+    /// An XML body, such as a SOAP Fault.
+    pub xml: Option<String>,
+    /// Headers to set, such as a redirect's `Location`. Values are percent-encoded.
+    #[serde(default)]
+    pub headers: BTreeMap<FieldName, FieldValue>,
     /// A file with an HTML page, for clients that accept `text/html`.
     pub html: Option<PathBuf>,
+}
+
+impl ErrorPage {
+    /// The keys that lead to the entry for `code` in the file.
+    pub fn place<'a>(route: Option<&'a str>, code: &'a str) -> Vec<&'a str> {
+        route.into_iter().flat_map(|name| ["routes", name]).chain(["errors", code]).collect()
+    }
 }

@@ -4,11 +4,13 @@ mod condition;
 mod source;
 #[cfg(test)]
 mod tests;
+mod vars;
 
 use std::str::FromStr;
 
-pub use condition::Condition;
+pub use condition::{Condition, Expected};
 pub use source::{Phase, ResponseSource, Source};
+pub use vars::{Pattern, Var, Vars};
 
 /// Literal text with placeholders in braces. `{{` and `}}` are literal braces.
 #[derive(Clone, Debug, Default, PartialEq)]
@@ -43,10 +45,6 @@ impl Template {
             [Part::Value(placeholder)] => Some(placeholder),
             _ => None,
         }
-    }
-
-    pub fn reads_response(&self) -> bool {
-        self.placeholders().any(|placeholder| placeholder.source.phase() == Phase::Response)
     }
 }
 

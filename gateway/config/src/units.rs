@@ -1,6 +1,7 @@
 //! Settings that are written as text and parsed at load: times, sizes, rates, addresses.
 
 use std::borrow::Cow;
+use std::collections::BTreeMap;
 use std::fmt;
 use std::marker::PhantomData;
 use std::net::{IpAddr, SocketAddr, ToSocketAddrs};
@@ -8,13 +9,14 @@ use std::ops::Deref;
 use std::str::FromStr;
 use std::time::Duration;
 
+use encoding_rs::Encoding;
 use http::{HeaderName, HeaderValue, Method, Uri};
 use ipnet::IpNet;
 use schemars::{JsonSchema, Schema, SchemaGenerator, json_schema};
 use serde::de::value::{MapAccessDeserializer, SeqAccessDeserializer, StrDeserializer};
 use serde::de::{self, Deserialize, Deserializer, MapAccess, SeqAccess, Visitor};
 
-use crate::template::{Condition, Template};
+use crate::template::{Condition, Pattern, Template, Var, Vars};
 
 /// Makes a `FromStr` type a setting. The text says what is expected, in errors and in the schema.
 macro_rules! text_setting {
@@ -122,6 +124,17 @@ wrapper!(Url(Uri), "a URL that starts with http:// or https://, with no user nam
     let sound = !authority.as_str().contains('@') && has_port == authority.port_u16().is_some();
     (sound && matches!(url.scheme_str()?, "http" | "https")).then_some(url)
 });
+wrapper!(
+    #[derive(Copy)]
+    Charset(&'static Encoding),
+    "a character set such as \"gbk\", \"shift_jis\" or \"windows-1252\"",
+    |text| Encoding::for_label_no_replacement(text.as_bytes())
+);
+wrapper!(Domain(String), "a domain such as \"shop.example\", or \"\" for none", |text| {
+    text.chars().all(|c| c.is_ascii_alphanumeric() || ".-_".contains(c)).then(|| text.into())
+});
+text_setting!(Pattern, "a regular expression such as 'order (\\d+)'");
+same_schema!(Vars, BTreeMap<String, Var>);
 text_setting!(Template, "a template such as \"{json.order_no}\"");
 text_setting!(Rate, "a rate such as \"100/min\", \"5/s\" or \"20/15m\"");
 

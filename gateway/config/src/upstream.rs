@@ -7,7 +7,7 @@ use std::path::PathBuf;
 use schemars::JsonSchema;
 use serde::Deserialize;
 
-use super::units::{FieldName, FieldValue, List, Pause, Span, Url, same_schema};
+use super::units::{Charset, Domain, FieldName, FieldValue, List, Pause, Span, Url, same_schema};
 use crate::template::{Condition, Template};
 
 #[derive(Clone, Deserialize, JsonSchema)]
@@ -50,6 +50,15 @@ pub struct Upstream {
     pub queue_timeout: Span,
     /// The servers take bodies without a length, so none is buffered to find it.
     pub chunked_requests: bool,
+    /// The servers decode a request's `Content-Encoding`, so checks may read it decoded.
+    pub compressed_requests: bool,
+    /// The character set of requests and answers that declare none; UTF-8 by default.
+    pub charset: Option<Charset>,
+    /// Replaces the `Domain` of the cookies that the servers set.
+    pub cookie_domain: Option<Domain>,
+    /// A trusted proxy may use one connection for several clients, so NTLM and Negotiate logins
+    /// from it are refused. Turn this off only if it keeps a connection for each client.
+    pub proxies_share_connections: bool,
 }
 
 impl Default for Upstream {
@@ -74,6 +83,10 @@ impl Default for Upstream {
             max_queue: 128,
             queue_timeout: Span::seconds(5),
             chunked_requests: false,
+            compressed_requests: false,
+            charset: None,
+            cookie_domain: None,
+            proxies_share_connections: true,
         }
     }
 }

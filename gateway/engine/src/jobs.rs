@@ -18,6 +18,7 @@ pub use self::record::{JobRecord, State, StoredCall};
 pub(crate) use self::workload::Prospect;
 pub use self::workload::Workload;
 use crate::guards::machines::Machine;
+use crate::judgement::Criteria;
 use crate::origin::Origin;
 
 pub struct Job {
@@ -27,6 +28,7 @@ pub struct Job {
     pub workload: Arc<Workload>,
     upstream: Arc<Upstream>,
     machine: Option<Arc<Machine>>,
+    criteria: Criteria,
 }
 
 impl Job {
@@ -44,6 +46,7 @@ impl Job {
             workload,
             upstream,
             machine,
+            criteria: Criteria { success: config.success.clone(), ..Criteria::default() },
         }
     }
 
@@ -55,11 +58,12 @@ impl Job {
         origin: &Origin,
         beside: Key,
     ) -> Option<Write> {
-        let doubt = match self.config.when.as_ref().map_or(Truth::Yes, |when| values.test(when)) {
-            Truth::No => return None,
-            Truth::Yes => None,
-            Truth::CantTell(why) => Some(format!("`when` can't tell: {why}")),
-        };
+        let doubt =
+            match self.config.when.as_ref().map_or(Truth::Yes, |when| Truth::of(when, values)) {
+                Truth::No => return None,
+                Truth::Yes => None,
+                Truth::CantTell(why) => Some(format!("`when` can't tell: {why}")),
+            };
         let mut record = JobRecord::new(&self.name, origin.clone());
         let lack = self.render(values, &mut record).err().map(|problem| match problem {
             Problem::MissingValue(name) => format!("there was no value for {name}"),
@@ -115,7 +119,7 @@ impl Job {
         let once = |template| values.key(template, Hasher::default().part(&self.name));
         record.once = config.key.as_ref().map(once).transpose()?;
         record.entity =
-            config.entity.as_ref().map(|e| values.text(&e.id)).transpose()?.map(Bytes::from);
+            config.entity.as_ref().map(|e| values.identity(&e.id)).transpose()?.map(Bytes::from);
         record.call = Some(StoredCall::of(render_call(&config.call(), values)?));
         Ok(())
     }

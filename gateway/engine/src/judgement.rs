@@ -1,7 +1,7 @@
 //! What an outcome says of the backend's state. Everything that is settled goes by this alone.
 
-use config::template::Condition;
-use proxy::request::{Snapshot, Truth, Within};
+use config::template::{Condition, Vars};
+use proxy::request::{Scope, Snapshot, Truth};
 use proxy::upstream::Outcome;
 
 #[derive(PartialEq)]
@@ -26,24 +26,43 @@ pub(crate) enum Refusal {
     Declined,
 }
 
-impl Judgement {
-    /// `request` has the values that `success` reads from the request.
-    pub(crate) fn of(outcome: &Outcome, success: Option<&Condition>, request: &Snapshot) -> Self {
+/// What a route or a job judges its answers by.
+#[derive(Default)]
+pub(crate) struct Criteria {
+    pub success: Option<Condition>,
+    pub failure: Option<Condition>,
+    pub vars: Vars,
+}
+
+impl Criteria {
+    /// `request` has the values that the conditions read from the request.
+    pub(crate) fn judge(&self, outcome: &Outcome, request: &Snapshot) -> Judgement {
+        use Truth::{CantTell, No, Yes};
         let answer = match outcome {
-            Outcome::NotSent(_) => return Self::NotSent,
-            Outcome::Unknown(_) => return Self::Unknown,
+            Outcome::NotSent(_) => return Judgement::NotSent,
+            Outcome::Unknown(_) => return Judgement::Unknown,
             Outcome::Answered(answer) => answer,
         };
-        match (answer.meets(success, &Within(request, answer)), answer.status().as_u16()) {
-            (Truth::Yes, _) => Self::Success,
-            (_, status @ 500..) => Self::Unclear(format!("the backend answered {status}")),
-            (_, 401 | 403) => Self::Failure(Refusal::Unauthorized),
-            (_, 429) => Self::Failure(Refusal::Throttled),
-            (Truth::No, _) | (_, 400..) => Self::Failure(Refusal::Declined),
-            (Truth::CantTell(why), _) => Self::Unclear(format!("`success` can't tell: {why}")),
-        }
+        let values = Scope { request, answer: Some(answer), vars: &self.vars };
+        let success = answer.meets(self.success.as_ref(), &values);
+        let failure = self.failure.as_ref().map(|failure| Truth::of(failure, &values));
+        Judgement::Unclear(match (success, failure, answer.status().as_u16()) {
+            (Yes, None | Some(No), _) => return Judgement::Success,
+            (.., 401 | 403) => return Judgement::Failure(Refusal::Unauthorized),
+            (.., 429) => return Judgement::Failure(Refusal::Throttled),
+            (.., 400..500) | (No, None, ..500) | (No | CantTell(_), Some(Yes), _) => {
+                return Judgement::Failure(Refusal::Declined);
+            }
+            (Yes, Some(Yes), _) => "it meets both `success` and `failure`".into(),
+            (.., status @ 500..) => format!("the backend answered {status}"),
+            (CantTell(why), ..) => format!("`success` can't tell: {why}"),
+            (_, Some(CantTell(why)), _) => format!("`failure` can't tell: {why}"),
+            (No, Some(No), _) => "it meets neither `success` nor `failure`".into(),
+        })
     }
+}
 
+impl Judgement {
     pub(crate) fn changed_nothing(&self) -> bool {
         matches!(self, Self::NotSent | Self::Failure(_))
     }

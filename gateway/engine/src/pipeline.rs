@@ -57,8 +57,12 @@ async fn admit(exchange: &mut Exchange) -> Result<Arc<Route>, Stop> {
     if request.path.starts_with(polling::PREFIX) {
         return Err(Stop::answer(Box::pin(results::poll(gateway, request)).await));
     }
-    let route = gateway.rules.router.choose(request).await?.clone();
-    exchange.set_route(&route);
+    let mut tried = None;
+    let route = gateway.rules.router.choose(request, &mut tried).await.cloned();
+    if let Some(tried) = tried.cloned() {
+        exchange.set_route(tried);
+    }
+    let route = route?;
     let mut passage = route.passage(&mut exchange.request, &exchange.gateway.store);
     plan::run(&route.plan.admit, &mut passage).await?;
     drop(passage);

@@ -3,10 +3,10 @@
 use anyhow::{Context, ensure};
 use bytes::Bytes;
 use config::PluginStage;
-use http::header::CONTENT_LENGTH;
+use http::header::{CONTENT_ENCODING, CONTENT_LENGTH};
 use http::{HeaderMap, HeaderName, HeaderValue, StatusCode, Uri};
 use proxy::problem::{Denial, Problem};
-use proxy::request::{Caller, Request, headers, path};
+use proxy::request::{Caller, RawQuery, Request, headers, path};
 
 use super::wit::ordergate::plugin::types::{self, Change, Header};
 
@@ -41,7 +41,7 @@ pub(super) fn describe(request: &Request, route: &str, entity: Option<&Entity>) 
         route: route.into(),
         method: request.head.method.as_str().into(),
         path: path::decoded(&request.path),
-        query: request.head.uri.query().unwrap_or_default().into(),
+        query: String::from_utf8_lossy(request.query()).into(),
         headers: header_list(&request.head.headers),
         body: request.content.bytes().into(),
         params: request.params.clone(),
@@ -91,14 +91,10 @@ pub(super) fn apply(edits: Vec<Edit>, request: &mut Request) -> Result<(), Probl
     for edit in edits {
         match edit {
             Edit::Header(name, value) => headers::replace(&mut request.head.headers, &name, value),
-            Edit::Query(query) => {
-                let mark = if query.is_empty() { "" } else { "?" };
-                let target = format!("{}{mark}{query}", request.head.uri.path()).parse();
-                request.head.uri =
-                    target.map_err(|_| Problem::bad_request("The URL is too long."))?;
-            }
+            Edit::Query(query) => request.set_query(&query)?,
             Edit::Body(body) => {
                 request.head.headers.insert(CONTENT_LENGTH, body.len().into());
+                request.head.headers.remove(CONTENT_ENCODING);
                 request.content.replace(body);
             }
             Edit::Var(name, value) => request.vars.push((name, value)),
@@ -127,7 +123,8 @@ fn edit(change: Change, stage: PluginStage) -> anyhow::Result<Edit> {
         }
         Change::RemoveHeader(name) => Edit::Header(header_name(&name)?, None),
         Change::SetQuery(query) => {
-            let is_sound = !query.contains('#') && format!("/?{query}").parse::<Uri>().is_ok();
+            let masked = RawQuery(query.as_str().into()).masked();
+            let is_sound = !query.contains('#') && format!("/?{masked}").parse::<Uri>().is_ok();
             ensure!(is_sound, "the new query has a character that must be percent-encoded");
             Edit::Query(query)
         }

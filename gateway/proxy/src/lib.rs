@@ -1,6 +1,8 @@
 //! Requests, their bodies and values, and the upstreams that they go to. It knows nothing of
 //! guards or of the store.
 
+mod charset;
+mod escape;
 pub mod problem;
 pub mod request;
 pub mod upstream;

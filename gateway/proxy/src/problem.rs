@@ -9,7 +9,7 @@ use bytes::Bytes;
 use http::header::{ALLOW, CONTENT_TYPE, RETRY_AFTER, WWW_AUTHENTICATE};
 use http::{HeaderName, HeaderValue, Response, StatusCode};
 
-pub use pages::{Pages, escape_markup};
+pub use pages::Pages;
 
 /// Why the gateway answers by itself. The message is the `detail`: it says what to do next.
 #[derive(Clone, Debug, thiserror::Error)]

@@ -5,38 +5,51 @@ mod body;
 mod budget;
 mod call;
 mod client;
+mod coding;
 mod content;
+mod dialect;
 mod digest;
+mod document;
 mod fields;
 mod fingerprint;
 pub mod headers;
 mod identity;
 mod json;
+pub mod links;
+mod media_type;
 pub mod path;
+mod query;
 mod snapshot;
 mod sources;
+mod truth;
 mod values;
+mod xml;
 
 use std::net::Ipv6Addr;
 use std::sync::Arc;
 
-use config::template::Template;
 use http::header::{COOKIE, HOST};
 use http::request::Parts;
 use http::{HeaderMap, HeaderValue, Version};
 use telemetry::Trace;
 use tokio::time::Instant;
 
+use self::links::split_port;
 use crate::problem::Problem;
-pub use answer::{Answer, Within};
+pub use answer::Answer;
 pub use body::{Body, BodyError, Paced};
-pub use call::render_call;
+pub use call::{render_call, render_message};
 pub use client::{Client, Peer};
+pub use coding::decode_for;
 pub use content::Content;
+pub use dialect::Dialect;
 pub use digest::{Digest, Hasher};
 pub use identity::{Caller, Identity, claim};
-pub use snapshot::Snapshot;
-pub use values::{Found, Truth, Values, unless_missing};
+pub use query::RawQuery;
+pub use snapshot::{Scope, Snapshot};
+pub use sources::AllCookies;
+pub use truth::Truth;
+pub use values::{Found, Reading, Values, unless_missing};
 
 pub type Response = http::Response<Body>;
 
@@ -51,8 +64,9 @@ pub struct Request {
     pub params: Vec<(String, String)>,
     pub identity: Identity,
     pub vars: Vec<(String, String)>,
-    /// The route's own `fingerprint`, if it has one.
-    pub fingerprint_of: Option<Arc<[Template]>>,
+    /// Set if the URI can't hold the query as it was written.
+    pub raw_query: Option<RawQuery>,
+    dialect: Option<Arc<Dialect>>,
     /// Headers that stages want on the response, whatever it turns out to be.
     pub reply_headers: HeaderMap,
     pub trace: Option<Box<Trace>>,
@@ -60,7 +74,7 @@ pub struct Request {
 
 impl Request {
     pub fn new(request: http::Request<Body>, peer: &Peer, server: &config::Server) -> Self {
-        let (head, body) = request.into_parts();
+        let (mut head, body) = request.into_parts();
         let client = Client::new(peer, &head.headers, &server.trusted_proxies);
         let is_plain = |id: &&HeaderValue| {
             (1..=128).contains(&id.len()) && id.as_bytes().iter().all(u8::is_ascii_graphic)
@@ -68,6 +82,7 @@ impl Request {
         let given = client.is_proxied.then(|| head.headers.get(headers::REQUEST_ID)).flatten();
         Self {
             id: given.filter(is_plain).cloned().unwrap_or_else(headers::random_id),
+            raw_query: head.extensions.remove(),
             head,
             content: Content::new(body, *server.max_buffered),
             started: Instant::now(),
@@ -76,7 +91,7 @@ impl Request {
             params: Vec::new(),
             identity: Identity::default(),
             vars: Vec::new(),
-            fingerprint_of: None,
+            dialect: None,
             reply_headers: HeaderMap::new(),
             trace: None,
         }
@@ -114,7 +129,27 @@ impl Request {
     }
 
     pub fn query(&self) -> &[u8] {
-        self.head.uri.query().unwrap_or_default().as_bytes()
+        let raw = self.raw_query.as_ref().map(|raw| &*raw.0);
+        raw.or(self.head.uri.query()).unwrap_or_default().as_bytes()
+    }
+
+    pub fn set_query(&mut self, query: &str) -> Result<(), Problem> {
+        self.raw_query = RawQuery::of(query.as_bytes());
+        let query = self.raw_query.as_ref().map_or(query.into(), RawQuery::masked);
+        let mark = if query.is_empty() { "" } else { "?" };
+        let target = format!("{}{mark}{query}", self.head.uri.path()).parse();
+        let unfit = |_| Problem::bad_request("The URL is too long, or has a space.");
+        let mut parts = self.head.uri.clone().into_parts();
+        parts.path_and_query = Some(target.map_err(unfit)?);
+        self.head.uri = http::Uri::from_parts(parts).unwrap_or_default();
+        Ok(())
+    }
+
+    /// From now on its values are read as a route with this dialect reads them.
+    pub fn read_as(&mut self, dialect: Option<&Arc<Dialect>>) {
+        let charset = dialect.and_then(|dialect| dialect.charset);
+        self.content.read_as(charset, dialect.is_some_and(|dialect| dialect.may_be_compressed));
+        self.dialect = dialect.cloned();
     }
 
     /// Starts the trace's next span.
@@ -145,8 +180,4 @@ impl Request {
             && port.bytes().all(|byte| byte.is_ascii_digit());
         if is_valid { Ok(()) } else { Err(refusal()) }
     }
-}
-
-fn split_port(host: &str) -> (&str, &str) {
-    host.rsplit_once(':').filter(|(_, port)| !port.contains(']')).unwrap_or((host, ""))
 }

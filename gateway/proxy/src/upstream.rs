@@ -4,10 +4,12 @@ mod availability;
 mod balance;
 mod exchange;
 mod health;
+mod logins;
 mod network;
-mod patient_reader;
+mod redirects;
 mod server;
 mod tunnel;
+mod wire;
 
 use std::sync::atomic::AtomicUsize;
 use std::sync::{Arc, Once};
@@ -20,6 +22,7 @@ use tokio::time::{Instant, timeout};
 
 pub use self::balance::Affinity;
 use self::exchange::Attempt;
+pub use self::logins::Logins;
 pub use self::network::{Network, Socket, Tcp};
 use self::server::Server;
 use crate::problem::Problem;
@@ -45,6 +48,8 @@ pub struct Terms<'a> {
     pub late: Option<(&'a Notify, Duration)>,
     /// The answer's body is read before it counts as one, unless it is longer than this.
     pub keep: Option<usize>,
+    /// For an answer that declares none.
+    pub charset: Option<config::Charset>,
     /// Sending it twice does no harm.
     pub is_repeatable: bool,
     pub affinity: Option<Affinity>,
@@ -99,9 +104,22 @@ impl Upstream {
             timeout: *self.config.timeout,
             late: None,
             keep: Some(keep),
+            charset: self.config.charset,
             is_repeatable: false,
             affinity: None,
         }
+    }
+
+    /// Refuses a login that would hold for whoever a proxy sends on the same connection next.
+    pub fn require_own_connection(&self, request: &crate::request::Request) -> Result<(), Problem> {
+        let is_shared = request.client.is_proxied && self.config.proxies_share_connections;
+        if is_shared && logins::is_login(&request.head.headers) {
+            return Err(Problem::bad_request(
+                "NTLM and Negotiate log a connection in, and the proxy that this came through may \
+                 share its connections between customers. Use another way to log in.",
+            ));
+        }
+        Ok(())
     }
 
     /// Makes one of the gateway's own calls.
@@ -119,7 +137,13 @@ impl Upstream {
         }
         let mut failed = Vec::new();
         let mut is_repeat = false;
-        while let Some(index) = self.choose(terms.affinity.as_ref(), &failed) {
+        let logins = request.extensions().get::<Logins>();
+        let mut logged_in = logins.and_then(|logins| {
+            self.servers.iter().position(|server| logins.has(&self.name, server))
+        });
+        while let Some(index) =
+            logged_in.take().or_else(|| self.choose(terms.affinity.as_ref(), &failed))
+        {
             let server = &self.servers[index];
             match self.attempt(server, request, is_repeat, &mut place, terms).await {
                 Attempt::Ended(mut outcome) => {

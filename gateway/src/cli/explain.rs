@@ -24,7 +24,7 @@ impl Explain {
         let rules = self.config.rules().await?;
         let mut request = self.sample.request(&self.method, &self.path)?;
         let refused = |why: Problem| anyhow!("{} {}: {why}", why.kind().0.as_u16(), why.code());
-        let route = rules.router.choose(&mut request).await.map_err(refused)?;
+        let route = rules.router.choose(&mut request, &mut None).await.map_err(refused)?;
         say(format!("route {} ({})", route.name, route.config.path.text))?;
         say(format!("canonical path {}", request.path))?;
         request

@@ -22,7 +22,8 @@ pub(super) struct Sample {
 
 impl Sample {
     pub(super) fn request(&self, method: &str, target: &str) -> anyhow::Result<Request> {
-        let mut head = http::Request::builder().method(&*method.to_uppercase()).uri(target);
+        let (path, query) = target.split_once('?').unwrap_or((target, ""));
+        let mut head = http::Request::builder().method(&*method.to_uppercase()).uri(path);
         head = self.headers.iter().fold(head, |head, (name, value)| head.header(name, value));
         let mut request = head.body(Body::from(self.body()?)).context("that is no request")?;
         request.headers_mut().entry(HOST).or_insert(HeaderValue::from_static("localhost"));
@@ -32,6 +33,7 @@ impl Sample {
         }
         let peer = Peer::new(Ipv4Addr::LOCALHOST.into(), false);
         let mut request = Request::new(request, &peer, &config::Server::default());
+        request.set_query(query.split('#').next().unwrap_or_default())?;
         request.admit()?;
         Ok(request)
     }

@@ -6,7 +6,7 @@ use std::sync::{Arc, Weak};
 
 use anyhow::ensure;
 use config::template::did_you_mean;
-use config::{Config, ConfigFile, Diagnostics};
+use config::{Config, ConfigFile, Diagnostics, ErrorPage};
 use engine::guards::auth::Auth;
 use engine::jobs::Workload;
 use engine::pipeline::{Parts, Rules};
@@ -72,10 +72,10 @@ impl Builder {
             let workload = kept.unwrap_or_else(|| self.workloads.keep(source, Workload::default()));
             parts.workloads.insert(name.clone(), workload);
         }
-        for (code, page) in &config.errors {
+        for (route, code, page) in config.error_pages() {
             match require_code(code, &config).and_then(|()| read(file, page.html.as_ref())) {
-                Ok(html) => parts.pages.add(code, page, html),
-                Err(error) => fail(&["errors", code], error),
+                Ok(html) => parts.pages.add(route, code, page, html),
+                Err(error) => fail(&ErrorPage::place(route, code), error),
             }
         }
         let tls = config.tls.as_ref().map(|tls| tls::server_config(tls, file));

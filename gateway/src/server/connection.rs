@@ -1,6 +1,7 @@
 //! One client's connection: TLS if need be, then HTTP/1 or HTTP/2, for as long as it keeps pace.
 
 mod activity;
+mod queries;
 mod socket;
 
 use std::convert::Infallible;
@@ -15,6 +16,7 @@ use hyper::server::conn::{http1, http2};
 use hyper::service::service_fn;
 use hyper_util::rt::{TokioExecutor, TokioIo};
 use proxy::request::{Body, Paced, Peer};
+use proxy::upstream::Logins;
 use rustls::ServerConfig;
 use tokio::io::{AsyncRead, AsyncWrite};
 use tokio::net::TcpStream;
@@ -22,6 +24,7 @@ use tokio_rustls::TlsAcceptor;
 use tokio_util::task::AbortOnDropHandle;
 
 use self::activity::Activity;
+use self::queries::{Masking, Queries};
 use self::socket::Socket;
 use super::front::Front;
 use super::tls::HTTP2;
@@ -35,6 +38,8 @@ struct Connection {
     front: Arc<Front>,
     peer: Peer,
     activity: Activity,
+    logins: Logins,
+    queries: Queries,
     max_header: usize,
 }
 
@@ -46,8 +51,9 @@ pub(super) fn serve(
     tls: Option<Arc<ServerConfig>>,
     limits: &config::Server,
 ) -> impl Future<Output = ()> + use<> {
-    let connection =
-        Connection { front, peer, activity: Activity::new(limits), max_header: *limits.max_header };
+    let (activity, max_header) = (Activity::new(limits), *limits.max_header);
+    let (logins, queries) = Default::default();
+    let connection = Connection { front, peer, activity, logins, queries, max_header };
     let socket = Socket::new(socket, connection.activity.clone());
     async move {
         match tls {
@@ -87,6 +93,8 @@ impl Connection {
 
     async fn http1(self: Arc<Self>, socket: impl AsyncRead + AsyncWrite + Send + Unpin + 'static) {
         let this = self.clone();
+        let socket =
+            Masking { socket, queries: self.queries.clone(), activity: self.activity.clone() };
         let serving = http1::Builder::new()
             .preserve_header_case(true)
             .title_case_headers(true)
@@ -133,8 +141,10 @@ impl Connection {
 
     fn answer(
         &self,
-        request: http::Request<Incoming>,
+        mut request: http::Request<Incoming>,
     ) -> impl Future<Output = Result<http::Response<activity::Watched>, Infallible>> + use<> {
+        self.queries.restore(&mut request);
+        self.logins.lend(&mut request);
         let (gateway, open) = (self.front.gateway.load_full(), self.activity.open());
         let body_timeout = *gateway.rules.config.server.body_timeout;
         let request = request.map(|body| Body::stream(Paced::upload(body, body_timeout)));

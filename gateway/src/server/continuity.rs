@@ -70,6 +70,7 @@ fn moved_keys(old: &Rules, new: &Rules) -> Vec<(Group, String)> {
                     )
                 }
                 _ if was.per_caller != is.per_caller => "keep `per_caller` as it was".into(),
+                _ if was.varying() != is.varying() => "keep `vary` as it was".into(),
                 _ if outline(was.key.as_ref()) != outline(is.key.as_ref()) => {
                     "keep the text of `key` as it was".into()
                 }

@@ -1,5 +1,7 @@
-//! Refuses a request unless a header has the hex HMAC-SHA256 of its body. For the auth stage.
+//! Refuses a request unless a header has the HMAC-SHA256 of its body. For the auth stage.
 
+use base64::Engine;
+use base64::engine::general_purpose::{STANDARD_NO_PAD, URL_SAFE_NO_PAD};
 use hex::FromHex;
 use hmac_sha256::HMAC;
 use ordergate_sdk::{Request, Result, Verdict, plugin};
@@ -27,13 +29,21 @@ impl TryFrom<String> for Secret {
 fn check(request: &Request, config: &Config) -> Result<Verdict> {
     let header = config.header.as_deref().unwrap_or("X-Signature");
     let given = request.header(header).unwrap_or_default();
-    let signature = <[u8; 32]>::from_hex(given.strip_prefix("sha256=").unwrap_or(given));
+    let signature = decode(given.strip_prefix("sha256=").unwrap_or(given));
     // `verify` takes the same time wherever the difference is.
-    if signature.is_ok_and(|signature| HMAC::verify(request.body(), &config.secret.0, &signature)) {
+    if signature.is_some_and(|signature| HMAC::verify(request.body(), &config.secret.0, &signature))
+    {
         return Ok(Verdict::allow());
     }
-    let detail = format!("Send the body's HMAC-SHA256, in hex, in {header}.");
+    let detail = format!("Send the body's HMAC-SHA256, in hex or base64, in {header}.");
     Ok(Verdict::deny(401, "signature-invalid", detail))
+}
+
+/// The two can't be mixed up: a digest is 64 digits in hex, and 43 in base64.
+fn decode(text: &str) -> Option<[u8; 32]> {
+    let digits = text.trim_end_matches('=');
+    let base64 = || STANDARD_NO_PAD.decode(digits).or_else(|_| URL_SAFE_NO_PAD.decode(digits));
+    FromHex::from_hex(text).ok().or_else(|| base64().ok()?.try_into().ok())
 }
 
 #[cfg(test)]
@@ -58,6 +68,14 @@ mod tests {
         for signature in [SIGNATURE, &SIGNATURE.to_uppercase(), &format!("sha256={SIGNATURE}")] {
             assert_eq!(status(BODY, "x-hub-signature", signature), None);
         }
+    }
+
+    #[test]
+    fn a_signature_may_be_in_base64() {
+        let signature = "W9zBRr9gdU5qBCQmCJV1x1oAPwidJzmDnexYuWTsOEM=";
+        assert_eq!(status(BODY, "x-hub-signature", signature), None);
+        assert_eq!(status(BODY, "x-hub-signature", signature.trim_end_matches('=')), None);
+        assert_eq!(status("another", "x-hub-signature", signature), Some(401));
     }
 
     #[test]

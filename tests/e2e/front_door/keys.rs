@@ -2,6 +2,7 @@
 
 use std::sync::{Arc, Mutex};
 
+use base64::prelude::{BASE64_URL_SAFE_NO_PAD, Engine};
 use ordergate_tests::{
     Authority, Backend, Gateway, Reply, RequestExt, Setup, Signer, claims, eventually,
 };
@@ -42,6 +43,17 @@ async fn a_public_key_accepts_only_its_own_signatures() {
         // Anyone has the public key, so it must not pass for a shared secret.
         assert_eq!(status_for(&gateway, &Signer::hmac(&signer.public_key)).await, 401);
     }
+}
+
+#[tokio::test]
+async fn a_modulus_may_start_with_a_zero_byte() {
+    let (backend, signer) = (Backend::orders(), Signer::rsa("java"));
+    let mut key = signer.jwk();
+    let modulus = BASE64_URL_SAFE_NO_PAD.decode(key["n"].as_str().unwrap()).unwrap();
+    key["n"] = BASE64_URL_SAFE_NO_PAD.encode([&[0], &modulus[..]].concat()).into();
+    let (issuer, _) = issuer(vec![key]);
+    let gateway = verifying(&backend, &format!("jwks_url = '{}'", issuer.url())).start().await;
+    assert_eq!(status_for(&gateway, &signer).await, 201);
 }
 
 #[tokio::test]

@@ -79,15 +79,7 @@ impl Checker<'_> {
             ("response_headers", &route.response_headers),
         ];
         for (setting, edits) in edits {
-            for header in edits.set.keys().chain(edits.remove.iter()) {
-                let frames = ["content-length", "transfer-encoding", "connection", "upgrade"];
-                let advice = format!("`{}` is the gateway's to set", header.0);
-                self.require(
-                    !frames.contains(&header.as_str()),
-                    &["routes", name, setting],
-                    advice,
-                );
-            }
+            self.settable(&["routes", name, setting], edits.set.keys().chain(edits.remove.iter()));
         }
     }
 
@@ -127,13 +119,15 @@ impl Checker<'_> {
                 "`key` reads no value, so all requests would be one; try \"{json.order_no}\"";
             self.require(!is_constant, &at("idempotency"), advice);
             let parts = idempotency.fingerprint.iter().flat_map(|list| list.iter());
-            let mut values = parts.flat_map(|template| template.placeholders());
-            let is_circular = values.any(|value| value.source == Source::Fingerprint);
+            let values = route.vars.sources(parts.flat_map(|template| template.placeholders()));
+            let is_circular = values.iter().any(|value| value.source == Source::Fingerprint);
             self.require(!is_circular, &at("idempotency"), "`fingerprint` can't be made of itself");
             let rescoped = idempotency.scope.is_some() || !idempotency.per_caller;
             let advice =
                 "a token belongs to its name and its caller: drop `scope` and `per_caller`";
             self.require(idempotency.token.is_none() || !rescoped, &at("idempotency"), advice);
+            let varies_token = idempotency.token.is_some() && !idempotency.vary.is_empty();
+            self.require(!varies_token, &at("idempotency"), "`vary` doesn't go with `token`");
         }
         if route.respond_async {
             self.require(route.idempotency.is_some(), &at("respond_async"), "needs `idempotency`");
@@ -158,7 +152,7 @@ impl Checker<'_> {
             }
             (None, Source::Caller) => "the route has no `auth`, `caller` or auth-stage plugin",
             (None, Source::EntityId) => "only a lookup has it; for the path's, write `{path.id}`",
-            (None, Source::Var(_)) => "the route has no plugin to set it",
+            (None, Source::Var(_)) => "the route has no such `vars` entry, and no plugin to set it",
             (None, _) => "the route has no `auth`",
             (_, Source::Jwt(_)) if matches!(auth, Some(Auth::ApiKey(_))) => "its `auth` is no JWT",
             (_, Source::Caller) if read.setting == "caller" => "the caller can't be made of itself",

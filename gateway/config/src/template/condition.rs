@@ -1,10 +1,10 @@
-//! The syntax of conditions: `when`, `success` and `release_on`.
+//! The syntax of conditions: `when`, `success` and their kin.
 
 use std::fmt;
 
 use serde::de::{self, Deserialize, Deserializer, MapAccess, SeqAccess, Visitor};
 
-use super::{Placeholder, Template};
+use super::{Pattern, Placeholder, Template};
 
 /// Holds if, in any one of the tables, every template has an expected value.
 #[derive(Clone, Debug, PartialEq)]
@@ -16,11 +16,25 @@ pub struct Condition {
 pub enum Expected {
     Exactly(String),
     Prefix(String),
+    Contains(String),
+    Matches(Pattern),
+    Equals(Template),
+    /// None of these.
+    Not(Vec<Expected>),
 }
 
 impl Condition {
     pub fn placeholders(&self) -> impl Iterator<Item = &Placeholder> {
-        self.any_of.iter().flatten().flat_map(|(template, _)| template.placeholders())
+        self.templates().into_iter().flat_map(Template::placeholders)
+    }
+
+    pub fn templates(&self) -> Vec<&Template> {
+        let mut found = Vec::new();
+        for (template, expected) in self.any_of.iter().flatten() {
+            found.push(template);
+            found.extend(expected.iter().flat_map(Expected::templates));
+        }
+        found
     }
 
     /// How many tests a request must pass at least; of two routes, the stricter is tried first.
@@ -45,10 +59,11 @@ impl Condition {
 }
 
 impl Expected {
-    pub fn admits(&self, value: &[u8]) -> bool {
+    fn templates(&self) -> Vec<&Template> {
         match self {
-            Self::Exactly(text) => value == text.as_bytes(),
-            Self::Prefix(text) => value.starts_with(text.as_bytes()),
+            Self::Equals(template) => vec![template],
+            Self::Not(others) => others.iter().flat_map(Self::templates).collect(),
+            _ => Vec::new(),
         }
     }
 }
@@ -76,17 +91,8 @@ impl<'de> Visitor<'de> for ConditionVisitor {
                 let advice = format!("`{text}` reads no value; write it as \"{{{text}}}\"");
                 return Err(de::Error::custom(advice));
             }
-            let values = match value {
-                toml::Value::Array(values) => values,
-                value => vec![value],
-            };
-            let values: Option<Vec<Expected>> = values.into_iter().map(expected).collect();
-            let Some(values) = values.filter(|values| !values.is_empty()) else {
-                return Err(de::Error::custom(format!(
-                    "`{text}` must equal a string, a whole number, a boolean, \
-                     {{ prefix = \"...\" }} or a list of these"
-                )));
-            };
+            let values =
+                one_of(value).map_err(|why| de::Error::custom(format!("`{text}`{why}")))?;
             tests.push((template, values));
         }
         if tests.is_empty() {
@@ -104,14 +110,36 @@ impl<'de> Visitor<'de> for ConditionVisitor {
     }
 }
 
-fn expected(value: toml::Value) -> Option<Expected> {
-    Some(match value {
-        toml::Value::String(text) => Expected::Exactly(text),
-        toml::Value::Integer(number) => Expected::Exactly(number.to_string()),
-        toml::Value::Boolean(flag) => Expected::Exactly(flag.to_string()),
-        toml::Value::Table(table) if table.len() == 1 => {
-            Expected::Prefix(table.get("prefix")?.as_str()?.to_owned())
+const FORMS: &str = " must equal a string, a whole number, a boolean, a table with one of `prefix`, \
+    `contains`, `matches`, `equals` and `not`, or a list of these";
+
+fn one_of(value: toml::Value) -> Result<Vec<Expected>, String> {
+    match value {
+        toml::Value::Array(values) if values.is_empty() => Err(FORMS.into()),
+        toml::Value::Array(values) => values.into_iter().map(expected).collect(),
+        value => Ok(vec![expected(value)?]),
+    }
+}
+
+fn expected(value: toml::Value) -> Result<Expected, String> {
+    use toml::Value as V;
+    let because = |why: String| format!(": {why}");
+    Ok(match value {
+        V::String(text) => Expected::Exactly(text),
+        V::Integer(number) => Expected::Exactly(number.to_string()),
+        V::Float(number) if number.fract() == 0.0 => Expected::Exactly(number.to_string()),
+        V::Boolean(flag) => Expected::Exactly(flag.to_string()),
+        V::Table(table) if table.len() == 1 => {
+            let (test, operand) = table.into_iter().next().ok_or(FORMS)?;
+            match (test.as_str(), operand) {
+                ("prefix", V::String(text)) => Expected::Prefix(text),
+                ("contains", V::String(text)) => Expected::Contains(text),
+                ("matches", V::String(text)) => Expected::Matches(text.parse().map_err(because)?),
+                ("equals", V::String(text)) => Expected::Equals(text.parse().map_err(because)?),
+                ("not", others) => Expected::Not(one_of(others)?),
+                _ => return Err(FORMS.into()),
+            }
         }
-        _ => return None,
+        _ => return Err(FORMS.into()),
     })
 }

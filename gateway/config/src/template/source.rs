@@ -17,6 +17,7 @@ pub enum Source {
     Header(HeaderName),
     Cookie(String),
     Json(Vec<String>),
+    Xml(Vec<String>),
     Jwt(String),
     Var(String),
     Fingerprint,
@@ -30,6 +31,7 @@ pub enum ResponseSource {
     Status,
     Header(HeaderName),
     Json(Vec<String>),
+    Xml(Vec<String>),
     Text,
     LocationQuery(String),
     /// Counted from 0, or from the end if negative.
@@ -53,7 +55,8 @@ impl Source {
             Self::ClientIp | Self::Path(_) | Self::Query(_) => Phase::Head,
             Self::Header(_) | Self::Cookie(_) | Self::EntityId => Phase::Head,
             Self::Caller | Self::Jwt(_) => Phase::Authenticated,
-            Self::Form(_) | Self::Param(_) | Self::Json(_) | Self::Fingerprint => Phase::Body,
+            Self::Form(_) | Self::Param(_) | Self::Fingerprint => Phase::Body,
+            Self::Json(_) | Self::Xml(_) => Phase::Body,
             Self::Var(_) => Phase::AuthPlugins,
             Self::Response(_) => Phase::Response,
         }
@@ -73,7 +76,20 @@ impl Source {
     }
 
     pub fn is_response_body(&self) -> bool {
-        matches!(self, Self::Response(ResponseSource::Json(_) | ResponseSource::Text))
+        use ResponseSource::{Json, Text, Xml};
+        matches!(self, Self::Response(Json(_) | Xml(_) | Text))
+    }
+
+    /// Whether it is a part of a URL or a form, whose bytes may be in any character set.
+    pub fn is_field(&self) -> bool {
+        use ResponseSource::{LocationPath, LocationQuery};
+        matches!(
+            self,
+            Self::Query(_)
+                | Self::Form(_)
+                | Self::Param(_)
+                | Self::Response(LocationQuery(_) | LocationPath(_))
+        )
     }
 }
 
@@ -99,14 +115,16 @@ impl FromStr for Source {
             ["param", _, ..] => Self::Param(after(1)),
             ["header", _, ..] => Self::Header(header(&after(1))?),
             ["cookie", _, ..] => Self::Cookie(after(1)),
-            ["json", _, ..] => Self::Json(steps(&words[1..])),
+            ["json", ..] => Self::Json(steps(&words[1..])),
+            ["xml", _, ..] => Self::Xml(xml_steps(&words[1..])?),
             ["jwt", _, ..] => Self::Jwt(after(1)),
             ["var", _, ..] => Self::Var(after(1)),
             ["response", rest @ ..] => Self::Response(match rest {
                 ["status"] => ResponseSource::Status,
                 ["text"] => ResponseSource::Text,
                 ["header", _, ..] => ResponseSource::Header(header(&after(2))?),
-                ["json", _, ..] => ResponseSource::Json(steps(&rest[1..])),
+                ["json", ..] => ResponseSource::Json(steps(&rest[1..])),
+                ["xml", _, ..] => ResponseSource::Xml(xml_steps(&rest[1..])?),
                 ["location", "query", _, ..] => ResponseSource::LocationQuery(after(3)),
                 ["location", "path", index] => ResponseSource::LocationPath(
                     index.parse().map_err(|_| format!("`{index}` is not a segment's number"))?,
@@ -118,10 +136,21 @@ impl FromStr for Source {
     }
 }
 
+/// A step that could never match would make a test on it false, and not an error.
+fn xml_steps(steps: &[&str]) -> Result<Vec<String>, String> {
+    if let Some((_, local)) = steps.iter().find_map(|step| step.split_once(':')) {
+        return Err(format!("XML goes by local names: write `{local}` with no prefix"));
+    }
+    if steps.iter().rev().skip(1).any(|step| step.starts_with('@')) {
+        return Err("an attribute must be the last step".into());
+    }
+    Ok(steps.iter().map(|step| (*step).to_owned()).collect())
+}
+
 fn unknown(text: &str) -> String {
     const WHOLE: &str = "caller client.ip request.fingerprint response.status response.text";
-    const STEMS: &str = "path query form param header cookie json jwt var response.header \
-                         response.json response.location.query response.location.path";
+    const STEMS: &str = "path query form param header cookie json xml jwt var response.header \
+                         response.json response.xml response.location.query response.location.path";
     let with_same_tail = |stem: &str| {
         let tail = text.splitn(stem.split('.').count() + 1, '.').nth(stem.split('.').count());
         format!("{{{stem}.{}}}", tail.filter(|tail| !tail.is_empty()).unwrap_or("NAME"))

@@ -58,7 +58,7 @@ fn each_placeholder_names_its_source_and_when_it_is_known() {
     for (name, source, phase) in placeholders() {
         let template = parse(name);
         assert_eq!(source.phase(), phase, "{name}");
-        assert_eq!(template.reads_response(), phase == Phase::Response, "{name}");
+        assert_eq!(super::Vars::NONE.reads_response(&template), phase == Phase::Response, "{name}");
         assert_eq!(template.sole(), Some(&Placeholder { name: name.into(), source }));
     }
 }
@@ -163,13 +163,6 @@ fn a_faulty_condition_is_refused_with_advice() {
         let error = condition(toml).unwrap_err().to_string();
         assert!(error.contains(advice), "{toml}: {error}");
     }
-}
-
-#[test]
-fn expected_values_compare_bytes() {
-    let (exact, prefix) = (Expected::Exactly("OK".into()), Expected::Prefix("OK".into()));
-    assert!(exact.admits(b"OK") && !exact.admits(b"ok") && !exact.admits(b"OK "));
-    assert!(prefix.admits(b"OK") && prefix.admits(b"OK\xb6\xa9") && !prefix.admits(b"O"));
 }
 
 #[test]

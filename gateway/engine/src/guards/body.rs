@@ -29,7 +29,8 @@ impl Stage for ReadBody {
         };
         request.content.read(limit).await?;
         if let Self::ForChecks(_) = self {
-            request.content.require_plain(&request.head.headers)?;
+            request.content.decode(&request.head.headers, limit)?;
+            request.content.require_unambiguous(&request.head.headers)?;
         }
         Ok(())
     }

@@ -2,12 +2,16 @@
 
 use async_trait::async_trait;
 use config::template::Template;
-use proxy::request::Caller;
+use proxy::request::{AllCookies, Caller};
 
 use crate::stage::{Passage, Stage, Stop};
 
 /// Fills in the `caller` template, unless a plugin has named the caller.
-pub(crate) struct Identify(pub Template);
+pub(crate) struct Identify {
+    pub template: Template,
+    /// A cookie that is given twice with different values is refused, and not taken as both.
+    pub is_strict: bool,
+}
 
 /// The caller needs one of these.
 pub(crate) struct RequireRole(pub Vec<String>);
@@ -16,7 +20,11 @@ pub(crate) struct RequireRole(pub Vec<String>);
 impl Stage for Identify {
     async fn run(&self, Passage { request, .. }: &mut Passage<'_>) -> Result<(), Stop> {
         if request.identity.known().is_none() {
-            request.identity.caller = Caller::from_template(&self.0, &**request).map(Some);
+            let caller = match self.is_strict {
+                true => Caller::from_template(&self.template, &**request),
+                false => Caller::from_template(&self.template, &AllCookies(request)),
+            };
+            request.identity.caller = caller.map(Some);
         }
         Ok(())
     }

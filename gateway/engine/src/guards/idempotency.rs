@@ -6,14 +6,15 @@ pub(crate) mod polling;
 use std::time::Duration;
 
 use async_trait::async_trait;
+use config::template::Placeholder;
 use config::{Mode, OnUnknown};
 use proxy::problem::Problem;
-use proxy::request::headers;
+use proxy::request::{Reading, Request, Response, decode_for, headers};
 use store::{Group, Seen, Space};
 use telemetry::shadow_refusal;
 
 use super::tokens::Tokens;
-use crate::requests::{Claim, RequestRecord, State};
+use crate::requests::{Claim, RequestRecord, State, StoredResponse};
 use crate::stage::{Passage, Stage, Stop};
 
 pub struct Idempotency {
@@ -22,7 +23,9 @@ pub struct Idempotency {
     pub group: Group,
     route: String,
     tokens: Option<Tokens>,
+    vary: Vec<Placeholder>,
     respond_async: bool,
+    max_body: usize,
 }
 
 #[async_trait]
@@ -55,10 +58,19 @@ impl Idempotency {
         config: &config::Idempotency,
         tokens: Option<Tokens>,
         respond_async: bool,
+        max_body: usize,
     ) -> Self {
         let scope = || Group::new(Space::Request, config.scope.as_deref().unwrap_or(route));
         let group = tokens.as_ref().map_or_else(scope, |tokens| tokens.group);
-        Self { config: config.clone(), group, route: route.into(), tokens, respond_async }
+        let (config, route, vary) = (config.clone(), route.into(), key::varying(config));
+        Self { config, group, route, tokens, vary, respond_async, max_body }
+    }
+
+    /// A stored answer, in a coding that this request accepts.
+    fn recall(&self, stored: &StoredResponse, request: &Request) -> Response {
+        let mut response = stored.response();
+        decode_for(&request.head.headers, &mut response, self.max_body);
+        response
     }
 
     /// Passes with no claim if the key is optional and absent.
@@ -66,20 +78,25 @@ impl Idempotency {
         let Passage { store, deadline, .. } = *passage;
         let request = &*passage.request;
         let Some((key, label)) = self.key(request)? else { return Ok(()) };
-        let fingerprint = self.fingerprint(request)?;
+        let fingerprint = self.fingerprint(request, Reading::Compared)?;
+        // Records of format 1 have the digest of the request as it was written.
+        let is_ours = |digest| {
+            digest == fingerprint
+                || self.fingerprint(request, Reading::Identity).is_ok_and(|ours| ours == digest)
+        };
         let is_enforced = self.config.mode == Mode::Enforce;
         let wait = if is_enforced { *self.config.wait } else { Duration::ZERO };
         let mut waiter = store.waiter(key, deadline.after_waiting(wait));
         let mut seen: Seen<RequestRecord> =
             if self.tokens.is_some() { store.read(key).await? } else { Seen::absent(key) };
         loop {
-            let is_same = seen.value.as_ref().is_some_and(|them| them.fingerprint == fingerprint);
+            let is_same = || seen.value.as_ref().is_some_and(|them| is_ours(them.fingerprint));
             let earlier = match RequestRecord::state_now(&seen, store) {
                 None if self.tokens.is_some() => return Err(Problem::TokenInvalid.into()),
                 None | Some(State::Issued) => None,
-                Some(_) if !is_same => return Err(Stop::answer(Err(Problem::KeyReused))),
+                Some(_) if !is_same() => return Err(Stop::answer(Err(Problem::KeyReused))),
                 Some(State::Done(stored, _)) => {
-                    let mut response = stored.response();
+                    let mut response = self.recall(&stored, request);
                     response.headers_mut().insert(headers::REPLAYED, headers::TRUE);
                     return Err(Stop::answer(Ok(response)));
                 }

@@ -20,6 +20,8 @@ const MAX_ANSWER: usize = 1 << 20;
 const DELAYS: (Duration, Duration) = (Duration::from_millis(200), Duration::from_secs(5));
 /// How long a job waits for a notice to be repeated. Payment providers give up at about this time.
 const AWAIT_FOR: Duration = Duration::from_secs(3 * 86_400);
+/// The longest that a receiver's `Retry-After` can put a job off.
+const MAX_RETRY_AFTER: Duration = Duration::from_secs(3600);
 
 /// Why a job is not sent.
 enum Obstacle {
@@ -44,8 +46,7 @@ impl Job {
         let (key, mut hold) = (lease.key, None);
         let (judgement, fate) = match self.send(&record, key, &mut hold, deadline, store).await {
             Ok(outcome) => {
-                let success = self.config.success.as_ref();
-                let judgement = Judgement::of(&outcome, success, &Snapshot::default());
+                let judgement = self.criteria.judge(&outcome, &Snapshot::default());
                 let fate = self.conclude(&mut record, &outcome, &judgement);
                 (judgement, fate)
             }
@@ -147,11 +148,12 @@ impl Job {
     }
 
     fn conclude(&self, record: &mut JobRecord, outcome: &Outcome, judgement: &Judgement) -> Fate {
-        let note = match outcome {
-            Outcome::Answered(answer) => {
-                format!("the upstream answered {}", answer.status().as_u16())
-            }
-            Outcome::NotSent(problem) | Outcome::Unknown(problem) => problem.code().into(),
+        let (note, asked) = match outcome {
+            Outcome::Answered(answer) => (
+                format!("the upstream answered {}", answer.status().as_u16()),
+                answer.retry_after(),
+            ),
+            Outcome::NotSent(problem) | Outcome::Unknown(problem) => (problem.code().into(), None),
         };
         let state = match judgement {
             Judgement::Success => State::Delivered,
@@ -165,7 +167,8 @@ impl Job {
                 let pause =
                     doubled(*self.config.backoff, record.attempts - 1, *self.config.max_backoff);
                 // Between half and all of it, so that jobs that failed together come back apart.
-                return Fate::due_in(pause.mul_f64(0.5 + crate::chance::random::<f64>() / 2.0));
+                let pause = pause.mul_f64(0.5 + crate::chance::random::<f64>() / 2.0);
+                return Fate::due_in(pause.max(asked.unwrap_or_default().min(MAX_RETRY_AFTER)));
             }
         };
         self.end(record, state, note)

@@ -26,6 +26,7 @@ pub struct Exchange {
     /// The response is made after the request's headers have gone to the backend.
     origin: Option<HeaderValue>,
     accept: Option<HeaderValue>,
+    host: Option<String>,
     is_finished: bool,
 }
 
@@ -36,7 +37,7 @@ impl Exchange {
         request.trace =
             gateway.tracer.as_ref().and_then(|t| t.start(given.get(headers::TRACEPARENT)));
         let origin = gateway.rules.cors.as_ref().and_then(|_| given.get(ORIGIN)).cloned();
-        let has_pages = !gateway.rules.config.errors.is_empty();
+        let has_pages = !gateway.rules.parts.pages.is_empty();
         let accept = has_pages.then(|| given.get(ACCEPT)).flatten().cloned();
         Box::new(Self {
             gateway,
@@ -45,26 +46,33 @@ impl Exchange {
             prospects: Vec::new(),
             origin,
             accept,
+            host: None,
             is_finished: false,
         })
     }
 
-    pub(super) fn set_route(&mut self, route: &Arc<Route>) {
-        self.request.fingerprint_of.clone_from(&route.fingerprint_of);
+    pub(super) fn set_route(&mut self, route: Arc<Route>) {
+        self.host = route.config.strip_prefix.as_ref().map(|_| self.request.host().into());
         self.prospects = route.plan.jobs.iter().map(|job| job.workload.expect()).collect();
-        self.route = Some(route.clone());
+        self.route = Some(route);
     }
 
     /// The one way out: every reply becomes a response here, and is logged and counted.
     pub(super) fn respond(&mut self, reply: Reply) -> Response {
         let rules = &self.gateway.rules;
         let (mut response, problem) = match reply {
-            Ok(response) => (response, None),
+            Ok(mut response) => {
+                if let Some(route) = &self.route {
+                    route.make_public(response.headers_mut(), self.host.as_deref());
+                }
+                (response, None)
+            }
             Err(problem) => {
                 let accept = self.accept.as_ref().and_then(|accept| accept.to_str().ok());
                 let is_browser =
                     accept.is_some_and(|accept| accept.to_lowercase().contains("text/html"));
-                let page = rules.parts.pages.render(&problem, self.request.id(), is_browser);
+                let route = self.route.as_ref().map(|route| &*route.name);
+                let page = rules.parts.pages.render(&problem, route, self.request.id(), is_browser);
                 (page.map(Body::from), Some(problem))
             }
         };

@@ -62,9 +62,11 @@ fn prepare<'a>(
 ) -> Result<(&'a Arc<Upstream>, upstream::Request, Terms<'static>), Problem> {
     let upstream = route.upstream.as_ref().ok_or(Problem::NoRoute)?;
     request.stage("forward");
+    upstream.require_own_connection(request)?;
     let terms = Terms {
         timeout: route.timeout,
         keep: None,
+        charset: route.dialect.as_ref().and_then(|dialect| dialect.charset),
         is_repeatable: request.head.method.is_safe() && request.method_overrides().next().is_none(),
         affinity: upstream.affinity(request)?,
         ..upstream.terms(0)

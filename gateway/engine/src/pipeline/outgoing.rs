@@ -59,6 +59,9 @@ pub(super) fn outgoing(route: &Route, request: &mut Request) -> Result<upstream:
     *outgoing.headers_mut() = sent;
     // Among them is the letter case of the headers' names.
     *outgoing.extensions_mut() = std::mem::take(&mut request.head.extensions);
+    if let Some(query) = request.raw_query.clone() {
+        outgoing.extensions_mut().insert(query);
+    }
     Ok(outgoing)
 }
 

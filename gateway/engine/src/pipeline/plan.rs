@@ -4,10 +4,9 @@ mod planner;
 
 use std::sync::Arc;
 
-use config::template::Condition;
-
 pub(super) use self::planner::Planner;
 use crate::jobs::Job;
+use crate::judgement::Criteria;
 use crate::requests::KeyTerms;
 use crate::stage::{Passage, Stage, Stop};
 
@@ -19,7 +18,7 @@ pub struct Plan {
     pub(super) take: Vec<Step>,
     /// It takes something that must be settled, so its requests are sent once and heard out.
     pub(super) is_guarded: bool,
-    pub(super) success: Option<Condition>,
+    pub(super) criteria: Criteria,
     pub(super) keys: KeyTerms,
     pub(super) jobs: Vec<Arc<Job>>,
     /// What `explain` says of forwarding and settling.

@@ -9,7 +9,6 @@ use store::{Seen, StoreError};
 
 use super::settle::decide;
 use super::{Gateway, Plan, Route};
-use crate::judgement::Judgement;
 use crate::requests::{Claim, RequestRecord};
 use crate::stage::Holdings;
 
@@ -32,7 +31,7 @@ pub async fn resolve(
         None => return Ok(Err("its route is not in the config, so it can only be freed".into())),
     };
     let mut outcome = answer.map_or(Outcome::NotSent(Problem::OutcomeUnknown), Outcome::Answered);
-    let judgement = Judgement::of(&outcome, plan.success.as_ref(), &memo.values);
+    let judgement = plan.criteria.judge(&outcome, &memo.values);
     if let Err(why) = claim.require_lapsed(&judgement) {
         return Ok(Err(why));
     }

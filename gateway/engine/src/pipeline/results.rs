@@ -26,10 +26,13 @@ pub(super) async fn poll(gateway: &Gateway, request: &mut Request) -> Reply {
     request.reply_headers.insert(CACHE_CONTROL, HeaderValue::from_static("no-store"));
     let identify = route.plan.only(&[Purpose::Identify, Purpose::Authenticate]);
     let mut passage = route.passage(request, &gateway.store);
-    let reply = match plan::run(&identify, &mut passage).await {
+    let mut reply = match plan::run(&identify, &mut passage).await {
         Ok(()) => keys.result(key, passage.request, &gateway.store).await,
         Err(stop) => stop.into_reply(),
     };
+    if let Ok(response) = &mut reply {
+        route.make_public(response.headers_mut(), Some(passage.request.host()));
+    }
     // Otherwise this would be a place to try credentials without limit.
     if matches!(&reply, Err(problem) if problem.kind().0.is_client_error())
         && let Err(stop) = plan::run(&route.plan.only(&[Purpose::EarlyLimit]), &mut passage).await

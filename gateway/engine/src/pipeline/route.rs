@@ -3,9 +3,9 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use config::template::Template;
 use config::{Config, Named};
-use proxy::request::Request;
+use http::HeaderMap;
+use proxy::request::{Dialect, Request, links};
 use proxy::upstream::Upstream;
 use store::Store;
 use telemetry::RouteMeter;
@@ -13,7 +13,7 @@ use telemetry::RouteMeter;
 use super::Parts;
 use super::plan::{Plan, Planner};
 use crate::deadline::Deadline;
-use crate::guards::idempotency::Idempotency;
+use crate::guards::idempotency::{Idempotency, polling};
 use crate::guards::machines::Machine;
 use crate::guards::tokens::Tokens;
 use crate::jobs::Job;
@@ -25,7 +25,7 @@ pub struct Route {
     pub plan: Plan,
     pub idempotency: Option<Arc<Idempotency>>,
     pub(super) upstream: Option<Arc<Upstream>>,
-    pub(super) fingerprint_of: Option<Arc<[Template]>>,
+    pub(super) dialect: Option<Arc<Dialect>>,
     pub(super) reads_answer: bool,
     pub(super) is_case_insensitive: bool,
     pub(super) max_body: usize,
@@ -46,23 +46,22 @@ impl Route {
     ) -> Self {
         let config = &all.routes[name];
         let upstream = config.upstream.as_ref().map(|name| parts.upstreams[name].clone());
+        let max_body = *config.max_body.unwrap_or(all.server.max_body);
         let idempotency = config.idempotency.as_ref().map(|keys| {
             let tokens = keys.token.as_ref().map(|name| Tokens::new(name, &all.tokens[name]));
-            Arc::new(Idempotency::new(name, keys, tokens, config.respond_async))
+            Arc::new(Idempotency::new(name, keys, tokens, config.respond_async, max_body))
         });
-        let max_body = *config.max_body.unwrap_or(all.server.max_body);
         let planner = Planner { name, route: config, all, parts, machines, jobs, max_body };
         let plan = planner.plan(idempotency.clone());
         let timeout = config.timeout.or(upstream.as_ref().map(|upstream| upstream.config.timeout));
         let timeout = timeout.as_deref().copied().unwrap_or_default();
         let late_answer = upstream.as_ref().and_then(|upstream| upstream.config.late_answer);
-        let fingerprint = config.idempotency.as_ref().and_then(|keys| keys.fingerprint.as_deref());
         let waits = plan.take.iter().map(|step| step.stage.longest());
         Self {
             name: name.into(),
             config: config.clone(),
             idempotency,
-            fingerprint_of: fingerprint.map(Arc::from),
+            dialect: Dialect::of(config, upstream.as_ref().map(|to| &to.config)).map(Arc::new),
             reads_answer: config.reads(all).iter().any(|r| r.placeholder.source.is_response_body()),
             is_case_insensitive: config.case_insensitive.unwrap_or(all.server.case_insensitive),
             max_body,
@@ -72,6 +71,23 @@ impl Route {
             time_to_send: waits.chain(upstream.iter().map(|to| to.time_to_connect())).sum(),
             upstream,
             plan,
+        }
+    }
+
+    /// Makes the paths and cookie domains in a backend's headers hold from outside. `host` is the
+    /// name that the client used.
+    pub(super) fn make_public(&self, headers: &mut HeaderMap, host: Option<&str>) {
+        if let Some(prefix) = &self.config.strip_prefix {
+            links::restore_prefix(
+                headers,
+                prefix.text.trim_end_matches('/'),
+                host,
+                polling::PREFIX,
+            );
+        }
+        let upstreams = self.upstream.as_ref().and_then(|to| to.config.cookie_domain.as_ref());
+        if let Some(domain) = self.config.cookie_domain.as_ref().or(upstreams) {
+            links::set_cookie_domain(headers, domain);
         }
     }
 

@@ -9,7 +9,7 @@ use config::Segment;
 use http::Method;
 use proxy::problem::Problem;
 use proxy::request::path::{self, ENCODED_SLASH};
-use proxy::request::{Content, Request, Truth, Values};
+use proxy::request::{Content, Request, Truth};
 
 use self::tree::Tree;
 use super::Route;
@@ -23,10 +23,17 @@ impl Router {
 
     /// Also sets the request's path parameters. Refuses a request that the backend may read as one
     /// for another route, which has checks of its own.
-    pub async fn choose(&self, request: &mut Request) -> Result<&Arc<Route>, Problem> {
+    ///
+    /// After a refusal, `tried` has the route that the request was being read for, if any.
+    pub async fn choose<'a>(
+        &'a self,
+        request: &mut Request,
+        tried: &mut Option<&'a Arc<Route>>,
+    ) -> Result<&'a Arc<Route>, Problem> {
         let method = request.head.method.clone();
         let candidates = self.0.candidates(request, &request.path);
-        let chosen = first_match(&candidates, &method, request).await?;
+        let chosen = first_match(&candidates, &method, request, tried).await?;
+        *tried = chosen;
         let has_slash = request.path.contains(ENCODED_SLASH);
         if has_slash && !chosen.is_some_and(|route| route.config.allow_encoded_slash) {
             return Err(Problem::bad_request("The path has an encoded slash."));
@@ -55,14 +62,15 @@ impl Router {
             && Content::may_have_fields(&request.head.headers)
         {
             request.content.read(route.max_body).await?;
-            request.content.require_plain(&request.head.headers)?;
+            request.content.decode(&request.head.headers, route.max_body)?;
         }
         for other in overrides(request)? {
-            if first_match(&candidates, &other, request).await?.is_none_or(is_detour) {
+            if first_match(&candidates, &other, request, &mut None).await?.is_none_or(is_detour) {
                 return Err(Problem::bad_request(format!(
                     "Send this as {other}, with no method override."
                 )));
             }
+            request.read_as(route.dialect.as_ref());
         }
         capture(route, request);
         Ok(route)
@@ -73,22 +81,27 @@ async fn first_match<'a>(
     candidates: &[&'a Arc<Route>],
     method: &Method,
     request: &mut Request,
+    tried: &mut Option<&'a Arc<Route>>,
 ) -> Result<Option<&'a Arc<Route>>, Problem> {
     for route in candidates {
         if !route.config.allows(method) {
             continue;
         }
+        *tried = Some(route);
+        request.read_as(route.dialect.as_ref());
         let Some(when) = &route.config.when else { return Ok(Some(route)) };
         let mut read = Ok(());
-        if when.placeholders().any(|value| request.is_in_body(value)) {
-            // A body that is too large to read doesn't matter if another test rules the route out.
+        let sources = route.config.vars.sources(when.placeholders());
+        if sources.iter().any(|value| request.is_in_body(value)) {
+            // A body that can't be read doesn't matter if another test rules the route out.
             read = match request.content.read(route.max_body).await {
-                read @ (Ok(()) | Err(Problem::BodyTooLarge(_))) => read,
+                Ok(()) => request.content.decode(&request.head.headers, route.max_body),
+                read @ Err(Problem::BodyTooLarge(_)) => read,
                 Err(problem) => return Err(problem),
             };
         }
         capture(route, request);
-        match request.test(when) {
+        match Truth::of(when, request) {
             Truth::Yes => return read.map(|()| Some(*route)),
             Truth::No => {}
             // The backend may read it as meeting the condition, so no other route may have it.

@@ -53,7 +53,7 @@ pub(super) async fn settle(
 }
 
 fn judge(route: &Route, holdings: &Holdings, outcome: &mut Outcome) -> Judgement {
-    let judgement = Judgement::of(outcome, route.plan.success.as_ref(), &holdings.memo.values);
+    let judgement = route.plan.criteria.judge(outcome, &holdings.memo.values);
     if holdings.is_resend() && (judgement == Judgement::NotSent || judgement.is_turned_away()) {
         // The try before it stays unknown. Any other refusal would say that nothing has happened.
         *outcome = Outcome::NotSent(Problem::OutcomeUnknown);
@@ -77,7 +77,8 @@ pub(super) fn decide(
     // What was never sent is given back even if someone else has since settled the record.
     let is_unconditional = *judgement == Judgement::NotSent && !is_by_operator;
     let mut settlement = Settlement { is_unconditional, ..Settlement::default() };
-    let ending = Ending { judgement, outcome, memo: &memo, is_by_operator };
+    let vars = &plan.criteria.vars;
+    let ending = Ending { judgement, outcome, memo: &memo, vars, is_by_operator };
     settlement.give_back(ending.reservations_to_give_back());
     held.into_iter().rev().for_each(|held| held.settle(&ending, &mut settlement));
 
@@ -85,7 +86,7 @@ pub(super) fn decide(
     if let Outcome::Answered(answer) = outcome {
         answer.response.headers_mut().extend(std::mem::take(&mut settlement.headers));
     }
-    let ending = Ending { judgement, outcome, memo: &memo, is_by_operator };
+    let ending = Ending { judgement, outcome, memo: &memo, vars, is_by_operator };
     let Some(claim) = claim else { return settlement };
     if let (Judgement::Success, Some(values)) = (judgement, ending.values()) {
         let jobs = plan.jobs.iter();

@@ -1,7 +1,8 @@
 //! What settling goes by: a memo of the request, and how it ended.
 
 use bytes::Bytes;
-use proxy::request::{Snapshot, Within};
+use config::template::Vars;
+use proxy::request::{Scope, Snapshot};
 use proxy::upstream::Outcome;
 use store::Reservation;
 
@@ -26,6 +27,7 @@ pub(crate) struct Ending<'a> {
     pub judgement: &'a Judgement,
     pub outcome: &'a Outcome,
     pub memo: &'a Memo,
+    pub vars: &'a Vars,
     /// An operator has said how it ended, so no retry is to be expected.
     pub is_by_operator: bool,
 }
@@ -39,9 +41,9 @@ impl Memo {
 }
 
 impl Ending<'_> {
-    pub(crate) fn values(&self) -> Option<Within<'_>> {
+    pub(crate) fn values(&self) -> Option<Scope<'_>> {
         let Outcome::Answered(answer) = self.outcome else { return None };
-        Some(Within(&self.memo.values, answer))
+        Some(Scope { request: &self.memo.values, answer: Some(answer), vars: self.vars })
     }
 
     /// Once a resend has a clear answer, the tries before it count for nothing.

@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use config::ReleaseOn;
-use proxy::request::Values;
+use proxy::request::Truth;
 use store::{Key, Write};
 
 use super::{Ending, RequestRecord};
@@ -26,7 +26,7 @@ impl KeyTerms {
             (_, None) => *ending.judgement == Judgement::NotSent,
             (ReleaseOn::NotAdmitted, _) => ending.judgement.is_turned_away(),
             (ReleaseOn::Failure, _) => ending.judgement.changed_nothing(),
-            (ReleaseOn::When(condition), Some(values)) => values.test(condition).is_yes(),
+            (ReleaseOn::When(condition), Some(values)) => Truth::of(condition, &values).is_yes(),
         }
     }
 

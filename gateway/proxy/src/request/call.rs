@@ -1,61 +1,93 @@
 //! Renders the gateway's own calls, escaping each value for the place where it lands.
 
+use std::collections::BTreeMap;
+
 use bytes::Bytes;
-use config::{Call, CallBody, Document};
-use http::HeaderValue;
+use config::template::Template;
+use config::{Call, CallBody, Document, FieldName};
 use http::header::CONTENT_TYPE;
+use http::{HeaderMap, HeaderValue};
 use percent_encoding::{CONTROLS, percent_encode};
 use serde_json::Value;
 
-use super::Values;
-use super::content::MediaType;
-use super::path::RESERVED;
-use crate::problem::{Problem, escape_markup};
+use super::media_type::MediaType;
+use super::values::put_as_it_is;
+use super::{Reading, Values};
+use crate::charset;
+use crate::escape::{RESERVED, put_in_json, put_in_markup, put_in_url, put_in_xml};
+use crate::problem::Problem;
 
 pub fn render_call(call: &Call, values: &impl Values) -> Result<http::Request<Bytes>, Problem> {
     // Servers resolve `..` even when it is encoded, so as a segment it can't be sent at all.
-    let target = values.render(call.path, |out, value| {
+    let target = values.render(call.path, Reading::as_bytes, |out, value| {
         let climbs =
             value.split(|b| b"/\\".contains(b)).any(|piece| piece == b"." || piece == b"..");
         (!climbs || out.contains(&b'?')).then(|| put_in_url(out, value))?
     })?;
     let target =
         percent_encode(&target, const { &CONTROLS.add(b' ').add(b'"').add(b'#') }).to_string();
-    let mut request = http::Request::new(Bytes::new());
+    let (headers, body) = render_message(call.headers, call.bodies.first(), values)?;
+    let mut request = http::Request::new(body);
+    *request.headers_mut() = headers;
     *request.method_mut() = call.method.clone();
     *request.uri_mut() =
         target.parse().map_err(|e| Problem::bad_request(format!("The path: {e}.")))?;
-    for (name, template) in call.headers {
-        request.headers_mut().insert(&name.0, values.header(template)?);
-    }
-    let Some(body) = call.bodies.first() else { return Ok(request) };
-    let default_type = match body {
-        CallBody::Json(_) => "application/json",
-        CallBody::Form(_) => "application/x-www-form-urlencoded",
-        CallBody::Text(_) => "text/plain",
-    };
-    let media_type = request.headers_mut().entry(CONTENT_TYPE);
-    let media_type = media_type.or_insert(HeaderValue::from_static(default_type));
-    let is_markup = media_type.to_str().is_ok_and(|t| t.contains("xml") || t.contains("html"));
-    let body = match body {
-        CallBody::Json(document) => json(document, values)?.to_string().into_bytes(),
-        CallBody::Form(fields) => {
-            let pair = |(name, template): (&String, _)| {
-                let value = values.text(template)?;
-                let name = percent_encode(name.as_bytes(), RESERVED);
-                Ok(format!("{name}={}", percent_encode(&value, RESERVED)))
-            };
-            fields.iter().map(pair).collect::<Result<Vec<_>, Problem>>()?.join("&").into_bytes()
-        }
-        CallBody::Text(template) => match MediaType::of(request.headers()) {
-            MediaType::Json => values.render(template, put_in_json)?,
-            MediaType::Form => values.render(template, put_in_url)?,
-            _ if is_markup => values.render(template, put_in_markup)?,
-            _ => values.text(template)?,
-        },
-    };
-    *request.body_mut() = body.into();
     Ok(request)
+}
+
+/// The headers, with a `Content-Type` for the body unless they have one, and the body.
+pub fn render_message(
+    templates: &BTreeMap<FieldName, Template>,
+    body: Option<&CallBody>,
+    values: &impl Values,
+) -> Result<(HeaderMap, Bytes), Problem> {
+    let mut headers = HeaderMap::new();
+    for (name, template) in templates {
+        headers.insert(&name.0, values.header(template)?);
+    }
+    let (media_type, body) = match body {
+        None => return Ok((headers, Bytes::new())),
+        Some(CallBody::Json(document)) => {
+            ("application/json".into(), json(document, values)?.to_string().into_bytes())
+        }
+        Some(CallBody::Form(fields)) => {
+            ("application/x-www-form-urlencoded".into(), form(fields, values)?)
+        }
+        Some(CallBody::Xml(template)) => {
+            let text = values.render(template, Reading::as_text, put_in_xml)?;
+            charset::encode_xml(&headers, text.trim_ascii_start())
+        }
+        Some(CallBody::Text(template)) => ("text/plain".into(), text(template, &headers, values)?),
+    };
+    if let Ok(media_type) = HeaderValue::try_from(media_type) {
+        headers.entry(CONTENT_TYPE).or_insert(media_type);
+    }
+    Ok((headers, body.into()))
+}
+
+fn text(
+    template: &Template,
+    headers: &HeaderMap,
+    values: &impl Values,
+) -> Result<Vec<u8>, Problem> {
+    let label = headers.get(CONTENT_TYPE).and_then(|label| label.to_str().ok());
+    match MediaType::of(headers) {
+        MediaType::Json => values.render(template, Reading::as_text, put_in_json),
+        MediaType::Form => values.render(template, Reading::as_bytes, put_in_url),
+        _ if label.is_some_and(|label| label.contains("xml") || label.contains("html")) => {
+            values.render(template, Reading::as_text, put_in_markup)
+        }
+        _ => values.render(template, Reading::as_bytes, put_as_it_is),
+    }
+}
+
+fn form(fields: &BTreeMap<String, Template>, values: &impl Values) -> Result<Vec<u8>, Problem> {
+    let pair = |(name, template): (&String, _)| {
+        let value = values.render(template, Reading::as_bytes, put_as_it_is)?;
+        let name = percent_encode(name.as_bytes(), RESERVED);
+        Ok(format!("{name}={}", percent_encode(&value, RESERVED)))
+    };
+    Ok(fields.iter().map(pair).collect::<Result<Vec<_>, Problem>>()?.join("&").into_bytes())
 }
 
 fn json(document: &Document, values: &impl Values) -> Result<Value, Problem> {
@@ -72,29 +104,4 @@ fn json(document: &Document, values: &impl Values) -> Result<Value, Problem> {
             .map(|(name, member)| Ok((name, json(member, values)?)))
             .collect::<Result<_, Problem>>()?,
     })
-}
-
-fn put_in_url(out: &mut Vec<u8>, value: &[u8]) -> Option<()> {
-    out.extend(percent_encode(value, RESERVED).flat_map(str::bytes));
-    Some(())
-}
-
-fn put_in_markup(out: &mut Vec<u8>, value: &[u8]) -> Option<()> {
-    out.extend(escape_markup(str::from_utf8(value).ok()?).bytes());
-    Some(())
-}
-
-/// Inside quotes a value is escaped. Outside them a number or boolean stands bare, and anything
-/// else becomes a string.
-fn put_in_json(out: &mut Vec<u8>, value: &[u8]) -> Option<()> {
-    let (in_string, _) = out.iter().fold((false, false), |(inside, escaped), byte| {
-        (inside ^ (*byte == b'"' && !escaped), *byte == b'\\' && !escaped)
-    });
-    let quoted = Value::from(str::from_utf8(value).ok()?).to_string();
-    out.extend_from_slice(match serde_json::from_slice(value) {
-        _ if in_string => &quoted.as_bytes()[1..quoted.len() - 1],
-        Ok(Value::Number(_) | Value::Bool(_)) => value,
-        _ => quoted.as_bytes(),
-    });
-    Some(())
 }

@@ -3,39 +3,73 @@
 use std::sync::OnceLock;
 
 use bytes::Bytes;
+use config::Charset;
+use encoding_rs::Encoding;
 use http::HeaderMap;
-use http::header::{CONTENT_ENCODING, CONTENT_TYPE};
+use http::header::CONTENT_TYPE;
 use hyper::body::Body as _;
 
 use super::budget::Share;
+use super::coding::{self, CodingError};
+use super::document::{Document, Tree};
 use super::fields::{self, Fields};
 use super::json::Json;
-use super::{Body, BodyError, headers};
+use super::media_type::MediaType;
+use super::xml::Xml;
+use super::{Body, BodyError};
+use crate::charset::Labels;
 use crate::problem::Problem;
 
 pub struct Content {
     body: Body,
     /// The head had a length or was chunked, so even an empty body is forwarded with a length.
     pub is_declared: bool,
-    json: OnceLock<Result<Json, Problem>>,
-    form: OnceLock<Result<Fields, Problem>>,
+    /// For a request that declares none.
+    pub(super) charset: Option<Charset>,
+    /// The backend decodes a compressed body.
+    may_be_compressed: bool,
+    /// A compressed body, once `decode` has decoded it.
+    plain: Option<Bytes>,
+    parsed: OnceLock<Box<Parsed>>,
     share: Share,
     /// How much of the body itself `share` has been charged for.
     charged: usize,
 }
 
-#[derive(PartialEq)]
-pub(super) enum MediaType {
-    Json,
-    Form,
-    Multipart,
-    Other,
+#[derive(Default)]
+struct Parsed {
+    json: OnceLock<Result<Document<Json>, Unfit>>,
+    xml: OnceLock<Result<Document<Xml>, Unfit>>,
+    form: OnceLock<Result<Fields, Problem>>,
 }
+
+/// Why a body gives no document.
+#[derive(Clone)]
+enum Unfit {
+    /// It is of another kind.
+    Invalid(Problem),
+    /// It may be of this kind, and yet can't be read.
+    Refused(Problem),
+}
+
+const AMBIGUOUS: &str = "The body has another structure as UTF-8 than in its declared character \
+    set. Send it as UTF-8.";
+const MISLABELLED: &str = "The body's byte order mark, Content-Type and XML declaration name \
+    different character sets. Declare one.";
 
 impl Content {
     pub(super) fn new(body: Body, max_buffered: usize) -> Self {
-        let (json, form) = Default::default();
-        Self { body, is_declared: false, json, form, share: Share::of(max_buffered), charged: 0 }
+        let (is_declared, charset, may_be_compressed, plain, parsed, charged) = Default::default();
+        let share = Share::of(max_buffered);
+        Self { body, is_declared, charset, may_be_compressed, plain, parsed, share, charged }
+    }
+
+    /// Says how the backend reads bodies. What was read in another way is forgotten.
+    pub(super) fn read_as(&mut self, charset: Option<Charset>, may_be_compressed: bool) {
+        if (self.charset, self.may_be_compressed) != (charset, may_be_compressed) {
+            (self.charset, self.may_be_compressed) = (charset, may_be_compressed);
+            (self.plain, self.parsed) = Default::default();
+        }
     }
 
     /// Reads the whole body, or refuses it.
@@ -69,13 +103,13 @@ impl Content {
         self.body.size_hint().exact()
     }
 
-    /// The body that `read` has read.
+    /// The body that `read` has read, after `decode` with no coding.
     pub fn bytes(&self) -> &[u8] {
-        self.body.whole().map_or(&[], |bytes| bytes)
+        self.plain.as_ref().or(self.body.whole()).map_or(&[], |bytes| bytes)
     }
 
     pub fn replace(&mut self, body: Bytes) {
-        (self.body, self.json, self.form) = (body.into(), OnceLock::new(), OnceLock::new());
+        (self.body, self.plain, self.parsed) = (body.into(), None, OnceLock::new());
     }
 
     /// Takes the body, to forward it.
@@ -88,23 +122,58 @@ impl Content {
         self.body.whole().cloned().map_or_else(|| self.take(), Body::from)
     }
 
-    /// The body as JSON, whatever its `Content-Type`: many backends don't look at that either.
-    pub(super) fn json(&self) -> Result<&Json, Problem> {
-        self.require_whole()?;
-        let parse = || {
-            let invalid = |why| Problem::bad_request(format!("The body is not valid JSON: {why}."));
-            let json = Json::parse(self.bytes()).map_err(invalid)?;
-            self.share.charge(json.size()).map(|()| json)
+    /// Makes a body that has been read fit for checks, which must see what the backend will.
+    pub fn decode(&mut self, headers: &HeaderMap, limit: usize) -> Result<(), Problem> {
+        let Some(body) = self.body.whole().filter(|_| self.is_still_compressed(headers)) else {
+            return Ok(());
         };
-        self.json.get_or_init(parse).as_ref().map_err(Clone::clone)
+        if !self.may_be_compressed {
+            return self.require_readable(headers);
+        }
+        let plain = coding::decode(headers, body, limit).map_err(|why| match why {
+            CodingError::TooLarge => Problem::BodyTooLarge(limit),
+            why => Problem::bad_request(format!("The body {why}.")),
+        })?;
+        self.share.charge(plain.len())?;
+        (self.plain, self.parsed) = (Some(plain), OnceLock::new());
+        Ok(())
     }
 
-    /// `None` if the body is no JSON. A want of room says nothing of that, and is an error.
-    pub(super) fn valid_json(&self) -> Result<Option<&Json>, Problem> {
-        match self.json() {
-            Err(Problem::BadRequest(_)) => Ok(None),
-            json => json.map(Some),
+    /// Refuses a body that a plugin, which reads UTF-8, may take for something else than the
+    /// backend does.
+    pub fn require_unambiguous(&self, headers: &HeaderMap) -> Result<(), Problem> {
+        if self.bytes().is_ascii() {
+            return Ok(());
         }
+        if self.charset(headers)? != encoding_rs::UTF_8 {
+            self.if_json(headers)?;
+            self.if_xml(headers)?;
+        }
+        Ok(())
+    }
+
+    pub(super) fn charset(&self, headers: &HeaderMap) -> Result<&'static Encoding, Problem> {
+        let labels = Labels::of(headers, self.bytes());
+        let agreed = labels.agree(headers).then(|| labels.charset(self.charset));
+        agreed.ok_or(Problem::bad_request(MISLABELLED))
+    }
+
+    /// The body as JSON, whatever its `Content-Type`: many backends don't look at that either.
+    pub(super) fn json(&self, headers: &HeaderMap) -> Result<&Document<Json>, Problem> {
+        self.document(&self.parsed().json, headers).map_err(Unfit::problem)
+    }
+
+    pub(super) fn xml(&self, headers: &HeaderMap) -> Result<&Document<Xml>, Problem> {
+        self.document(&self.parsed().xml, headers).map_err(Unfit::problem)
+    }
+
+    /// `None` if the body is no JSON object or array.
+    pub(super) fn if_json(&self, headers: &HeaderMap) -> Result<Option<&Json>, Problem> {
+        self.if_it_is(b"{[", &self.parsed().json, headers)
+    }
+
+    pub(super) fn if_xml(&self, headers: &HeaderMap) -> Result<Option<&Xml>, Problem> {
+        self.if_it_is(b"<", &self.parsed().xml, headers)
     }
 
     /// The fields of a form, URL-encoded or multipart; none for any other body.
@@ -116,30 +185,81 @@ impl Content {
         let parse = || match MediaType::of(headers) {
             MediaType::Form => fields::collect(self.bytes()),
             MediaType::Multipart => {
-                let body = self.body.whole().cloned().unwrap_or_default();
+                let body = self.plain.as_ref().or(self.body.whole()).cloned().unwrap_or_default();
                 fields::multipart(headers[CONTENT_TYPE].to_str().unwrap_or_default(), body)
             }
             MediaType::Json | MediaType::Other => Ok(Fields::new()),
         };
         let charged = |fields: Fields| self.share.charge(fields::size(&fields)).map(|()| fields);
-        self.form.get_or_init(|| parse().and_then(charged)).as_ref().map_err(Clone::clone)
+        self.parsed().form.get_or_init(|| parse().and_then(charged)).as_ref().map_err(Clone::clone)
     }
 
-    /// Refuses a body that a check would see compressed, and the backend plain.
-    pub fn require_plain(&self, headers: &HeaderMap) -> Result<(), Problem> {
-        if is_compressed(headers) && !self.bytes().is_empty() {
+    pub(super) fn require_readable(&self, headers: &HeaderMap) -> Result<(), Problem> {
+        self.require_whole()?;
+        if self.is_still_compressed(headers) {
             return Err(Problem::bad_request("This route checks the body: send it uncompressed."));
         }
         Ok(())
     }
 
-    pub(super) fn require_readable(&self, headers: &HeaderMap) -> Result<(), Problem> {
-        self.require_whole().and_then(|()| self.require_plain(headers))
-    }
-
     fn require_whole(&self) -> Result<(), Problem> {
         let too_large = || Problem::bad_request("The body is too large to be read here.");
         self.body.whole().map(drop).ok_or_else(too_large)
+    }
+
+    fn is_still_compressed(&self, headers: &HeaderMap) -> bool {
+        self.plain.is_none() && !self.bytes().is_empty() && coding::is_compressed(headers)
+    }
+
+    fn parsed(&self) -> &Parsed {
+        self.parsed.get_or_init(Box::default)
+    }
+
+    fn if_it_is<'a, T: Tree>(
+        &'a self,
+        openers: &[u8],
+        cell: &'a OnceLock<Result<Document<T>, Unfit>>,
+        headers: &HeaderMap,
+    ) -> Result<Option<&'a T>, Problem> {
+        // Or the start of a byte order mark, or of UTF-16.
+        let may_open = |byte: &u8| openers.contains(byte) || b"\xEF\xFE\xFF\0".contains(byte);
+        if !self.bytes().trim_ascii_start().first().is_some_and(may_open) {
+            return Ok(None);
+        }
+        match self.document(cell, headers) {
+            Ok(document) => Ok(Some(&document.labelled)),
+            Err(Unfit::Invalid(_)) => Ok(None),
+            Err(Unfit::Refused(problem)) => Err(problem),
+        }
+    }
+
+    fn document<'a, T: Tree>(
+        &'a self,
+        cell: &'a OnceLock<Result<Document<T>, Unfit>>,
+        headers: &HeaderMap,
+    ) -> Result<&'a Document<T>, Unfit> {
+        self.require_whole().map_err(Unfit::Invalid)?;
+        let invalid = |why: &str| {
+            Unfit::Invalid(Problem::bad_request(format!(
+                "The body is not valid {}: {why}.",
+                T::NAME
+            )))
+        };
+        let ambiguous = || Unfit::Refused(Problem::bad_request(AMBIGUOUS));
+        let parse = || {
+            let charset = self.charset(headers).map_err(Unfit::Invalid)?;
+            match Document::parse(self.bytes(), charset) {
+                Ok(document) if document.is_damaged => Err(invalid(&format!(
+                    "it is not {}; declare its character set",
+                    charset.name()
+                ))),
+                Ok(document) if document.is_ambiguous() => Err(ambiguous()),
+                Ok(it) => self.share.charge(it.size()).map(|()| it).map_err(Unfit::Refused),
+                Err(unparsed) if unparsed.is_ambiguous => Err(ambiguous()),
+                Err(unparsed) => Err(invalid(&unparsed.why)),
+            }
+        };
+        cell.get_or_init(parse).as_ref().map_err(Clone::clone)
     }
 
     /// Whether a backend may take request parameters from the body.
@@ -152,27 +272,11 @@ impl Content {
     }
 }
 
-impl MediaType {
-    pub(super) fn of(headers: &HeaderMap) -> Self {
-        let value = headers.get(CONTENT_TYPE).map_or(&[][..], |value| value.as_bytes());
-        // PHP also ends the type at a comma or a space.
-        let essence = value.split(|byte| b";, ".contains(byte)).next().unwrap_or_default();
-        let is = |name: &str| essence.eq_ignore_ascii_case(name.as_bytes());
-        let suffix = &essence[essence.len().saturating_sub(5)..];
-        match () {
-            () if is("application/json") || suffix.eq_ignore_ascii_case(b"+json") => Self::Json,
-            () if is("application/x-www-form-urlencoded") => Self::Form,
-            () if is("multipart/form-data") => Self::Multipart,
-            () => Self::Other,
-        }
+impl Unfit {
+    fn problem(self) -> Problem {
+        let (Self::Invalid(problem) | Self::Refused(problem)) = self;
+        problem
     }
-}
-
-pub(super) fn is_compressed(headers: &HeaderMap) -> bool {
-    // Some old clients put their charset here, which compresses nothing.
-    let is_plain =
-        |coding: &str| ["", "identity", "utf-8"].iter().any(|p| coding.eq_ignore_ascii_case(p));
-    !headers::list(headers, &CONTENT_ENCODING).all(is_plain)
 }
 
 impl From<BodyError> for Problem {

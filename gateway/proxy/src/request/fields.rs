@@ -94,7 +94,7 @@ fn within_limit(fields: Fields) -> Result<Fields, Problem> {
     Ok(fields)
 }
 
-fn split_pair(pair: &[u8]) -> (&[u8], &[u8]) {
+pub(super) fn split_pair(pair: &[u8]) -> (&[u8], &[u8]) {
     let mut halves = pair.splitn(2, |byte| *byte == b'=');
     (halves.next().unwrap_or_default(), halves.next().unwrap_or_default())
 }

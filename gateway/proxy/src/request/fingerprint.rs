@@ -5,25 +5,31 @@ mod tests;
 
 use config::template::Part;
 
-use super::content::{MediaType, is_compressed};
-use super::{Digest, Hasher, Request, Values, fields};
+use super::document::Tree;
+use super::json::Json;
+use super::media_type::MediaType;
+use super::{Digest, Hasher, Reading, Request, Values, fields};
 use crate::problem::Problem;
 
 impl Request {
     /// A digest of the method, the canonical path, and either the query and body or the values of
-    /// the route's `fingerprint`.
-    pub fn fingerprint(&self) -> Result<Digest, Problem> {
+    /// the route's `fingerprint`. As `Compared` it is the same for more spellings of one request.
+    pub fn fingerprint(&self, reading: Reading) -> Result<Digest, Problem> {
         let mut hasher = Hasher(Vec::with_capacity(256 + self.content.bytes().len()));
         hasher.part(self.head.method.as_str()).part(self.path.trim_end_matches('/'));
         hasher.part(self.method_overrides().collect::<Vec<_>>().join(&b","[..]));
-        let Some(templates) = &self.fingerprint_of else {
+        let Some(templates) = self.dialect.as_ref().and_then(|it| it.fingerprint.as_ref()) else {
             hasher.fields(&fields::collect(self.query())?);
-            self.hash_body(&mut hasher)?;
+            if reading != Reading::Compared || !self.hash_document(&mut hasher)? {
+                self.hash_as_written(&mut hasher)?;
+            }
             return Ok(hasher.finish());
         };
         for part in templates.iter().flat_map(|template| &template.parts) {
-            if let Part::Value(placeholder) = part {
-                hasher.part(self.value(placeholder)?.unwrap_or_default());
+            if let Part::Value(it) = part {
+                // An empty body lacks every value, which is no doubt here.
+                let value = self.value(it, reading).or_else(|_| self.value(it, Reading::Identity));
+                hasher.part(value?.unwrap_or_default());
             }
         }
         Ok(hasher.finish())
@@ -58,12 +64,9 @@ impl Request {
                 methods.extend(named.map(|(_, method)| method.clone()));
             }
             MediaType::Json => {
-                let json = self.content.valid_json()?.into_iter();
-                methods.extend(
-                    json.flat_map(|json| {
-                        Vec::from_iter(json.values(&[NAME.into()]).map(Vec::from))
-                    }),
-                );
+                let json = self.content.if_json(headers)?.into_iter();
+                let named = json.flat_map(|json| json.values(&[NAME.into()], Reading::Text));
+                methods.extend(named.map(Vec::from));
             }
             // Some backends read a body with no type as a form.
             MediaType::Form | MediaType::Other => {
@@ -73,17 +76,32 @@ impl Request {
         Ok(methods)
     }
 
-    fn hash_body(&self, hasher: &mut Hasher) -> Result<(), Problem> {
+    /// Says whether the body is JSON or XML. Either often comes labelled as something else.
+    fn hash_document(&self, hasher: &mut Hasher) -> Result<bool, Problem> {
+        if let Some(json) = self.content.if_json(&self.head.headers)? {
+            json.write_canonical(Reading::Compared, &mut hasher.part("json").0);
+        } else if let Some(xml) = self.content.if_xml(&self.head.headers)? {
+            xml.write_canonical(&mut hasher.part("xml").0);
+        } else {
+            return Ok(false);
+        }
+        Ok(true)
+    }
+
+    /// Only JSON in UTF-8 and forms go by value here, and numbers by their text.
+    fn hash_as_written(&self, hasher: &mut Hasher) -> Result<(), Problem> {
         let (headers, body) = (&self.head.headers, self.content.bytes());
         let media_type = MediaType::of(headers);
-        // JSON often comes labelled as something else, as from `curl -d`.
         let looks_like_json = matches!(body.trim_ascii_start().first(), Some(b'{' | b'[' | 0xEF));
-        if body.is_empty() || is_compressed(headers) {
+        let must_be_json = media_type == MediaType::Json && str::from_utf8(body).is_ok();
+        let strict = (looks_like_json || must_be_json).then(|| Json::strict(body).ok()).flatten();
+        if body.is_empty() {
             hasher.part("bytes").part(body);
-        } else if (looks_like_json && self.content.valid_json()?.is_some())
-            || (media_type == MediaType::Json && str::from_utf8(body).is_ok())
-        {
-            self.content.json()?.write_canonical(&mut hasher.part("json").0);
+        } else if let Some(json) = strict {
+            json.write_canonical(Reading::Identity, &mut hasher.part("json").0);
+        } else if must_be_json {
+            let json = &self.content.json(headers)?.labelled;
+            json.write_canonical(Reading::Identity, &mut hasher.part("json").0);
         } else if matches!(media_type, MediaType::Form | MediaType::Multipart) {
             // By field, since a browser picks a new multipart boundary for every submit.
             hasher.part("form").fields(self.content.form(headers)?);

@@ -54,10 +54,10 @@ impl Caller {
 
     pub fn from_template(template: &Template, values: &impl Values) -> Result<Self, Problem> {
         Ok(Self {
-            text: values.text(template)?,
+            text: values.identity(template)?,
             id: values.key(template, &mut Hasher::default())?,
             is_verified: false,
-            is_secret: template.placeholders().any(|p| p.source.is_credential()),
+            is_secret: values.vars().reads_credential(template),
         })
     }
 

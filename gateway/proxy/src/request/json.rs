@@ -1,8 +1,13 @@
 //! JSON as guards need it: numbers keep their exact text, and repeated members are all kept.
 
+mod spelling;
+
 use std::borrow::Cow;
 
 use jiter::{Jiter, JiterError, JiterErrorType, JsonErrorType, Peek};
+
+use super::document::Tree;
+use super::values::Reading;
 
 const MAX_DEPTH: usize = 64;
 
@@ -12,6 +17,8 @@ pub(super) struct Json {
     nodes: Vec<Node>,
     /// The body, and after it the decoded text of the strings that have escapes.
     text: Vec<u8>,
+    /// It had half a surrogate pair, for which its strings have a stand-in.
+    is_mended: bool,
 }
 
 /// A container is followed by its items; in an object, each item by a node with its name.
@@ -35,9 +42,66 @@ enum Kind {
     Object,
 }
 
+impl Tree for Json {
+    const NAME: &str = "JSON";
+    const KEYS_IGNORE_LABELS: bool = true;
+
+    fn parse(text: &str) -> Result<Self, String> {
+        Self::strict(text.as_bytes()).or_else(|why| {
+            let mended = spelling::with_stand_ins(text).ok_or(why)?;
+            Ok(Self { is_mended: true, ..Self::strict(mended.as_bytes())? })
+        })
+    }
+
+    fn is_empty(&self) -> bool {
+        self.nodes.is_empty()
+    }
+
+    fn size(&self) -> usize {
+        self.nodes.capacity() * size_of::<Node>() + self.text.capacity()
+    }
+
+    /// Several, if a member on the way is repeated. Null, `[]` and `{}` are empty; other containers
+    /// come in canonical form.
+    fn values(&self, path: &[String], reading: Reading) -> Vec<Cow<'_, [u8]>> {
+        let mut found = if self.nodes.is_empty() { vec![] } else { vec![Some(0)] };
+        for step in path {
+            let step_into = |at: Option<usize>| {
+                let next = at.map_or_else(Vec::new, |at| self.step(at, step));
+                if next.is_empty() { vec![None] } else { next.into_iter().map(Some).collect() }
+            };
+            found = found.into_iter().flat_map(step_into).collect();
+        }
+        let value = |at: Option<usize>| match at.map(|at| (at, self.nodes[at].kind)) {
+            Some((at, Kind::Bare)) => self.bare(at, reading),
+            Some((at, Kind::String | Kind::Escaped)) => self.scalar(at).into(),
+            Some((at, Kind::Array | Kind::Object)) if self.after(at) > at + 1 => {
+                let mut text = Vec::new();
+                self.write(at, reading, &mut Vec::new(), &mut text);
+                text.into()
+            }
+            _ => Cow::default(),
+        };
+        let values = found.into_iter().map(value);
+        match reading {
+            Reading::Text if self.is_mended => values.map(spelling::without_stand_ins).collect(),
+            _ => values.collect(),
+        }
+    }
+
+    fn has_shape_of(&self, other: &Self) -> bool {
+        let shape = |node: &Node| match node.kind {
+            Kind::Array | Kind::Object => (node.kind, node.end),
+            Kind::Escaped => (Kind::String, 0),
+            kind => (kind, 0),
+        };
+        self.nodes.iter().map(shape).eq(other.nodes.iter().map(shape))
+    }
+}
+
 impl Json {
-    /// An empty body has no values. A byte order mark is skipped.
-    pub(super) fn parse(body: &[u8]) -> Result<Self, String> {
+    /// Takes only UTF-8 with whole surrogate pairs. A byte order mark is skipped.
+    pub(super) fn strict(body: &[u8]) -> Result<Self, String> {
         let body = body.strip_prefix(b"\xEF\xBB\xBF").unwrap_or(body);
         if i32::try_from(body.len()).is_err() {
             return Err("it is over 2 GiB".into());
@@ -59,41 +123,10 @@ impl Json {
         }
     }
 
-    pub(super) fn is_empty(&self) -> bool {
-        self.nodes.is_empty()
-    }
-
-    /// The memory that it takes.
-    pub(super) fn size(&self) -> usize {
-        self.nodes.capacity() * size_of::<Node>() + self.text.capacity()
-    }
-
-    /// Every value at `path`: several, if a member on the way is repeated. Null, `[]` and `{}` are
-    /// empty; other containers come in canonical form.
-    pub(super) fn values(&self, path: &[String]) -> impl Iterator<Item = Cow<'_, [u8]>> {
-        let mut found = if self.nodes.is_empty() { vec![] } else { vec![Some(0)] };
-        for step in path {
-            let step_into = |at: Option<usize>| {
-                let next = at.map_or_else(Vec::new, |at| self.step(at, step));
-                if next.is_empty() { vec![None] } else { next.into_iter().map(Some).collect() }
-            };
-            found = found.into_iter().flat_map(step_into).collect();
-        }
-        found.into_iter().map(|at| match at.map(|at| (at, self.nodes[at].kind)) {
-            Some((at, Kind::Bare | Kind::String | Kind::Escaped)) => self.scalar(at).into(),
-            Some((at, Kind::Array | Kind::Object)) if self.after(at) > at + 1 => {
-                let mut text = Vec::new();
-                self.write(at, &mut Vec::new(), &mut text);
-                text.into()
-            }
-            _ => Cow::default(),
-        })
-    }
-
     /// The same text for the same value: members sorted, no spaces, one way to escape.
-    pub(super) fn write_canonical(&self, out: &mut Vec<u8>) {
+    pub(super) fn write_canonical(&self, reading: Reading, out: &mut Vec<u8>) {
         if !self.nodes.is_empty() {
-            self.write(0, &mut Vec::with_capacity(32), out);
+            self.write(0, reading, &mut Vec::with_capacity(32), out);
         }
     }
 
@@ -158,6 +191,11 @@ impl Json {
         &self.text[self.nodes[at].start as usize..self.nodes[at].end as usize]
     }
 
+    fn bare(&self, at: usize, reading: Reading) -> Cow<'_, [u8]> {
+        let whole = (reading == Reading::Compared).then(|| spelling::whole_number(self.scalar(at)));
+        whole.flatten().map_or(self.scalar(at).into(), |digits| digits.into_bytes().into())
+    }
+
     /// The node that follows the value at `at` and all that it holds.
     fn after(&self, at: usize) -> usize {
         match self.nodes[at].kind {
@@ -191,10 +229,10 @@ impl Json {
     }
 
     /// `names` is room for sorting, shared by all the objects on the way down.
-    fn write(&self, at: usize, names: &mut Vec<usize>, out: &mut Vec<u8>) {
+    fn write(&self, at: usize, reading: Reading, names: &mut Vec<usize>, out: &mut Vec<u8>) {
         let Node { kind, start, end } = self.nodes[at];
         match kind {
-            Kind::Null | Kind::Bare => out.extend_from_slice(self.scalar(at)),
+            Kind::Null | Kind::Bare => out.extend_from_slice(&self.bare(at, reading)),
             Kind::String => out.extend_from_slice(&self.text[start as usize - 1..=end as usize]),
             Kind::Escaped => {
                 drop(serde_json::to_writer(out, &String::from_utf8_lossy(self.scalar(at))));
@@ -203,7 +241,7 @@ impl Json {
                 out.push(b'[');
                 for (index, item) in self.items(at).enumerate() {
                     out.extend((index > 0).then_some(b','));
-                    self.write(item, names, out);
+                    self.write(item, reading, names, out);
                 }
                 out.push(b']');
             }
@@ -216,9 +254,9 @@ impl Json {
                 for place in first..names.len() {
                     let name = names[place];
                     out.extend((place > first).then_some(b','));
-                    self.write(name, names, out);
+                    self.write(name, reading, names, out);
                     out.push(b':');
-                    self.write(name + 1, names, out);
+                    self.write(name + 1, reading, names, out);
                 }
                 out.push(b'}');
                 names.truncate(first);

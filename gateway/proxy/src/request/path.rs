@@ -3,16 +3,13 @@
 #[cfg(test)]
 mod tests;
 
-use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, percent_decode_str, utf8_percent_encode};
+use percent_encoding::{percent_decode_str, utf8_percent_encode};
 
+use crate::escape::RESERVED;
 use crate::problem::Problem;
 
 /// Stands for `%2F` in a canonical path. No path can hold it otherwise: controls are refused.
 pub const ENCODED_SLASH: char = '\u{1f}';
-
-/// Everything but RFC 3986's unreserved characters.
-pub(super) const RESERVED: &AsciiSet =
-    &NON_ALPHANUMERIC.remove(b'-').remove(b'.').remove(b'_').remove(b'~');
 
 /// Decodes the path, and drops its `;parameters`, empty segments and dot segments. Spellings that
 /// backends disagree on are refused.

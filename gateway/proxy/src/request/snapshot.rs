@@ -3,16 +3,27 @@
 use std::borrow::Cow;
 
 use bytes::Bytes;
-use config::template::{Placeholder, Source};
+use config::template::{Placeholder, Source, Vars};
 
-use super::values::Found;
-use super::{Request, Values};
+use super::values::{Found, Reading, unreadable};
+use super::{Answer, Request, Values};
 use crate::problem::Problem;
 
-/// Values by their placeholders' names. A missing value has no entry, and an empty entry stands for
-/// one that is missing because the body couldn't be read.
+/// Values by their placeholders' names. A missing value has no entry. Where a reading differs from
+/// the one before it in `READINGS`, it has an entry of its own, which is empty if it failed.
 #[derive(Clone, Default)]
 pub struct Snapshot(pub Vec<(String, Bytes)>);
+
+/// With what each adds to an entry's name.
+const READINGS: [(Reading, &str); 3] =
+    [(Reading::Identity, ""), (Reading::Text, "t"), (Reading::Compared, "c")];
+
+/// All that templates can read once the request has gone.
+pub struct Scope<'a> {
+    pub request: &'a Snapshot,
+    pub answer: Option<&'a Answer>,
+    pub vars: &'a Vars,
+}
 
 impl Snapshot {
     /// Adds those of `wanted` that the request has now and the snapshot has not.
@@ -22,13 +33,26 @@ impl Snapshot {
         wanted: impl IntoIterator<Item = &'a Placeholder>,
     ) -> Result<(), Problem> {
         for placeholder in wanted {
-            let value = match placeholder.source {
-                Source::Caller => request.identity.known().map(|caller| caller.storable()),
-                _ => (request.value(placeholder)?.map(Cow::into_owned))
-                    .or_else(|| request.tested(placeholder).is_err().then(Vec::new)),
-            };
-            if let (Some(value), None) = (value, self.entry(placeholder)) {
-                self.0.push((placeholder.name.clone(), value.into()));
+            if self.entry(placeholder, "").is_some() {
+                continue;
+            }
+            let name = &placeholder.name;
+            if placeholder.source == Source::Caller {
+                self.0.extend(
+                    request.identity.known().map(|it| (name.clone(), it.storable().into())),
+                );
+                continue;
+            }
+            let mut before = None;
+            for (reading, suffix) in READINGS {
+                let value = match request.source(placeholder, reading) {
+                    Err(_) if reading == Reading::Compared => Some(Cow::default()),
+                    found => found?,
+                };
+                if let Some(new) = value.as_ref().filter(|_| value != before) {
+                    self.0.push((format!("{name}{suffix}"), Bytes::copy_from_slice(new)));
+                }
+                before = value;
             }
         }
         Ok(())
@@ -39,20 +63,25 @@ impl Snapshot {
         Self(vec![("{id}".into(), id)])
     }
 
-    fn entry(&self, placeholder: &Placeholder) -> Option<&[u8]> {
-        self.0.iter().find(|(name, _)| *name == placeholder.name).map(|(_, value)| &value[..])
+    fn entry(&self, placeholder: &Placeholder, suffix: &str) -> Option<&[u8]> {
+        let is_it = |name: &str| name.strip_prefix(&placeholder.name) == Some(suffix);
+        self.0.iter().find(|(name, _)| is_it(name)).map(|(_, value)| &value[..])
     }
 }
 
-impl Values for Snapshot {
-    fn value(&self, placeholder: &Placeholder) -> Found<'_> {
-        Ok(self.entry(placeholder).filter(|value| !value.is_empty()).map(Cow::from))
-    }
-
-    fn tested(&self, placeholder: &Placeholder) -> Found<'_> {
-        match self.entry(placeholder) {
-            Some([]) => Err(super::values::unreadable(placeholder, "the request had no JSON")),
+impl Values for Scope<'_> {
+    fn source(&self, placeholder: &Placeholder, reading: Reading) -> Found<'_> {
+        if let (Source::Response(_), Some(answer)) = (&placeholder.source, self.answer) {
+            return answer.source(placeholder, reading);
+        }
+        let mut suffixes = READINGS.iter().rev().skip_while(|(other, _)| *other != reading);
+        match suffixes.find_map(|(_, suffix)| self.request.entry(placeholder, suffix)) {
+            Some([]) => Err(unreadable(placeholder, "the request's body could not be read")),
             value => Ok(value.map(Cow::from)),
         }
+    }
+
+    fn vars(&self) -> &Vars {
+        self.vars
     }
 }

@@ -8,7 +8,7 @@ use http::{HeaderMap, HeaderValue};
 
 use super::{Server, Upstream};
 use crate::problem::Problem;
-use crate::request::{Digest, Hasher, Request, Values, unless_missing};
+use crate::request::{AllCookies, Digest, Hasher, Reading, Request, Values, unless_missing};
 
 pub struct Affinity {
     value: Digest,
@@ -19,11 +19,12 @@ pub struct Affinity {
 impl Upstream {
     pub fn affinity(&self, request: &Request) -> Result<Option<Affinity>, Problem> {
         let Some(sticky) = &self.config.sticky else { return Ok(None) };
-        let Some(value) = unless_missing(request.key(sticky, &mut Hasher::default()))? else {
+        let Some(value) = unless_missing(AllCookies(request).key(sticky, &mut Hasher::default()))?
+        else {
             return Ok(None);
         };
         let cookie = Placeholder { name: String::new(), source: Source::Cookie(self.pin_name()) };
-        let pin = request.value(&cookie).ok().flatten().unwrap_or_default();
+        let pin = request.value(&cookie, Reading::Identity).ok().flatten().unwrap_or_default();
         let pinned = self.servers.iter().position(|server| *pin == *pin_value(server).as_bytes());
         Ok(Some(Affinity { value, pinned }))
     }

@@ -6,7 +6,7 @@ use std::error::Error;
 use std::pin::pin;
 use std::sync::Arc;
 
-use http::header::{CONTENT_LENGTH, CONTENT_TYPE, HOST, LOCATION, TRANSFER_ENCODING};
+use http::header::{CONTENT_LENGTH, CONTENT_TYPE, HOST, TRANSFER_ENCODING};
 use http::{HeaderValue, Method, StatusCode, Version};
 use hyper::body::{Body as _, Incoming};
 use hyper::upgrade::OnUpgrade;
@@ -15,9 +15,11 @@ use tokio::sync::OwnedSemaphorePermit;
 use tokio::time::{Instant, timeout, timeout_at};
 
 use self::bodies::{Busy, Download, Progress};
+use super::logins::Home;
+use super::redirects::Addressed;
 use super::{Outcome, Request, Server, Terms, Upstream, tunnel};
 use crate::problem::Problem;
-use crate::request::{BodyError, Paced, headers};
+use crate::request::{Answer, BodyError, Paced, headers};
 
 pub(super) enum Attempt {
     Ended(Outcome),
@@ -42,9 +44,14 @@ impl Upstream {
         terms: &Terms<'_>,
     ) -> Attempt {
         let mut busy = Busy::new(server);
-        let pooled = if is_repeat { None } else { server.check_out() };
-        let was_stale = pooled.is_some();
-        let mut connection = match pooled {
+        let (home, mut known) = Home::of(&request, &self.name, server);
+        if let Some(own) = &mut known {
+            known = own.sender.ready().await.ok().and(known);
+        } else if matches!(home, Home::Pool) && !is_repeat {
+            known = server.check_out();
+        }
+        let was_stale = known.is_some();
+        let mut connection = match known {
             Some(connection) => connection,
             // Boxed, so that the rare handshake doesn't enlarge every request's future.
             None => match Box::pin(server.connect()).await {
@@ -63,9 +70,8 @@ impl Upstream {
         let client_socket = tunnel::offer(&mut request);
         frame(&mut request, server);
         let progress = Progress::of(request.body_mut());
-        let is_tls = request.headers().get(headers::FORWARDED_PROTO).is_some_and(|p| p == "https");
-        let host =
-            request.headers().get(HOST).filter(|_| is_tls || self.config.host.is_some()).cloned();
+        let addressed = Addressed::of(request.headers());
+        connection.next_line.prepare(&request);
 
         let mut exchange = pin!(async {
             let response = match connection.sender.try_send_request(*request).await {
@@ -87,18 +93,20 @@ impl Upstream {
             }
             head.version = Version::HTTP_11;
             headers::strip_hop_by_hop(&mut head.headers);
-            relocate(&mut head.headers, server, host);
+            addressed.mend(&mut head.headers, server);
             let is_event_stream = (head.headers.get(CONTENT_TYPE))
                 .is_some_and(|kind| kind.as_bytes().starts_with(b"text/event-stream"));
             let pause = if is_event_stream { *self.config.stream_timeout } else { terms.timeout };
             let pause = pause + terms.late.map(|(_, late)| late).unwrap_or_default();
-            let mut body = Download::start(Paced::download(body, pause), connection, busy);
+            let mut body = Download::start(Paced::download(body, pause), (connection, home, busy));
             if let Some(keep) = terms.keep
                 && body.fill(|in_hand| in_hand <= keep).await.is_err()
             {
                 return Attempt::Ended(Outcome::Unknown(Problem::UpstreamFailed));
             }
-            Attempt::Ended(Outcome::Answered(http::Response::from_parts(head, body).into()))
+            let (response, limit) =
+                (http::Response::from_parts(head, body), terms.keep.unwrap_or(0));
+            Attempt::Ended(Outcome::Answered(Answer::new(response, terms.charset, limit)))
         });
 
         // While a body is on its way up, the wait for the answer has not begun.
@@ -179,18 +187,4 @@ fn copy_of(request: &Request) -> Option<Request> {
     *copy.headers_mut() = request.headers().clone();
     *copy.extensions_mut() = request.extensions().clone();
     Some(copy)
-}
-
-/// Makes a redirect to the backend's own address relative, so that the client comes back through
-/// the gateway. Old servers build it from their port, or from `Host` and their own scheme.
-fn relocate(headers: &mut http::HeaderMap, server: &Server, host: Option<HeaderValue>) {
-    let Some(location) = headers.get_mut(LOCATION) else { return };
-    let scheme = &server.url[..server.url.find('/').unwrap_or(0) + 2];
-    let after_scheme = location.as_bytes().strip_prefix(scheme.as_bytes()).unwrap_or_default();
-    let path = (host.iter().chain([&server.authority]))
-        .filter_map(|authority| after_scheme.strip_prefix(authority.as_bytes()))
-        .find(|path| path.starts_with(b"/") && !matches!(path.get(1), Some(b'/' | b'\\')));
-    if let Some(Ok(path)) = path.map(HeaderValue::from_bytes) {
-        *location = path;
-    }
 }

@@ -18,8 +18,11 @@ use tokio_rustls::TlsConnector;
 
 use super::availability::Availability;
 use super::network::{self, Network};
-use super::patient_reader::PatientReader;
+use super::wire::{NextLine, Wire};
 use crate::request::{Body, Digest, Hasher};
+
+/// An answer with more header lines counts as broken off.
+const MAX_HEADERS: usize = 512;
 
 pub struct Server {
     /// The scheme and authority, with no final slash.
@@ -49,6 +52,7 @@ struct Pool {
 
 pub(super) struct Connection {
     pub sender: SendRequest<Body>,
+    pub next_line: NextLine,
     address: SocketAddr,
 }
 
@@ -168,16 +172,18 @@ impl Server {
         if let Some((connector, name)) = &self.tls {
             socket = Box::new(connector.connect(name.clone(), socket).await?);
         }
+        let next_line = NextLine::default();
         let (sender, connection) = Builder::new()
+            .max_headers(MAX_HEADERS)
             .preserve_header_case(true)
             .title_case_headers(true)
             .allow_spaces_after_header_name_in_responses(true)
             .allow_obsolete_multiline_headers_in_responses(true)
             .ignore_invalid_headers_in_responses(true)
-            .handshake(TokioIo::new(PatientReader::new(socket)))
+            .handshake(TokioIo::new(Wire::new(socket, next_line.clone())))
             .await
             .map_err(io::Error::other)?;
         tokio::spawn(connection.with_upgrades());
-        Ok(Connection { sender, address })
+        Ok(Connection { sender, next_line, address })
     }
 }

@@ -67,6 +67,10 @@ impl Activity {
         self.0.lock().head_started.is_some()
     }
 
+    pub(super) fn is_between_requests(&self) -> bool {
+        self.0.lock().open == 0
+    }
+
     pub(super) fn multiplex(&self) {
         self.0.lock().is_multiplexed = true;
     }

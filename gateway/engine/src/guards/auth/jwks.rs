@@ -3,12 +3,12 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use anyhow::{Context, anyhow, ensure};
+use anyhow::{anyhow, ensure};
 use arc_swap::ArcSwapOption;
 use bytes::Bytes;
 use config::{Jwt, Url};
 use jsonwebtoken::jwk::{Jwk, PublicKeyUse};
-use jsonwebtoken::{AlgorithmFamily, DecodingKey};
+use jsonwebtoken::{AlgorithmFamily, DecodingKey, DecodingKeyKind};
 use proxy::problem::Problem;
 use proxy::upstream::{Network, Terms, Upstream};
 use tokio::sync::{Mutex, OwnedMutexGuard};
@@ -91,7 +91,7 @@ impl Jwks {
         let answer = self.issuer.call(request, &terms).await.into_result();
         let answer = answer.map_err(|problem| anyhow!("{}", problem.code()))?;
         ensure!(answer.status().is_success(), "it answered {}", answer.status());
-        let set: Set = serde_json::from_slice(answer.body().context("it is over 1 MiB")?)?;
+        let set: Set = serde_json::from_slice(answer.plain().map_err(|why| anyhow!("{why}"))?)?;
         // One key of a kind that we don't know must not cost us the others.
         let keys = set.keys.into_iter().filter_map(|key| serde_json::from_value(key).ok());
         Ok(keys.filter_map(|jwk| self.usable(jwk)).collect())
@@ -101,7 +101,7 @@ impl Jwks {
         // A secret that is published is no secret.
         let key =
             DecodingKey::from_jwk(&jwk).ok().filter(|k| k.family() != AlgorithmFamily::Hmac)?;
-        let mut key = Key::new(jwk.common.key_id, key, &self.config);
+        let mut key = Key::new(jwk.common.key_id, without_sign_byte(key), &self.config);
         if let Some(only) = jwk.common.key_algorithm.and_then(|name| name.to_string().parse().ok())
         {
             key.rules.algorithms.retain(|algorithm| *algorithm == only);
@@ -110,5 +110,15 @@ impl Jwks {
             .public_key_use
             .is_none_or(|usage| usage == PublicKeyUse::Signature)
             .then_some(key)
+    }
+}
+
+/// Issuers written in Java put a zero before the modulus, which the verifier doesn't take.
+fn without_sign_byte(key: DecodingKey) -> DecodingKey {
+    match key.kind() {
+        DecodingKeyKind::RsaModulusExponent { n, e } => {
+            DecodingKey::from_rsa_raw_components(n.strip_prefix(&[0]).unwrap_or(n), e)
+        }
+        DecodingKeyKind::SecretOrDer(_) => key,
     }
 }

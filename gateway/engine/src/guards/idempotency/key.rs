@@ -1,10 +1,11 @@
 //! A request's key, from any of its three sources, and the fingerprint that goes with it.
 
+use config::template::{Placeholder, Source};
 use http::HeaderMap;
 use http::header::AUTHORIZATION;
 use proxy::problem::Problem;
 use proxy::request::headers::IDEMPOTENCY_KEY;
-use proxy::request::{Caller, Digest, Hasher, Request, Values, unless_missing};
+use proxy::request::{Caller, Digest, Hasher, Reading, Request, Values, unless_missing};
 use store::Key;
 
 use super::Idempotency;
@@ -16,8 +17,8 @@ impl Idempotency {
     pub(super) fn key(&self, request: &Request) -> Result<Option<(Key, String)>, Problem> {
         let template = self.config.key.as_ref();
         let text = match (template, self.config.required) {
-            (Some(template), true) => Some(request.text(template)?),
-            (Some(template), false) => unless_missing(request.text(template))?,
+            (Some(template), true) => Some(request.identity(template)?),
+            (Some(template), false) => unless_missing(request.identity(template))?,
             (None, true) => Some(from_header(&request.head.headers)?.ok_or(Problem::KeyRequired)?),
             (None, false) => from_header(&request.head.headers)?,
         };
@@ -25,21 +26,29 @@ impl Idempotency {
         let caller = if self.config.per_caller { request.identity.required()? } else { None };
         let mut hasher = Hasher::default();
         hasher.part(self.group.0).part(caller.map_or(&[][..], |caller| &caller.id));
+        for header in &self.vary {
+            if let Some(value) = request.key_part(header)? {
+                hasher.part(&header.name).part(value);
+            }
+        }
         let key = match (&self.tokens, template) {
             (Some(tokens), _) => tokens.key(caller, &text),
             (None, Some(template)) => self.group.key(&request.key(template, &mut hasher)?),
             (None, None) => self.group.key(&hasher.part(&text).finish()),
         };
-        let label =
-            match template.is_some_and(|t| t.placeholders().any(|p| p.source.is_credential())) {
-                true => Caller::mask(&text),
-                false => String::from_utf8_lossy(&text[..text.len().min(MAX_KEY)]).into_owned(),
-            };
+        let label = match template.is_some_and(|t| request.vars().reads_credential(t)) {
+            true => Caller::mask(&text),
+            false => String::from_utf8_lossy(&text[..text.len().min(MAX_KEY)]).into_owned(),
+        };
         Ok(Some((key, label)))
     }
 
-    pub(super) fn fingerprint(&self, request: &Request) -> Result<Digest, Problem> {
-        let fingerprint = request.fingerprint()?;
+    pub(super) fn fingerprint(
+        &self,
+        request: &Request,
+        reading: Reading,
+    ) -> Result<Digest, Problem> {
+        let fingerprint = request.fingerprint(reading)?;
         let caller = request.identity.known();
         if self.config.per_caller && caller.is_some() && self.tokens.is_none() {
             return Ok(fingerprint);
@@ -58,6 +67,15 @@ impl Idempotency {
         };
         Ok(hasher.finish())
     }
+}
+
+/// The headers of `vary` as values. Their names go into stored keys.
+pub(super) fn varying(config: &config::Idempotency) -> Vec<Placeholder> {
+    let value = |name: &config::FieldName| Placeholder {
+        name: format!("{{header.{}}}", name.0),
+        source: Source::Header(name.0.clone()),
+    };
+    config.varying().into_iter().map(value).collect()
 }
 
 fn from_header(headers: &HeaderMap) -> Result<Option<Vec<u8>>, Problem> {

@@ -52,7 +52,7 @@ impl Idempotency {
                 None | Some(State::Issued | State::Unclear(_)) => {}
                 Some(State::Running(_)) => return Ok(accepted(&self.route, key)),
                 Some(State::Unknown(_)) => return Err(Problem::OutcomeUnknown),
-                Some(State::Done(stored, _)) => return Ok(stored.response()),
+                Some(State::Done(stored, _)) => return Ok(self.recall(&stored, request)),
             }
         }
         Err(Problem::NoRoute)

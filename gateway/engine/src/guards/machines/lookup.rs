@@ -1,8 +1,9 @@
 //! Asks the backend, which is the truth, what state an entity is in.
 
 use config::Lookup;
+use config::template::{Condition, Expected};
 use proxy::problem::Problem;
-use proxy::request::{Answer, Snapshot, Truth, Values, render_call};
+use proxy::request::{Answer, Scope, Snapshot, Truth, Values, render_call};
 use proxy::upstream::Terms;
 
 use super::intent::expected_version;
@@ -22,13 +23,15 @@ impl Machine {
             return Ok(());
         };
         let entity = &mut hold.entity;
-        let request = render_call(&lookup.call(), &Snapshot::of_entity(entity.id.clone()))?;
+        let id = Snapshot::of_entity(entity.id.clone());
+        let values = Scope { request: &id, answer: None, vars: &lookup.vars };
+        let request = render_call(&lookup.call(), &values)?;
         let terms = Terms { is_repeatable: true, ..backend.terms(MAX_ANSWER) };
         let outcome =
             tokio::time::timeout_at(deadline.send_by, backend.call(request, &terms)).await;
         let answer = outcome.map_or(Err(Problem::UpstreamTimeout), |outcome| outcome.into_result());
         let found =
-            answer.map_err(|why| why.code().into()).and_then(|answer| read(lookup, &answer));
+            answer.map_err(|why| why.code().into()).and_then(|answer| read(lookup, &id, &answer));
         match found {
             Ok(Some((state, version))) => {
                 hold.released.extend(self.learn(entity, state));
@@ -45,9 +48,14 @@ impl Machine {
 }
 
 /// The state and the version.
-fn read(lookup: &Lookup, answer: &Answer) -> Result<Option<(String, Option<String>)>, String> {
+fn read(
+    lookup: &Lookup,
+    id: &Snapshot,
+    answer: &Answer,
+) -> Result<Option<(String, Option<String>)>, String> {
+    let values = Scope { request: id, answer: Some(answer), vars: &lookup.vars };
     let is_unknown = match &lookup.not_found {
-        Some(condition) => answer.test(condition),
+        Some(condition) => Truth::of(condition, &values),
         None => matches!(answer.status().as_u16(), 404 | 410).into(),
     };
     match is_unknown {
@@ -55,14 +63,19 @@ fn read(lookup: &Lookup, answer: &Answer) -> Result<Option<(String, Option<Strin
         Truth::CantTell(why) => return Err(format!("`not_found` can't tell: {why}")),
         Truth::No => {}
     }
-    if !answer.meets(lookup.success.as_ref(), answer).is_yes() {
+    if !answer.meets(lookup.success.as_ref(), &values).is_yes() {
         return Err(format!("the answer, a {}, is no `success`", answer.status().as_u16()));
     }
-    let text =
-        |template| answer.text(template).map_err(|_| "the answer lacks `state` or `version`");
-    let word = String::from_utf8_lossy(&text(&lookup.state)?).into_owned();
-    let named = lookup.states.iter().find(|(_, words)| words.contains(&word));
-    let version = lookup.version.as_ref().map(text).transpose()?;
+    let lacking = |_| "the answer lacks `state` or `version`";
+    let word = String::from_utf8_lossy(&values.text(&lookup.state).map_err(lacking)?).into_owned();
+    // As in a condition, so that `5.0` is the word "5".
+    let is_word = |word: &String| {
+        let test = (lookup.state.clone(), vec![Expected::Exactly(word.clone())]);
+        Truth::of(&Condition { any_of: vec![vec![test]] }, &values).is_yes()
+    };
+    let named = lookup.states.iter().find(|(_, words)| words.iter().any(is_word));
+    let version =
+        lookup.version.as_ref().map(|it| values.identity(it).map_err(lacking)).transpose()?;
     Ok(Some((
         named.map_or(word, |(state, _)| state.clone()),
         version.and_then(|v| expected_version(&v)),

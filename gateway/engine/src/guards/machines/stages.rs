@@ -32,6 +32,8 @@ pub(crate) struct Acting {
     pub actor: Actor,
     /// The route's plugins may make reservations.
     pub reserves: bool,
+    /// Only the answer tells the entity's id.
+    pub is_named_by_answer: bool,
 }
 
 /// Notes the entity's id before the key is claimed, so that the claim has it.
@@ -46,7 +48,7 @@ struct HeldEntity(Arc<Acting>, Hold);
 #[async_trait]
 impl Stage for Report {
     async fn run(&self, passage: &mut Passage<'_>) -> Result<(), Stop> {
-        let Some(id) = unless_missing(passage.request.text(&self.1))? else { return Ok(()) };
+        let Some(id) = unless_missing(passage.request.identity(&self.1))? else { return Ok(()) };
         if let Some(entity) = self.0.report(id.into(), passage.store).await {
             entity.announce(&mut passage.request.reply_headers);
             passage.entity = for_plugins(&entity);
@@ -62,9 +64,8 @@ impl Stage for Report {
 #[async_trait]
 impl Stage for Name {
     async fn run(&self, passage: &mut Passage<'_>) -> Result<(), Stop> {
-        let template = &self.0.config.id;
-        if !template.reads_response() {
-            let id = passage.request.text(template).map(Bytes::from);
+        if !self.0.is_named_by_answer {
+            let id = passage.request.identity(&self.0.config.id).map(Bytes::from);
             passage.holdings.memo.entity = self.0.by_mode(id, passage)?;
         }
         Ok(self.recover(&mut passage.holdings, passage.store).await?)
@@ -82,8 +83,12 @@ impl Held for Name {
     fn settle(self: Box<Self>, ending: &Ending, settlement: &mut Settlement) {
         let Acting { machine, config, name, .. } = &*self.0;
         let is_success = *ending.judgement == Judgement::Success;
-        let is_birth = is_success && config.id.reads_response();
-        let id = match ending.values().filter(|_| is_birth).map(|values| values.text(&config.id)) {
+        let is_birth = is_success && self.0.is_named_by_answer;
+        let id = match ending
+            .values()
+            .filter(|_| is_birth)
+            .map(|values| values.identity(&config.id))
+        {
             Some(Ok(id)) => Some(id.into()),
             Some(Err(why)) => {
                 return tracing::warn!(machine = machine.name, %why, "the answer names no entity");
@@ -111,7 +116,7 @@ impl Stage for Act {
         let Acting { machine, config, .. } = &*self.0;
         let request = &*passage.request;
         let version = request.identity.require_role(&self.0.action().roles).and_then(|()| {
-            config.version.as_ref().map(|template| request.text(template)).transpose()
+            config.version.as_ref().map(|template| request.identity(template)).transpose()
         });
         let version = self.0.by_mode(version, passage)?.flatten();
         let Some(intent) = self.0.intent(&passage.holdings) else { return Ok(()) };

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use config::template::{Phase, Placeholder, Template};
+use config::template::{Phase, Placeholder, Source, Template};
 use config::{Config, EntityMode, Named, PluginStage};
 
 use super::{Plan, Purpose, Step};
@@ -15,6 +15,7 @@ use crate::guards::machines::{Act, Acting, Actor, Machine, Name, Report};
 use crate::guards::recording::{Record, Remember};
 use crate::guards::tokens::{Issue, Tokens};
 use crate::jobs::Job;
+use crate::judgement::Criteria;
 use crate::pipeline::Parts;
 use crate::requests::KeyTerms;
 use crate::stage::Stage;
@@ -71,7 +72,11 @@ impl Planner<'_> {
             admit,
             take,
             is_guarded,
-            success: route.success.clone(),
+            criteria: Criteria {
+                success: route.success.clone(),
+                failure: route.failure.clone(),
+                vars: route.vars.clone(),
+            },
             keys: KeyTerms { config, token_ttl, has_jobs },
             jobs: route.jobs.iter().map(|name| self.jobs[name].clone()).collect(),
             ending: self.ending(is_guarded),
@@ -81,14 +86,15 @@ impl Planner<'_> {
     /// The `caller` template and the limits whose values are all known at this point, and no sooner.
     fn known_at(&self, phase: Phase) -> impl Iterator<Item = Step> {
         let is_due = |template: &Template| {
-            let phases =
-                template.placeholders().filter_map(|p| self.route.phase_of(&p.source, self.all));
+            let sources = self.route.vars.sources(template.placeholders());
+            let phases = sources.iter().filter_map(|p| self.route.phase_of(&p.source, self.all));
             phases.max().unwrap_or(Phase::Head) == phase
         };
         let caller = self.route.caller.clone().filter(is_due).map(|template| Step {
             purpose: Purpose::Identify,
             span: None,
-            ..self.step(Arc::new(Identify(template)), "caller")
+            ..self
+                .step(Arc::new(Identify { template, is_strict: self.counts_by_caller() }), "caller")
         });
         let names = self.route.limits.iter().filter(|name| is_due(&self.all.limits[*name].key));
         let limit = |name: &String| {
@@ -101,6 +107,17 @@ impl Planner<'_> {
             lines: names.map(|name| format!("limit {name}")).collect(),
         };
         caller.into_iter().chain(Some(limits).filter(|limits| !limits.lines.is_empty()))
+    }
+
+    /// Whether a client could gain by posing as a new caller: a budget, or a key with a new value.
+    fn counts_by_caller(&self) -> bool {
+        let has_memory = |plugin: &config::Plugin| plugin.storage || !plugin.upstreams.is_empty();
+        let is_in_key = |read: &config::Read| {
+            read.placeholder.source == Source::Caller
+                && ["limits", "idempotency", "lock", "entity", "jobs"].contains(&read.setting)
+        };
+        self.route.plugins.iter().any(|name| has_memory(&self.all.plugins[name]))
+            || self.route.reads(self.all).iter().any(is_in_key)
     }
 
     fn body(&self, has_guard: bool) -> Step {
@@ -155,7 +172,9 @@ impl Planner<'_> {
         let is_notifier = config.mode == EntityMode::Observe && is_authenticated;
         let actor = if is_notifier { Actor::Notifier } else { Actor::Client };
         let reserves = plugins().any(|plugin| plugin.storage);
-        let acting = Arc::new(Acting { machine, config, name, actor, reserves });
+        let is_named_by_answer = self.route.vars.reads_response(&config.id);
+        let acting =
+            Arc::new(Acting { machine, config, name, actor, reserves, is_named_by_answer });
         (
             Some(Step::silent(Arc::new(Name(acting.clone())))),
             Some(self.step(Arc::new(Act(acting)), "entity")),
@@ -175,7 +194,8 @@ impl Planner<'_> {
             false => "streaming",
         };
         let forward = self.route.upstream.iter().map(|name| format!("forward to {name}: {manner}"));
-        forward.chain(self.setting("success")).chain(self.setting("jobs")).collect()
+        let settings = ["success", "failure", "jobs"].into_iter();
+        forward.chain(settings.filter_map(|name| self.setting(name))).collect()
     }
 
     /// The step for the route's setting of this name.

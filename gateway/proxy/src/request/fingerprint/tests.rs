@@ -1,15 +1,16 @@
 use std::collections::HashMap;
 use std::net::Ipv4Addr;
+use std::sync::Arc;
 
 use bytes::Bytes;
-use config::Server;
+use config::{List, Server};
 use rand::rngs::StdRng;
 use rand::seq::{IndexedRandom, SliceRandom};
 use rand::{RngExt, SeedableRng};
 use serde_json::{Value, json};
 
 use super::{Digest, Hasher};
-use crate::request::{Body, Peer, Request};
+use crate::request::{Body, Dialect, Peer, Reading, Request};
 
 const JSON: (&str, &str) = ("content-type", "application/json");
 const FORM: (&str, &str) = ("content-type", "application/x-www-form-urlencoded");
@@ -26,11 +27,11 @@ fn request(line: &str, headers: &[(&str, &str)], body: impl AsRef<[u8]>) -> Requ
 }
 
 fn of_line(line: &str) -> Digest {
-    request(line, &[], "").fingerprint().unwrap()
+    request(line, &[], "").fingerprint(Reading::Identity).unwrap()
 }
 
 fn of_body(media_type: (&str, &str), body: impl AsRef<[u8]>) -> Digest {
-    request("POST /orders", &[media_type], body).fingerprint().unwrap()
+    request("POST /orders", &[media_type], body).fingerprint(Reading::Identity).unwrap()
 }
 
 /// Each group's members are one request, and no two groups are.
@@ -88,7 +89,8 @@ fn respell(value: &Value, rng: &mut StdRng) -> String {
 #[test]
 fn the_digest_is_the_one_that_stores_already_hold() {
     let body = r#"{ "total": 19.90, "items": [{ "sku": "\u00e9", "qty": 2 }] }"#;
-    let digest = request("POST /orders/?b=x+y&a=1", &[JSON], body).fingerprint().unwrap();
+    let digest =
+        request("POST /orders/?b=x+y&a=1", &[JSON], body).fingerprint(Reading::Identity).unwrap();
     assert_eq!(
         hex::encode(digest),
         "c33e2f828996f9cdfa72785bc5ad70aeadba2141f84e2ae59806a6acc0d70ae8"
@@ -118,7 +120,8 @@ fn method_path_and_query_count_but_their_spelling_does_not() {
 
 #[test]
 fn a_method_override_counts_and_other_headers_do_not() {
-    let with = |header| request("POST /orders", &[header], "").fingerprint().unwrap();
+    let with =
+        |header| request("POST /orders", &[header], "").fingerprint(Reading::Identity).unwrap();
     assert_eq!(with(("user-agent", "retry/2")), of_line("POST /orders"));
     assert_ne!(with(("x-http-method-override", "DELETE")), of_line("POST /orders"));
 }
@@ -193,12 +196,50 @@ fn other_bodies_compare_byte_for_byte() {
 }
 
 #[test]
+fn a_retry_may_spell_whole_numbers_and_xml_in_other_ways() {
+    let groups: &[&[&str]] = &[
+        &["[19]", "[19.0]", "[1.9e1]", "[190E-1]", "[0.19e+2]"],
+        &["[1900]", "[1900.00]", "[19e2]"],
+        &["[-19]", "[-19.0]"],
+        &["[0]", "[0.0]", "[-0.0]", "[0e9]"],
+        &["[19.5]"],
+        &["[1e999999999]"],
+        &["[9007199254740993]", "[9007199254740993.0]"],
+        &["[9007199254740992]"],
+        &[r#"["\ud83d"]"#, r#"["\uD83D"]"#],
+        &[r#"["\ud83e"]"#],
+        &[r#"["\ud83d\ude00"]"#, r#"["😀"]"#],
+        &[r#"["\\ud83d"]"#],
+        &[
+            r#"<a xmlns="urn:x" p="1" q="2"><b>x &amp; y</b><c/></a>"#,
+            "<?xml version='1.0'?>\r\n<n:a q='2' p='&#49;' xmlns:n='urn:x'>\r\n\
+             <n:b> x <![CDATA[&]]><!-- or --> y </n:b> <c xmlns='urn:x'></c></n:a>",
+        ],
+        &[r#"<a xmlns="urn:y" p="1" q="2"><b>x &amp; y</b><c/></a>"#],
+        &[r#"<a xmlns="urn:x" p="1" q="2"><c/><b>x &amp; y</b></a>"#],
+        &[r#"<a xmlns="urn:x" p="2" q="1"><b>x &amp; y</b><c/></a>"#],
+        &[
+            r#"<a xmlns:i="urn:i" xmlns:s="urn:s" i:type="s:int"/>"#,
+            r#"<a xmlns:j="urn:i" xmlns:t="urn:s" j:type="t:int"/>"#,
+        ],
+        &["<a><b/></a>"],
+        &["<a>&lt;0:b>&lt;/></a>"],
+    ];
+    let compared =
+        |body: &str| request("POST /", &[], body).fingerprint(Reading::Compared).unwrap();
+    assert_groups(groups, compared);
+}
+
+#[test]
 fn a_routes_own_fingerprint_replaces_query_and_body() {
     let fingerprint = |text: &str| {
         let (target, body) = text.split_once(' ').unwrap();
         let mut request = request(&format!("POST {target}"), &[JSON], body);
-        request.fingerprint_of = Some(["{json.a}", "{json.b}"].map(|t| t.parse().unwrap()).into());
-        request.fingerprint().unwrap()
+        let values = List(["{json.a}", "{json.b}"].map(|t| t.parse().unwrap()).into());
+        let keys = config::Idempotency { fingerprint: Some(values), ..Default::default() };
+        let route = config::Route { idempotency: Some(keys), ..Default::default() };
+        request.read_as(Dialect::of(&route, None).map(Arc::new).as_ref());
+        request.fingerprint(Reading::Identity).unwrap()
     };
     let groups: &[&[&str]] = &[
         &[r#"/pay {"a":"x","b":7,"time":1}"#, r#"/pay?nonce=2 {"a":"x","b":"7","time":2}"#],

@@ -12,6 +12,7 @@ use tokio::sync::OwnedSemaphorePermit;
 use tokio::time::Instant;
 
 use crate::request::{Body, BodyError, Paced};
+use crate::upstream::logins::Home;
 use crate::upstream::server::{Connection, Server};
 
 type Next = Poll<Option<Result<Frame<Bytes>, BodyError>>>;
@@ -35,22 +36,22 @@ impl Drop for Busy {
     }
 }
 
-/// An answer's body, at whose end the connection goes back to the pool.
+/// An answer's body, at whose end the connection goes back to its home.
 pub(super) struct Download {
     body: Paced,
     /// What `start` found waiting.
     first: Option<Result<Frame<Bytes>, BodyError>>,
-    in_use: Option<(Connection, Busy)>,
+    in_use: Option<(Connection, Home, Busy)>,
 }
 
 impl Download {
     /// Most answers arrive in one piece with their head, and need no stream.
-    pub(super) fn start(mut body: Paced, connection: Connection, busy: Busy) -> Body {
+    pub(super) fn start(mut body: Paced, in_use: (Connection, Home, Busy)) -> Body {
         let first = match body.poll_arrived(&mut Context::from_waker(Waker::noop())) {
             Poll::Ready(first) => first,
             Poll::Pending => None,
         };
-        let mut download = Self { body, first, in_use: Some((connection, busy)) };
+        let mut download = Self { body, first, in_use: Some(in_use) };
         if download.body.is_end_stream() && !matches!(download.first, Some(Err(_))) {
             download.finish();
             let data = download.first.and_then(|frame| frame.ok()?.into_data().ok());
@@ -60,8 +61,8 @@ impl Download {
     }
 
     fn finish(&mut self) {
-        if let Some((connection, busy)) = self.in_use.take() {
-            busy.server.check_in(connection);
+        if let Some((connection, home, busy)) = self.in_use.take() {
+            home.receive(connection, &busy.server);
         }
     }
 }

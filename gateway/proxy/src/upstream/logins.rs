@@ -1,0 +1,94 @@
+//! NTLM and Negotiate log a connection in, not a request. Such a connection to a backend belongs to
+//! one client's connection: it never enters the pool, and it closes with the client's.
+
+use std::sync::Arc;
+
+use http::HeaderMap;
+use http::header::AUTHORIZATION;
+use parking_lot::Mutex;
+
+use super::server::{Connection, Server};
+use crate::request::Digest;
+
+/// The logged-in connections of one client's connection.
+#[derive(Clone, Default)]
+pub struct Logins(Arc<Mutex<Vec<Login>>>);
+
+struct Login {
+    upstream: String,
+    server: Digest,
+    connection: Connection,
+}
+
+/// Where a connection goes once its answer has been read.
+pub(super) enum Home {
+    Pool,
+    /// With the upstream's name.
+    Client(Logins, String),
+    /// The gateway itself logged it in, so it is closed.
+    Nowhere,
+}
+
+impl Logins {
+    /// Lets the request use them and add to them, if it has any use for that.
+    pub fn lend<B>(&self, request: &mut http::Request<B>) {
+        if is_login(request.headers()) || !self.0.lock().is_empty() {
+            request.extensions_mut().insert(self.clone());
+        }
+    }
+
+    pub(super) fn has(&self, upstream: &str, server: &Server) -> bool {
+        self.0.lock().iter().any(|login| login.is_to(upstream, server))
+    }
+
+    fn take(&self, upstream: &str, server: &Server) -> Option<Connection> {
+        let mut logins = self.0.lock();
+        let at = logins.iter().position(|login| login.is_to(upstream, server))?;
+        Some(logins.swap_remove(at).connection)
+    }
+}
+
+impl Login {
+    fn is_to(&self, upstream: &str, server: &Server) -> bool {
+        self.upstream == upstream && self.server == server.id
+    }
+}
+
+impl Home {
+    /// The home of the request's connection, and that connection if the client has logged one in.
+    pub(super) fn of<B>(
+        request: &http::Request<B>,
+        upstream: &str,
+        server: &Server,
+    ) -> (Self, Option<Connection>) {
+        let logins = request.extensions().get::<Logins>();
+        let own = logins.and_then(|logins| logins.take(upstream, server));
+        let home = match logins {
+            _ if own.is_none() && !is_login(request.headers()) => Self::Pool,
+            Some(logins) => Self::Client(logins.clone(), upstream.into()),
+            None => Self::Nowhere,
+        };
+        (home, own)
+    }
+
+    pub(super) fn receive(self, connection: Connection, server: &Arc<Server>) {
+        match self {
+            Self::Pool => server.check_in(connection),
+            Self::Client(logins, upstream) => {
+                let mut logins = logins.0.lock();
+                logins.retain(|login| login.upstream != upstream);
+                logins.push(Login { upstream, server: server.id, connection });
+            }
+            Self::Nowhere => {}
+        }
+    }
+}
+
+pub(super) fn is_login(headers: &HeaderMap) -> bool {
+    headers.get_all(AUTHORIZATION).iter().any(|line| {
+        let scheme = line.as_bytes().split(u8::is_ascii_whitespace).next().unwrap_or_default();
+        ["ntlm", "negotiate", "kerberos"]
+            .iter()
+            .any(|it| scheme.eq_ignore_ascii_case(it.as_bytes()))
+    })
+}
