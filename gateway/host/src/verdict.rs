@@ -36,12 +36,14 @@ pub enum Edit {
 
 pub(super) fn describe(request: &Request, route: &str, entity: Option<&Entity>) -> types::Request {
     let caller = request.identity.known();
+    let as_sent = || request.head.uri.query().unwrap_or_default().into();
     types::Request {
         id: request.id().into(),
         route: route.into(),
         method: request.head.method.as_str().into(),
         path: path::decoded(&request.path),
-        query: String::from_utf8_lossy(request.query()).into(),
+        // Encoded, so that a plugin can give it back as a new query.
+        query: request.raw_query.as_ref().map_or_else(as_sent, RawQuery::encoded),
         headers: header_list(&request.head.headers),
         body: request.content.bytes().into(),
         params: request.params.clone(),
@@ -123,8 +125,7 @@ fn edit(change: Change, stage: PluginStage) -> anyhow::Result<Edit> {
         }
         Change::RemoveHeader(name) => Edit::Header(header_name(&name)?, None),
         Change::SetQuery(query) => {
-            let masked = RawQuery(query.as_str().into()).masked();
-            let is_sound = !query.contains('#') && format!("/?{masked}").parse::<Uri>().is_ok();
+            let is_sound = !query.contains('#') && format!("/?{query}").parse::<Uri>().is_ok();
             ensure!(is_sound, "the new query has a character that must be percent-encoded");
             Edit::Query(query)
         }

@@ -18,6 +18,11 @@ impl RawQuery {
         needs_mask.then(|| str::from_utf8(query).ok()).flatten().map(|query| Self(query.into()))
     }
 
+    /// The same query, spelled as a URI can hold it.
+    pub fn encoded(&self) -> String {
+        self.0.replace('"', "%22").replace('<', "%3C").replace('>', "%3E")
+    }
+
     /// What the URI has in its place.
     pub fn masked(&self) -> String {
         self.0.chars().map(|c| if c.is_ascii() { Self::mask(c as u8).into() } else { c }).collect()
