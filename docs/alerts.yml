@@ -1,4 +1,5 @@
 # Example Prometheus rules. runbook.md says what to do about each.
+# Requests and jobs that `verify` is still asking about set off none of them.
 groups:
   - name: ordergate
     rules:

@@ -7,6 +7,7 @@ mod listing;
 mod metrics;
 mod overview;
 mod requests;
+mod verify;
 
 use std::sync::Arc;
 use std::time::SystemTime;
@@ -19,7 +20,9 @@ use axum::response::{IntoResponse, Response};
 use axum::routing::{get, post};
 use axum::{Json, Router, middleware};
 use engine::pipeline::Gateway;
+use engine::verify::{Attempt, Attempts};
 use serde::Serialize;
+use serde_json::{Value, json};
 use store::{StoreError, Time};
 use tokio::sync::{mpsc, oneshot};
 use tokio_util::sync::CancellationToken;
@@ -63,6 +66,7 @@ pub(crate) fn router(admin: Arc<Admin>) -> Router {
         .route("/requests/resolve", post(requests::resolve_many))
         .route("/requests/{id}", get(requests::show))
         .route("/requests/{id}/resolve", post(requests::resolve))
+        .route("/requests/{id}/verify", post(verify::verify))
         .route("/jobs", get(jobs::list))
         .route("/jobs/{id}", get(jobs::show))
         .route("/jobs/{id}/retry", post(jobs::retry))
@@ -97,7 +101,7 @@ pub(crate) fn router(admin: Arc<Admin>) -> Router {
 }
 
 type Shared = State<Arc<Admin>>;
-type Reply<T = serde_json::Value> = Result<Json<T>, ApiError>;
+type Reply<T = Value> = Result<Json<T>, ApiError>;
 
 struct ApiError(StatusCode, String);
 
@@ -123,7 +127,7 @@ impl From<StoreError> for ApiError {
 
 impl IntoResponse for ApiError {
     fn into_response(self) -> Response {
-        (self.0, Json(serde_json::json!({ "error": self.1 }))).into_response()
+        (self.0, Json(json!({ "error": self.1 }))).into_response()
     }
 }
 
@@ -136,6 +140,12 @@ async fn ready(State(admin): Shared) -> (StatusCode, &'static str) {
 
 fn log_change(action: &str, target: &str) {
     tracing::info!(action, target, "admin change");
+}
+
+/// The calls of `verify` about a request or a job.
+fn describe_attempts(attempts: &Attempts) -> Value {
+    let describe = |Attempt { time, status, result, note }: &Attempt| json!({ "time": time.to_string(), "status": status, "result": result, "note": note });
+    attempts.kept.iter().map(describe).collect()
 }
 
 fn written<T>(seen: &store::Seen<T>) -> Time {

@@ -7,6 +7,7 @@ mod plugin;
 mod records;
 mod sample;
 mod transfer;
+mod verify;
 
 use std::io::Write;
 use std::path::PathBuf;

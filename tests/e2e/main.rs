@@ -8,3 +8,4 @@ mod operations;
 mod order_rules;
 mod plugins;
 mod stores;
+mod verify;

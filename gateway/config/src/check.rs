@@ -1,6 +1,7 @@
 //! Checks that span tables or settings: dangling names, values that can't exist, contradictions.
 
 mod routes;
+mod verify;
 
 use std::fmt::Display;
 
@@ -138,6 +139,7 @@ impl Checker<'_> {
             upstream => self.exists(&["jobs", name, "upstream"], "upstreams", upstream),
         }
         self.call(&["jobs", name], &job.call());
+        self.verify_of_job(name, job);
         let tested = job.success.iter().flat_map(Condition::placeholders);
         self.reads_only_response(&["jobs", name, "success"], tested);
         if let Some(entity) = &job.entity {

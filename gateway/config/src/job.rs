@@ -8,7 +8,7 @@ use schemars::JsonSchema;
 use serde::Deserialize;
 
 use super::units::{FieldName, Lifetime, Pause, Span, Verb};
-use super::{Call, CallBody, Document, Named, OnUnknown};
+use super::{Call, CallBody, Document, Named, OnUnknown, Verify};
 use crate::template::{Condition, Template};
 
 #[derive(Clone, Deserialize, JsonSchema)]
@@ -45,6 +45,8 @@ pub struct Job {
     pub backoff: Span,
     pub max_backoff: Span,
     pub on_unknown: OnUnknown,
+    /// With `on_unknown = "hold"`: how to ask whether an attempt took effect.
+    pub verify: Option<Verify>,
     /// The most calls in flight from one gateway.
     pub concurrency: NonZeroU16,
     /// How long delivered, skipped and cancelled jobs stay listed.
@@ -72,6 +74,7 @@ impl Default for Job {
             backoff: Span::seconds(1),
             max_backoff: Span::seconds(600),
             on_unknown: OnUnknown::Resend,
+            verify: None,
             concurrency: const { NonZeroU16::new(32).unwrap() },
             keep: Span::seconds(86_400),
         }

@@ -17,6 +17,7 @@ mod store;
 pub mod template;
 mod units;
 mod upstream;
+mod verify;
 
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
@@ -36,6 +37,7 @@ pub use server::{Admin, Cors, ErrorPage, LimitHeaders, Server, Telemetry, Tls};
 pub use store::{Redis, Store, Topology};
 pub use units::{Charset, FieldName, List, Size, Span, Url};
 pub use upstream::{Health, Server as UpstreamServer, Upstream};
+pub use verify::{Verify, VerifyAnswer};
 
 pub type Named<T> = BTreeMap<String, T>;
 

@@ -8,7 +8,7 @@ use serde::Deserialize;
 
 use super::path_pattern::PathPattern;
 use super::units::{Charset, Domain, FieldName, List, Size, Span, Verb};
-use super::{Config, Entity, ErrorPage, Idempotency, Lock, Named, PluginStage, ReleaseOn};
+use super::{Config, Entity, ErrorPage, Idempotency, Lock, Named, PluginStage, ReleaseOn, Verify};
 use crate::template::{Condition, Phase, Placeholder, Source, Template, Vars};
 
 #[derive(Clone, Default, Deserialize, JsonSchema)]
@@ -59,6 +59,8 @@ pub struct Route {
     pub success: Option<Condition>,
     /// The backend plainly did not. With this, an answer that meets both or neither is unclear.
     pub failure: Option<Condition>,
+    /// How to ask the backend about a request that is unknown or unclear.
+    pub verify: Option<Verify>,
     /// Scheduled on success.
     pub jobs: List<String>,
 }
@@ -170,6 +172,12 @@ impl Route {
             add("jobs", after, job.call().templates());
             add("jobs", after, tested(job.when.as_ref()));
             add("jobs", after, job.key.iter().chain(job.entity.as_ref().map(|e| &e.id)).collect());
+        }
+        let of_jobs = self.jobs.iter().filter_map(|name| config.jobs.get(name)?.verify.as_ref());
+        let tables = self.verify.iter().map(|verify| ("verify", before, verify));
+        for (setting, by, verify) in tables.chain(of_jobs.map(|verify| ("jobs", after, verify))) {
+            let sources = self.vars.sources(verify.reads()).into_iter();
+            reads.extend(sources.map(|placeholder| Read { setting, placeholder, by }));
         }
         reads
     }

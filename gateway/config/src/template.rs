@@ -46,6 +46,10 @@ impl Template {
             _ => None,
         }
     }
+
+    pub(crate) fn is_status(&self) -> bool {
+        self.sole().is_some_and(|it| it.source == Source::Response(ResponseSource::Status))
+    }
 }
 
 impl FromStr for Template {

@@ -28,6 +28,10 @@ impl Deadline {
         self.lapse.saturating_duration_since(Instant::now())
     }
 
+    pub(crate) fn postpone(&mut self, by: Duration) {
+        (self.send_by, self.lapse) = (self.send_by + by, self.lapse + by);
+    }
+
     pub(crate) fn after_waiting(&self, wait: Duration) -> Instant {
         self.send_by.min(Instant::now() + wait)
     }

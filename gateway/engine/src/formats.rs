@@ -6,7 +6,7 @@ use store::{Fate, Key, Queue, Record, Space, Stored, Time, When};
 use crate::guards::locks::LockRecord;
 use crate::guards::machines::{Doubt, Entity, News};
 use crate::jobs::JobRecord;
-use crate::requests::{RequestRecord, State};
+use crate::requests::{Inquiry, RequestRecord, Resolver, State};
 use crate::settlement::{Debt, Debts};
 
 /// Hex, in which `aa*21` is that byte 21 times.
@@ -58,12 +58,12 @@ fn entities_of_format_1_lose_nothing_in_format_2() {
 
 #[test]
 fn a_request_in_format_2() {
-    const MEMO: &str = "01 047b69647d 0137  01 0137  01 aa*21 bb*16  01 ee*21 ff*16  05";
+    const MEMO: &str = "01 047b69647d 0137  01 0137  01 aa*21 bb*16  01 ee*21 ff*16  05  00";
     let read = |state: &str| {
-        let rest = "0172 01 0163 0169  dd*32 01 cc*32  016b 04504f5354 012f";
+        let rest = "0172 01 0163 0169  dd*32 01 cc*32  016b 04504f5354 012f  00";
         both_ways::<RequestRecord>(&bytes(&format!("02 {state} {rest}")))
     };
-    let RequestRecord { state, origin, fingerprint, owner, key, method, path } = read("00");
+    let RequestRecord { state, origin, fingerprint, owner, key, method, path, .. } = read("00");
     assert!(matches!(state, State::Issued));
     assert_eq!(
         (&*origin.route, origin.caller.as_deref(), &*origin.request_id),
@@ -90,6 +90,35 @@ fn a_request_in_format_2() {
 }
 
 #[test]
+fn verifying_in_format_2() {
+    const QUESTION: &str = "03474554 022f71 01 0161 0162 0163  01 047b69647d 0137";
+    const ATTEMPTS: &str = "03  01 e807 01c801 05666f756e64 016e";
+    let rest = "0172 00 0169  dd*32 00  016b 04504f5354 012f";
+    let memo = format!("00 00 00  00 05  01 11*21 01 {QUESTION}");
+    let unknown = both_ways::<RequestRecord>(&bytes(&format!("02 02 {memo} {rest} 00")));
+    let verification = unknown.state.in_doubt().unwrap().verification.clone().unwrap();
+    assert_eq!(verification.inquiry, Key([0x11; 21]));
+    let call = verification.question.unwrap().call;
+    assert!(call.method == "GET" && call.target == "/q" && call.body == "c");
+
+    let resolved =
+        both_ways::<RequestRecord>(&bytes(&format!("02 05 01c901 {rest} 01 01 {ATTEMPTS}")));
+    assert!(matches!(resolved.state, State::Resolved(Some(201))));
+    assert!(
+        resolved.resolution.is_some_and(|it| it.by == Resolver::Verify && it.attempts.count == 3)
+    );
+
+    let inquiry = both_ways::<Inquiry>(&bytes(&format!("02 22*21 {ATTEMPTS} 01 07")));
+    let attempt = &inquiry.attempts.kept[0];
+    assert!(inquiry.subject == Key([0x22; 21]) && inquiry.is_asking);
+    assert_eq!((attempt.time, attempt.status, &*attempt.result), (Time(1000), Some(200), "found"));
+
+    let job = format!("02 016a 07 0172 00 0169 00 00 00 01 00 016e  {QUESTION} 08 09 {ATTEMPTS}");
+    let job = both_ways::<JobRecord>(&bytes(&job));
+    assert!(job.state.name() == "verifying" && job.verification.is_some());
+}
+
+#[test]
 fn an_entity_in_format_2() {
     let spelled = "02 016d 0137 01 0173 0131  01 00 016b  01 aa*21 bb*16  05  01 03706179 e807";
     let entity = both_ways::<Entity>(&bytes(spelled));
@@ -98,7 +127,7 @@ fn an_entity_in_format_2() {
     let Some(Doubt::About(holder)) = entity.doubt else { panic!("no holder") };
     assert_eq!((holder.name.as_deref(), holder.serial), (Some("k"), 5));
     assert!(entity.awaited.is_some_and(|it| it.action == "pay" && it.since == Time(1000)));
-    both_ways::<News>(&bytes("02 0137 03706179 01  01 aa*21 bb*16  01 00"));
+    both_ways::<News>(&bytes("02 0137 03706179 01  01 aa*21 bb*16  01 00  01 01016b 05 01"));
 }
 
 #[test]

@@ -1,8 +1,10 @@
 //! The parts that several stored formats share. Like those formats, they may never change.
 
+use bytes::Bytes;
 use serde::{Deserialize, Serialize};
 use store::{Key, Reservation};
 
+use crate::call::StoredCall;
 use crate::origin::Origin;
 
 pub(crate) type Key1 = [u8; 21];
@@ -17,6 +19,26 @@ pub(crate) struct Origin1<'a> {
 /// Each is its counter and its operation.
 #[derive(Default, Serialize, Deserialize)]
 pub(crate) struct Reservations1(Vec<(Key1, [u8; 16])>);
+
+#[derive(Serialize, Deserialize)]
+pub(crate) struct Call1 {
+    method: String,
+    target: String,
+    headers: Vec<(String, Bytes)>,
+    body: Bytes,
+}
+
+impl From<StoredCall> for Call1 {
+    fn from(StoredCall { method, target, headers, body }: StoredCall) -> Self {
+        Self { method, target, headers, body }
+    }
+}
+
+impl From<Call1> for StoredCall {
+    fn from(Call1 { method, target, headers, body }: Call1) -> Self {
+        Self { method, target, headers, body }
+    }
+}
 
 impl<'a> From<&'a Origin> for Origin1<'a> {
     fn from(Origin { route, caller, request_id }: &'a Origin) -> Self {

@@ -10,3 +10,4 @@ pub mod machines;
 pub(crate) mod plugins;
 pub(crate) mod recording;
 pub(crate) mod tokens;
+pub mod verifying;

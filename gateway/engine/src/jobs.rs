@@ -4,7 +4,7 @@ mod delivery;
 mod record;
 mod scheduler;
 mod stored;
-mod workload;
+mod verifying;
 
 use std::sync::Arc;
 
@@ -14,12 +14,13 @@ use proxy::request::{Hasher, Truth, Values, render_call};
 use proxy::upstream::Upstream;
 use store::{Expect, Fate, Group, Key, Queue, Seen, Space, Store, StoreError, Stored, When, Write};
 
-pub use self::record::{JobRecord, State, StoredCall};
-pub(crate) use self::workload::Prospect;
-pub use self::workload::Workload;
+pub use self::record::{JobRecord, State, Verification};
+use crate::call::StoredCall;
 use crate::guards::machines::Machine;
 use crate::judgement::Criteria;
 use crate::origin::Origin;
+use crate::verify::Verifier;
+use crate::workload::Workload;
 
 pub struct Job {
     pub name: String,
@@ -29,6 +30,7 @@ pub struct Job {
     upstream: Arc<Upstream>,
     machine: Option<Arc<Machine>>,
     criteria: Criteria,
+    verifier: Option<Verifier>,
 }
 
 impl Job {
@@ -37,6 +39,7 @@ impl Job {
         config: &config::Job,
         upstream: Arc<Upstream>,
         machine: Option<Arc<Machine>>,
+        verifier: Option<Verifier>,
         workload: Arc<Workload>,
     ) -> Self {
         Self {
@@ -46,6 +49,7 @@ impl Job {
             workload,
             upstream,
             machine,
+            verifier,
             criteria: Criteria { success: config.success.clone(), ..Criteria::default() },
         }
     }
@@ -120,6 +124,11 @@ impl Job {
         record.once = config.key.as_ref().map(once).transpose()?;
         record.entity =
             config.entity.as_ref().map(|e| values.identity(&e.id)).transpose()?.map(Bytes::from);
+        if let Some(verifier) = &self.verifier {
+            let (question, period, attempts) =
+                (verifier.question(values)?, Default::default(), Default::default());
+            record.verification = Some(Box::new(Verification { question, period, attempts }));
+        }
         record.call = Some(StoredCall::of(render_call(&config.call(), values)?));
         Ok(())
     }

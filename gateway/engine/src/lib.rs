@@ -18,11 +18,16 @@ mod stage;
 
 pub mod requests;
 
+pub mod verify;
+
 mod settlement;
 
 mod frozen;
 
+mod backoff;
+pub mod call;
 mod chance;
 mod deadline;
 mod judgement;
 mod origin;
+pub mod workload;

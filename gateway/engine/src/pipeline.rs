@@ -3,12 +3,14 @@
 //! ```text
 //! route ─ admit ─ take ─ forward ─ judge ─ settle ─ respond
 //!                  │                          ▲
-//!                  └── what is owed, stored ──┴── a late answer, an operator, the reconciler
+//!                  └── what is owed, stored ──┴── a late answer, `verify`, an operator, the reconciler
 //! ```
 
+mod background;
 mod cors;
 mod exchange;
 mod forward;
+mod inquiries;
 mod outgoing;
 mod parts;
 mod plan;
@@ -28,6 +30,7 @@ use tokio::sync::oneshot;
 
 pub use self::exchange::Exchange;
 use self::forward::Forwarded;
+pub use self::inquiries::{Report, is_being_verified, verify};
 pub use self::parts::Parts;
 pub use self::plan::Plan;
 pub use self::resolve::resolve;

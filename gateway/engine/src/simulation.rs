@@ -30,6 +30,8 @@ const GATEWAYS: usize = 3;
 
 struct World {
     started: Instant,
+    /// The routes have `verify`, and the shop may commit long after a lease.
+    verifies: bool,
     /// Once set, nothing fails any more.
     is_calm: AtomicBool,
     records: Records,
@@ -66,6 +68,14 @@ fn the_promises_hold_whatever_fails() {
         "resolved unclear gift",
         "/notice",
         "/payouts",
+        "commits late",
+        "searches in vain",
+        "forwarded again after a search",
+        "verify found create",
+        "verify found gift",
+        "verify found sign-up",
+        "verify freed pay",
+        "verify found a coupon",
     ] {
         assert!(seen.contains(event) || number("SEED").is_some(), "no run had `{event}`");
     }
@@ -131,6 +141,11 @@ fn run(seed: u64, plugin: &Arc<Code>) -> (Vec<String>, Vec<String>) {
             sleep(Duration::from_secs(15)).await;
             operator::resolve_entities(world).await;
             sleep(Duration::from_secs(5)).await;
+            // Pauses between calls may have grown to minutes.
+            let limit = Instant::now() + Duration::from_secs(400);
+            while world.verifies && operator::has_open_work(world) && Instant::now() < limit {
+                sleep(Duration::from_secs(3)).await;
+            }
         };
         tokio::select! {
             biased;
@@ -148,7 +163,16 @@ fn in_a_world<T>(seed: u64, plugin: &Arc<Code>, act: impl AsyncFnOnce(&Arc<World
     runtime.unwrap().block_on(async {
         let (is_calm, records, shop, nodes, history, violations) = Default::default();
         let started = Instant::now();
-        let world = Arc::new(World { started, is_calm, records, shop, nodes, history, violations });
+        let world = Arc::new(World {
+            started,
+            verifies: seed % 2 == 1,
+            is_calm,
+            records,
+            shop,
+            nodes,
+            history,
+            violations,
+        });
         for _ in 0..GATEWAYS {
             let node = Node::start(&world, plugin).await;
             world.nodes.lock().push(node);

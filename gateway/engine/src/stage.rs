@@ -5,7 +5,7 @@ use std::time::Duration;
 use async_trait::async_trait;
 use proxy::problem::Problem;
 use proxy::request::{Request, Response};
-use store::{Store, StoreError};
+use store::{Key, Store, StoreError};
 
 use crate::deadline::Deadline;
 use crate::requests::{Claim, Ending, Memo};
@@ -67,6 +67,11 @@ pub(crate) struct Holdings {
 }
 
 impl Holdings {
+    /// The key that the request came with.
+    pub(crate) fn key(&self) -> Option<Key> {
+        self.claim.as_ref()?.key()
+    }
+
     pub(crate) fn is_resend(&self) -> bool {
         self.claim.as_ref().is_some_and(|claim| claim.is_resend)
     }

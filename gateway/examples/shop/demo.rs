@@ -25,6 +25,7 @@ pub(crate) async fn run() -> Result<()> {
     demo.play("50 identical submits at once", orders, 1, async |d| d.submit_at_once(50).await)
         .await?;
     demo.play("A retry after a timeout", orders, 1, Door::give_up_and_retry).await?;
+    demo.play("A retry after a lost answer", orders, 1, Door::lose_the_answer_and_retry).await?;
     demo.play("A tampered total", orders, 0, Door::tamper_with_the_total).await?;
     let burst = async |door: &Door| door.ask_for_coupons(20).await;
     demo.play("A burst of 20 over a limit of 5", "coupons given", 5, burst).await?;
@@ -38,6 +39,7 @@ pub(crate) async fn run() -> Result<()> {
     let _ = tokio::time::timeout(TIME_TO_PAY * 5, fired).await;
     let cancelled = |user| async move |door: &Door| Ok(door.cancelled_orders_of(user));
     demo.play("An order is left unpaid", "orders cancelled", 1, cancelled("tardy")).await?;
+    demo.play("The lost answer's order is unpaid", "orders cancelled", 1, cancelled("liv")).await?;
     demo.play("An order is paid in time", "orders cancelled", 0, cancelled("prompt")).await?;
 
     ensure!(demo.failures == 0, "{} of the guards failed", demo.failures);

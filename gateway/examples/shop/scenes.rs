@@ -46,6 +46,13 @@ impl Door {
         Ok(self.orders_of("bob").len())
     }
 
+    /// The shop takes the order and drops the connection. Nobody but the client does anything.
+    pub(crate) async fn lose_the_answer_and_retry(&self) -> Result<usize> {
+        let _lost = self.submit("liv", TOTAL).header("x-drop-connection", "yes").send().await;
+        self.submit("liv", TOTAL).send().await?.error_for_status()?;
+        Ok(self.orders_of("liv").len())
+    }
+
     pub(crate) async fn tamper_with_the_total(&self) -> Result<usize> {
         self.submit("eve", 1).send().await?;
         Ok(self.orders_of("eve").len())

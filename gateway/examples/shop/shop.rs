@@ -3,8 +3,10 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use axum::extract::{Path, State};
+use axum::body::Body;
+use axum::extract::{Path, Query, State};
 use axum::http::{HeaderMap, StatusCode};
+use axum::response::{IntoResponse, Response};
 use axum::routing::{get, post};
 use axum::{Json, Router};
 use parking_lot::{Mutex, MutexGuard};
@@ -35,6 +37,9 @@ pub(crate) struct Books {
 pub(crate) struct Order {
     pub id: usize,
     pub customer: String,
+    /// Whatever came in `X-Reference`.
+    #[serde(skip)]
+    reference: String,
     pub total: u64,
     pub status: Status,
 }
@@ -54,6 +59,7 @@ impl Shop {
         let shop = Self { port: listener.local_addr()?.port(), books: Arc::default() };
         let routes = Router::new()
             .route("/orders", get(list_orders).post(create_order))
+            .route("/search", get(search_orders))
             .route("/orders/{id}", get(show_order))
             .route("/orders/{id}/pay", post(|shop, id| set_status(shop, id, Status::Paid)))
             .route("/orders/{id}/cancel", post(|shop, id| set_status(shop, id, Status::Cancelled)))
@@ -81,20 +87,33 @@ struct NewOrder {
     total: u64,
 }
 
-async fn create_order(
-    shop: State<Shop>,
-    headers: HeaderMap,
-    new: Json<NewOrder>,
-) -> Created<Order> {
+async fn create_order(shop: State<Shop>, headers: HeaderMap, new: Json<NewOrder>) -> Response {
     let order = {
         let orders = &mut shop.books().orders;
         let (id, customer) = (orders.len() + 1, user(&headers));
-        let order = Order { id, customer, total: new.total, status: Status::Unpaid };
+        let reference = header(&headers, "x-reference").unwrap_or_default().into();
+        let order = Order { id, customer, reference, total: new.total, status: Status::Unpaid };
         orders.push(order.clone());
         order
     };
     tokio::time::sleep(WRITE_TIME).await;
-    (StatusCode::CREATED, Json(order))
+    if headers.contains_key("x-drop-connection") {
+        let cut = futures_util::stream::iter([Err::<String, _>("the shop drops the connection")]);
+        return Body::from_stream(cut).into_response();
+    }
+    (StatusCode::CREATED, Json(order)).into_response()
+}
+
+#[derive(Deserialize)]
+struct Search {
+    customer: String,
+    r#ref: String,
+}
+
+async fn search_orders(shop: State<Shop>, Query(search): Query<Search>) -> Json<Value> {
+    let mut orders = shop.books().orders.clone();
+    orders.retain(|order| order.customer == search.customer && order.reference == search.r#ref);
+    Json(json!({"count": orders.len(), "orders": orders}))
 }
 
 async fn list_orders(shop: State<Shop>) -> Json<Vec<Order>> {
@@ -138,5 +157,9 @@ fn find<T>(list: &mut [T], id: usize) -> Result<&mut T, StatusCode> {
 }
 
 fn user(headers: &HeaderMap) -> String {
-    headers.get("x-user").and_then(|name| name.to_str().ok()).unwrap_or("guest").into()
+    header(headers, "x-user").unwrap_or("guest").into()
+}
+
+fn header<'a>(headers: &'a HeaderMap, name: &str) -> Option<&'a str> {
+    headers.get(name)?.to_str().ok()
 }

@@ -26,7 +26,7 @@ mod values;
 mod xml;
 
 use std::net::Ipv6Addr;
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 
 use http::header::{COOKIE, HOST};
 use http::request::Parts;
@@ -49,7 +49,7 @@ pub use query::RawQuery;
 pub use snapshot::{Scope, Snapshot};
 pub use sources::AllCookies;
 pub use truth::Truth;
-pub use values::{Found, Reading, Values, unless_missing};
+pub use values::{Found, Reading, Values, WithVars, unless_missing};
 
 pub type Response = http::Response<Body>;
 
@@ -66,6 +66,8 @@ pub struct Request {
     pub vars: Vec<(String, String)>,
     /// Set if the URI can't hold the query as it was written.
     pub raw_query: Option<RawQuery>,
+    /// `{request.marker}`: made from the key, or else at random when it is first read.
+    pub marker: OnceLock<[u8; 16]>,
     dialect: Option<Arc<Dialect>>,
     /// Headers that stages want on the response, whatever it turns out to be.
     pub reply_headers: HeaderMap,
@@ -91,6 +93,7 @@ impl Request {
             params: Vec::new(),
             identity: Identity::default(),
             vars: Vec::new(),
+            marker: OnceLock::new(),
             dialect: None,
             reply_headers: HeaderMap::new(),
             trace: None,

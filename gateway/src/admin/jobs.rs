@@ -8,12 +8,13 @@ use serde_json::{Value, json};
 use store::{Key, Queue, Seen, Space, Store, Write};
 
 use super::listing::{Filter, Source};
-use super::{Admin, ApiError, Reply, Shared, log_change, written};
+use super::{Admin, ApiError, Reply, Shared, describe_attempts, log_change, written};
 
 pub(super) async fn list(State(admin): Shared, Query(filter): Query<Filter>) -> Reply {
     filter.require_state(&[
         "pending",
         "running",
+        "verifying",
         "delivered",
         "skipped",
         "held",
@@ -25,7 +26,7 @@ pub(super) async fn list(State(admin): Shared, Query(filter): Query<Filter>) -> 
         gateway.rules.jobs.values().filter(|job| filter.name.iter().all(|name| *name == job.name));
     let queues = |queue| named.map(|job| Source::Queue(job.group, queue)).collect();
     let sources: Vec<Source> = match filter.state.as_deref() {
-        Some("pending" | "running") => queues(Queue::Active),
+        Some("pending" | "running" | "verifying") => queues(Queue::Active),
         Some("held" | "dead") => queues(Queue::Parked),
         _ => vec![Source::Scan(vec![Space::Job as u8])],
     };
@@ -93,7 +94,8 @@ fn table_of(key: Key, gateway: &Gateway) -> Option<&Job> {
 fn describe(seen: &Seen<JobRecord>, gateway: &Gateway) -> Option<Value> {
     let record = seen.value.as_ref()?;
     let call = record.call.as_ref();
-    let is_waiting = matches!(record.state, engine::jobs::State::Pending);
+    let is_waiting =
+        matches!(record.state, engine::jobs::State::Pending | engine::jobs::State::Verifying);
     Some(json!({
         "id": seen.key.to_string(),
         "name": table_of(seen.key, gateway).map_or(&record.name, |job| &job.name),
@@ -108,5 +110,6 @@ fn describe(seen: &Seen<JobRecord>, gateway: &Gateway) -> Option<Value> {
         "time": written(seen).to_string(),
         "due": seen.record.as_ref()?.due().filter(|_| is_waiting).map(|time| time.to_string()),
         "note": record.note,
+        "verify_attempts": record.verification.as_ref().map(|it| describe_attempts(&it.attempts)),
     }))
 }

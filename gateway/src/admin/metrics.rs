@@ -5,8 +5,8 @@ use std::collections::BTreeMap;
 use axum::extract::State;
 use axum::http::header::CONTENT_TYPE;
 use axum::response::IntoResponse;
-use engine::pipeline::Gateway;
-use engine::requests::{self, RequestRecord};
+use engine::pipeline::{Gateway, is_being_verified};
+use engine::requests::RequestRecord;
 use futures_util::future::join_all;
 use store::{DueQuery, Group, Key, Listed, Queue, Seen, Store};
 use telemetry::{Gauges, METRICS, labels};
@@ -50,39 +50,51 @@ pub(super) async fn is_up(store: &Store) -> bool {
     store.due(&DueQuery::first(nobody, Queue::Parked, 1)).await.is_ok()
 }
 
-async fn unknown_ages(Gateway { rules, store, .. }: &Gateway) -> Ages {
+async fn unknown_ages(gateway: &Gateway) -> Ages {
+    let rules = &gateway.rules;
     let keyed =
         rules.routes.values().filter_map(|route| Some((route, route.idempotency.as_ref()?)));
     let keyed = keyed.map(|(route, keys)| async move {
-        let ages = oldest(keys.group, Queue::Active, 16, store).await?;
+        let ages = oldest(keys.group, Queue::Active, 16, gateway).await?;
         Some((route.name.clone(), ages.into_values().fold(0.0, f64::max)))
     });
     let mut ages: Ages = join_all(keyed).await.into_iter().flatten().collect();
-    let keyless = oldest(RequestRecord::KEYLESS, Queue::Active, 256, store).await;
+    let keyless = oldest(RequestRecord::KEYLESS, Queue::Active, 256, gateway).await;
     keyless.into_iter().flatten().for_each(|(route, age)| raise(&mut ages, route, age));
     ages
 }
 
-async fn unclear_ages(Gateway { rules, store, .. }: &Gateway) -> Ages {
-    let Some(mut ages) = oldest(RequestRecord::KEYLESS, Queue::Parked, 256, store).await else {
+async fn unclear_ages(gateway: &Gateway) -> Ages {
+    let Some(mut ages) = oldest(RequestRecord::KEYLESS, Queue::Parked, 256, gateway).await else {
         return Ages::new();
     };
-    let keyed = rules.routes.values().filter(|route| route.idempotency.is_some());
+    let keyed = gateway.rules.routes.values().filter(|route| route.idempotency.is_some());
     keyed.for_each(|route| raise(&mut ages, route.name.clone(), 0.0));
     ages
 }
 
-/// How long each route's oldest unresolved request has been so. It is among the first to lapse.
-async fn oldest(group: Group, queue: Queue, among: usize, store: &Store) -> Option<Ages> {
-    let first = DueQuery { include_future: true, ..DueQuery::first(group, queue, among) };
-    let Listed { now, records } = store.due(&first).await.ok()?;
+/// How long each route's oldest request that needs a person has been unresolved. It is among the
+/// first to lapse, not counting those that `verify` is at work on.
+async fn oldest(group: Group, queue: Queue, among: usize, gateway: &Gateway) -> Option<Ages> {
+    const MOST_PAGES: usize = 16;
+    let mut query = DueQuery { include_future: true, ..DueQuery::first(group, queue, among) };
     let mut ages = Ages::new();
-    for seen in records.into_iter().flat_map(|(key, record)| Seen::new(key, Some(record), now)) {
-        let age = now.since(written(&seen)).as_secs_f64();
-        if let (Some(requests::State::Unknown(_) | requests::State::Unclear(_)), Some(record)) =
-            (RequestRecord::state_now(&seen, store), seen.value)
-        {
-            raise(&mut ages, record.origin.route, age);
+    for _ in 0..MOST_PAGES {
+        let Listed { now, records } = gateway.store.due(&query).await.ok()?;
+        query.after = records.get(among - 1).and_then(|(key, record)| Some((record.due()?, *key)));
+        let all = records.into_iter().flat_map(|(key, record)| Seen::new(key, Some(record), now));
+        let (verified, others): (Vec<_>, _) = all.partition(|it| is_being_verified(gateway, it));
+        for seen in others {
+            let state = RequestRecord::state_now(&seen, &gateway.store);
+            let age = now.since(written(&seen)).as_secs_f64();
+            if let (Some(_), Some(record)) =
+                (state.as_ref().and_then(|it| it.in_doubt()), seen.value)
+            {
+                raise(&mut ages, record.origin.route, age);
+            }
+        }
+        if verified.is_empty() || query.after.is_none() {
+            break;
         }
     }
     Some(ages)

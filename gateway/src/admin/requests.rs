@@ -6,14 +6,14 @@ use axum::Json;
 use axum::extract::{Path, Query, State};
 use bytes::Bytes;
 use engine::pipeline::{self, Gateway};
-use engine::requests::{self, RequestRecord, Unclear};
+use engine::requests::{self, Inquiry, RequestRecord, Resolver, Unclear};
 use proxy::request::{Answer, Body, headers};
 use serde::Deserialize;
 use serde_json::{Value, json};
-use store::{Key, Queue, Seen, Space, Store};
+use store::{Key, Queue, Seen, Space};
 
 use super::listing::{Filter, Source};
-use super::{ApiError, Reply, Shared, log_change, written};
+use super::{ApiError, Reply, Shared, describe_attempts, log_change, written};
 
 const MAX_IDS: usize = 1000;
 
@@ -57,16 +57,23 @@ pub(super) async fn list(State(admin): Shared, Query(mut filter): Query<Filter>)
     let describe = |seen: &Seen<RequestRecord>| match seen.value.as_ref()?.state {
         // It is listed once, under the id that can outlive the key.
         requests::State::Done(_, Some(_)) => None,
-        _ => describe(seen, &gateway.store).filter(is_wanted),
+        _ => describe(seen, &gateway).filter(is_wanted),
     };
     filter.page(&sources, &gateway.store, describe).await
 }
 
 pub(super) async fn show(State(admin): Shared, Path(id): Path<String>) -> Reply {
     let gateway = admin.gateway.load_full();
-    describe(&find(&gateway, &id).await?, &gateway.store)
-        .map(Json)
-        .ok_or(ApiError::missing("request"))
+    let (key, store) = (parse(&id)?, &gateway.store);
+    let mut seen = RequestRecord::find(key, store).await?;
+    if seen.value.is_none() {
+        seen = Seen { key, ..store.read(key.moved_to(Space::Resolved)).await? };
+    }
+    let mut request = describe(&seen, &gateway).ok_or(ApiError::missing("request"))?;
+    if let Some(inquiry) = Inquiry::of(&seen, store).await?.and_then(|inquiry| inquiry.value) {
+        request["verify_attempts"] = describe_attempts(&inquiry.attempts);
+    }
+    Ok(Json(request))
 }
 
 pub(super) async fn resolve(
@@ -126,25 +133,36 @@ impl Resolution {
     }
 }
 
-async fn find(gateway: &Gateway, id: &str) -> Result<Seen<RequestRecord>, ApiError> {
-    let key = id.parse().ok().filter(|key: &Key| key.is_in(Space::Request));
-    let seen =
-        RequestRecord::find(key.ok_or(ApiError::missing("request"))?, &gateway.store).await?;
+fn parse(id: &str) -> Result<Key, ApiError> {
+    id.parse()
+        .ok()
+        .filter(|key: &Key| key.is_in(Space::Request))
+        .ok_or(ApiError::missing("request"))
+}
+
+pub(super) async fn find(gateway: &Gateway, id: &str) -> Result<Seen<RequestRecord>, ApiError> {
+    let seen = RequestRecord::find(parse(id)?, &gateway.store).await?;
     if seen.value.is_some() { Ok(seen) } else { Err(ApiError::missing("request")) }
 }
 
 /// Never the stored response: that is the customer's.
-fn describe(seen: &Seen<RequestRecord>, store: &Store) -> Option<Value> {
+fn describe(seen: &Seen<RequestRecord>, gateway: &Gateway) -> Option<Value> {
     let record = seen.value.as_ref()?;
-    let (state, status, reason) = match RequestRecord::state_now(seen, store)? {
+    let (state, status, reason) = match RequestRecord::state_now(seen, &gateway.store)? {
         requests::State::Issued => ("issued", None, None),
         requests::State::Running(_) => ("running", None, None),
         requests::State::Unknown(_) => ("unknown", None, None),
         requests::State::Done(response, _) => ("done", Some(response.status), None),
+        requests::State::Resolved(None) => ("freed", None, None),
+        requests::State::Resolved(status) => ("done", status, None),
         requests::State::Unclear(Unclear { status, reason, .. }) => {
             ("unclear", Some(status), Some(reason))
         }
     };
+    let resolver = record.resolution.as_ref().map(|resolution| match resolution.by {
+        Resolver::Operator => "operator",
+        Resolver::Verify => "verify",
+    });
     Some(json!({
         "id": seen.key.to_string(),
         "route": record.origin.route,
@@ -158,5 +176,8 @@ fn describe(seen: &Seen<RequestRecord>, store: &Store) -> Option<Value> {
         "status": status,
         "reason": reason,
         "lease_ends": (!seen.has_lapsed()).then(|| (seen.now + seen.lease_left()).to_string()),
+        "verifying": pipeline::is_being_verified(gateway, seen),
+        "resolved_by": resolver,
+        "verify_attempts": record.resolution.as_ref().map(|it| describe_attempts(&it.attempts)),
     }))
 }

@@ -86,7 +86,7 @@ impl Api {
         self.call(Method::POST, path, &[], body).await
     }
 
-    async fn call(
+    pub(super) async fn call(
         &self,
         method: Method,
         path: &[&str],

@@ -32,10 +32,19 @@ pub(super) fn table(items: &[Value], columns: &[&str]) -> anyhow::Result<()> {
     })
 }
 
-/// One field on each line.
+/// One field on each line, and a list of objects as a table.
 pub(super) fn fields(item: &Value) -> anyhow::Result<()> {
-    let mut fields = item.as_object().into_iter().flatten();
-    fields.try_for_each(|(name, value)| say(format!("{:12}{}", format!("{name}:"), cell(value))))
+    let mut lists = Vec::new();
+    for (name, value) in item.as_object().into_iter().flatten() {
+        match value[0].as_object().zip(value.as_array()) {
+            Some((first, items)) => lists.push((name, items, first)),
+            None => say(format!("{:11} {}", format!("{name}:"), cell(value)))?,
+        }
+    }
+    lists.into_iter().try_for_each(|(name, items, first)| {
+        say(format!("{name}:"))?;
+        table(items, &Vec::from_iter(first.keys().rev().map(String::as_str)))
+    })
 }
 
 pub(super) fn harmless(text: &str) -> String {

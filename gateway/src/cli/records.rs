@@ -29,6 +29,14 @@ enum RequestAction {
     },
     /// Show one request
     Show { id: String },
+    /// Ask the backend about unknown or unclear requests now, with their route's `verify`
+    Verify {
+        #[arg(required = true)]
+        ids: Vec<String>,
+        /// Show the call, the answer and the judgement, and change nothing
+        #[arg(long)]
+        dry_run: bool,
+    },
     /// Settle unknown or unclear requests, once the backend has told you what became of them
     Resolve {
         #[arg(required = true)]
@@ -59,7 +67,7 @@ pub(super) struct Jobs {
 
 #[derive(Subcommand)]
 enum JobAction {
-    /// List jobs; states are pending, running, delivered, skipped, held, dead and cancelled
+    /// List jobs; states are pending, running, verifying, delivered, skipped, held, dead and cancelled
     List {
         /// The name of the job's table
         #[arg(long)]
@@ -144,11 +152,24 @@ impl Requests {
         match action {
             RequestAction::List { key, origin, filter } => {
                 let wanted = [("key", key), ("route", origin.route), ("caller", origin.caller)];
-                let columns = ["id", "time", "route", "state", "status", "caller", "key", "reason"];
+                let columns = [
+                    "id",
+                    "time",
+                    "route",
+                    "state",
+                    "status",
+                    "caller",
+                    "key",
+                    "verifying",
+                    "reason",
+                ];
                 filter.list(&target, "requests", &wanted, &columns).await
             }
             RequestAction::Show { id } => {
                 target.show(&target.connect()?.get(&["requests", &id], &[]).await?)
+            }
+            RequestAction::Verify { ids, dry_run } => {
+                super::verify::ask(&target, &ids, dry_run).await
             }
             RequestAction::Resolve { ids, free, status, headers, body } => {
                 let headers: Value = headers.into_iter().collect();

@@ -8,8 +8,8 @@ use anyhow::ensure;
 use config::template::did_you_mean;
 use config::{Config, ConfigFile, Diagnostics, ErrorPage};
 use engine::guards::auth::Auth;
-use engine::jobs::Workload;
 use engine::pipeline::{Parts, Rules};
+use engine::workload::Workload;
 use host::{Engine, Plugin};
 use proxy::problem::Problem;
 use proxy::request::{Digest, Hasher};
@@ -66,11 +66,13 @@ impl Builder {
                 Err(error) => fail(&["plugins", name], error),
             }
         }
-        for name in config.jobs.keys() {
-            let source = Hasher::default().part(name).finish();
+        let verified = config.routes.iter().filter(|(_, route)| route.verify.is_some());
+        let verified = verified.map(|(name, _)| Parts::verify_workload(name));
+        for name in config.jobs.keys().cloned().chain(verified) {
+            let source = Hasher::default().part(&name).finish();
             let kept = self.workloads.get(&source);
             let workload = kept.unwrap_or_else(|| self.workloads.keep(source, Workload::default()));
-            parts.workloads.insert(name.clone(), workload);
+            parts.workloads.insert(name, workload);
         }
         for (route, code, page) in config.error_pages() {
             match require_code(code, &config).and_then(|()| read(file, page.html.as_ref())) {

@@ -125,7 +125,7 @@ impl Reloader {
 }
 
 /// Starts a config's background work.
-fn start(gateway: &Gateway, closing: &CancellationToken) -> DropGuard {
+fn start(gateway: &Arc<Gateway>, closing: &CancellationToken) -> DropGuard {
     let rules = &gateway.rules;
     rules
         .config

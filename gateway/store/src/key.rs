@@ -26,6 +26,10 @@ pub enum Space {
     Limit = 10,
     /// What is left to do of one settlement.
     Debts = 11,
+    /// When to ask the backend about a request next, and what it has said so far.
+    Inquiry = 12,
+    /// A request that was resolved, and has no key left to be listed under.
+    Resolved = 13,
 }
 
 /// The records of one kind that belong to one name in the config. It starts their keys.

@@ -68,9 +68,21 @@ impl Store {
         value: &T,
         fate: Fate,
     ) -> Result<Result<Lease, Seen<T>>, StoreError> {
+        self.take_with(seen, value, fate, None).await
+    }
+
+    /// The same, with another write in that commit. Undoing leaves that one in place.
+    pub async fn take_with<T: Stored>(
+        &self,
+        seen: &Seen<T>,
+        value: &T,
+        fate: Fate,
+        with: Option<Write>,
+    ) -> Result<Result<Lease, Seen<T>>, StoreError> {
         let key = seen.key;
-        let commit =
+        let mut commit =
             Commit { replicated: true, ..Commit::new(seen.expect(), value.write(key, fate)) };
+        commit.writes.extend(with);
         let lease = |taken_at| Lease {
             key,
             taken_at,
@@ -145,9 +157,15 @@ impl Lease {
     }
 
     /// Writes the record again, and keeps it. False if the lease was lost.
-    pub async fn amend(&mut self, store: &Store, write: Write) -> Result<bool, StoreError> {
-        let commit =
+    pub async fn amend(
+        &mut self,
+        store: &Store,
+        write: Write,
+        with: Option<Write>,
+    ) -> Result<bool, StoreError> {
+        let mut commit =
             Commit { replicated: true, ..Commit::new(Expect::Version(self.version), write) };
+        commit.writes.extend(with);
         self.unconfirmed = Some(commit.version);
         let is_applied = matches!(store.commit(&commit).await?, Committed::Applied(_));
         (self.version, self.unconfirmed) = (commit.version, None);

@@ -123,6 +123,11 @@ impl Store {
         shared.unwrap_or_else(|_| self.fallback.throttle(buckets))
     }
 
+    /// Whether this process is the store's only user.
+    pub fn is_exclusive(&self) -> bool {
+        self.backend.exclusive_since().is_some()
+    }
+
     /// Whether the writer of `record` is known to be gone.
     pub fn is_orphan(&self, record: &Record) -> bool {
         self.backend.exclusive_since().is_some_and(|since| record.written < since)

@@ -19,6 +19,8 @@ type Counters = Family<Labels, Counter>;
 pub type Gauges = Family<Labels, Gauge<f64, AtomicU64>>;
 type Histograms = Family<Labels, Histogram, fn() -> Histogram>;
 
+const RESOLUTION_BOUNDS: [f64; 10] = [0.25, 1., 5., 15., 60., 150., 300., 900., 3600., 21_600.];
+
 pub fn labels<const N: usize>(pairs: [(&'static str, &str); N]) -> Labels {
     pairs.into_iter().map(|(name, value)| (name, value.to_owned())).collect()
 }
@@ -33,6 +35,8 @@ pub struct Metrics {
     plugin_seconds: Histograms,
     plugin_failures: Counters,
     pub jobs: Counters,
+    pub verifications: Counters,
+    pub verify_seconds: Histograms,
     pub store_errors: Counter,
     pub connections: Gauge,
     pub connections_refused: Counter,
@@ -77,6 +81,13 @@ impl Metrics {
             plugin_seconds: timer(r, "plugin_duration_seconds", "Time of a plugin's check"),
             plugin_failures: new(r, "plugin_failures", "Checks that ended with no verdict"),
             jobs: new(r, "jobs", "Turns that jobs took, by the state that they ended in"),
+            verifications: new(r, "verifications", "Calls of `verify`, by what they found"),
+            verify_seconds: add(
+                r,
+                "verify_resolution_seconds",
+                "Time from an unknown or unclear outcome until `verify` resolved it",
+                Histograms::new_with_constructor(|| Histogram::new(RESOLUTION_BOUNDS)),
+            ),
             store_errors: new(r, "store_errors", "Store calls that failed"),
             connections: new(r, "connections", "Open client connections"),
             connections_refused: new(r, "connections_refused", "Connections over the limit"),
@@ -86,7 +97,7 @@ impl Metrics {
             store_up: new(r, "store_up", "1 if the store answers"),
             upstream_up: new(r, "upstream_up", "1 if the server is in turn"),
             oldest_unknown_seconds: new(r, "oldest_unknown_seconds", "Wait for an operator"),
-            oldest_unclear_seconds: new(r, "oldest_unclear_seconds", "Unresolved, since"),
+            oldest_unclear_seconds: new(r, "oldest_unclear_seconds", "Wait for an operator"),
             oldest_due_job_seconds: new(r, "oldest_due_job_seconds", "How late delivery is"),
             oldest_parked_job_seconds: new(r, "oldest_parked_job_seconds", "Dead or held, since"),
             registry: Mutex::new(registry),

@@ -15,6 +15,8 @@ async fn the_demo_shows_each_fault_and_its_cure() {
     };
     assert_eq!(counts("50 identical submits at once"), [50, 1]);
     assert_eq!(counts("A retry after a timeout"), [2, 1]);
+    assert_eq!(counts("A retry after a lost answer"), [2, 1]);
+    assert_eq!(counts("The lost answer's order is unpaid"), [0, 1]);
     assert_eq!(counts("A tampered total"), [1, 0]);
     assert_eq!(counts("A burst of 20 over a limit of 5"), [20, 5]);
     assert!(matches!(counts("20 drivers grab one ride")[..], [2..=20, 1]), "{}", demo.stdout);

@@ -6,10 +6,19 @@ use serde_json::{Value, json};
 use super::incidents::{DOOMED_JOB, keyed, lose_and_wait};
 use crate::order_rules::shop::{SHORT_LEASES, Shop, listed, place, text};
 
+/// It decides nothing, so the requests stay for the other operations.
+const VERIFY: &str = r#"
+[routes.create.verify]
+upstream = "shop"
+path = "/search/{caller}"
+found = { "{response.text}" = "found" }
+answer.json.id = "1"
+"#;
+
 #[tokio::test]
 async fn every_operation_is_served_and_answers_as_described() {
     let shop = Shop::open();
-    let gateway = Gateway::start(&shop.config(&[DOOMED_JOB, SHORT_LEASES])).await;
+    let gateway = Gateway::start(&shop.config(&[DOOMED_JOB, SHORT_LEASES, VERIFY])).await;
     let document = gateway.api_get("/openapi.json").await;
     let paths = document["paths"].as_object().unwrap();
     assert!(paths.len() >= 16);

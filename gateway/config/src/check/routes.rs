@@ -14,6 +14,7 @@ impl Checker<'_> {
             self.names(name, route);
             self.matching(name, route);
             self.guards(name, route);
+            self.verify_of_route(name, route);
             for read in route.reads(self.config) {
                 if let Some(why) = self.why_unreadable(route, &read) {
                     let message = format!("can't read `{}`: {why}", read.placeholder.name);
@@ -89,6 +90,7 @@ impl Checker<'_> {
             let forwards = route.idempotency.is_some()
                 || route.lock.is_some()
                 || route.entity.is_some()
+                || route.verify.is_some()
                 || !route.jobs.is_empty()
                 || route.has_plugins(PluginStage::Business, self.config);
             let advice = "missing key `upstream`; only a route that just issues tokens has none";
@@ -145,6 +147,9 @@ impl Checker<'_> {
             (Source::Header(name), Some(Auth::ApiKey(keys))) => *name == keys.header,
             _ => false,
         };
+        // These are filled in just before forwarding, when every plugin has run.
+        let is_late = read.setting.ends_with("_headers") || read.setting == "verify";
+        let is_stored = read.by == Phase::Response || read.setting == "verify";
         let why = match (route.phase_of(source, self.config), source) {
             (None, Source::Path(name)) => {
                 let hint = did_you_mean(name, route.path.names());
@@ -159,11 +164,11 @@ impl Checker<'_> {
             (_, Source::Caller | Source::Jwt(_)) if read.setting == "when" => {
                 "a route is chosen before its caller is known"
             }
-            // These are filled in just before forwarding, when every plugin has run.
-            (_, Source::Var(_)) if read.setting.ends_with("_headers") => return None,
+            (_, Source::Var(_) | Source::Marker) if is_late => return None,
+            (_, Source::Marker) if !is_stored => "it is made from the key, for the backend",
             (Some(phase), Source::Var(_)) if phase > read.by => "no plugin has run by then",
             (Some(phase), _) if phase > read.by => "there is no response by then",
-            _ if read.by == Phase::Response && (source.is_credential() || carries_credential) => {
+            _ if is_stored && (source.is_credential() || carries_credential) => {
                 "it would be stored, and a customer's credentials never are"
             }
             _ => return None,

@@ -4,7 +4,7 @@ use std::fmt;
 
 use serde::de::{self, Deserialize, Deserializer, MapAccess, SeqAccess, Visitor};
 
-use super::{Pattern, Placeholder, Template};
+use super::{Part, Pattern, Placeholder, ResponseSource, Source, Template};
 
 /// Holds if, in any one of the tables, every template has an expected value.
 #[derive(Clone, Debug, PartialEq)]
@@ -35,6 +35,21 @@ impl Condition {
             found.extend(expected.iter().flat_map(Expected::templates));
         }
         found
+    }
+
+    /// The same, but a table that names no status holds only for a 2xx.
+    pub fn for_a_2xx_by_default(&self) -> Self {
+        let source = Source::Response(ResponseSource::Status);
+        let status = Part::Value(Placeholder { name: "{response.status}".into(), source });
+        let is_2xx = (Template { parts: vec![status] }, vec![Expected::Prefix("2".into())]);
+        let names_status = |(template, expected): &(Template, Vec<Expected>)| {
+            template.is_status() && !expected.iter().any(|it| matches!(it, Expected::Not(_)))
+        };
+        let mut any_of = self.any_of.clone();
+        for table in any_of.iter_mut().filter(|table| !table.iter().any(names_status)) {
+            table.push(is_2xx.clone());
+        }
+        Self { any_of }
     }
 
     /// How many tests a request must pass at least; of two routes, the stricter is tried first.

@@ -21,6 +21,7 @@ pub enum Source {
     Jwt(String),
     Var(String),
     Fingerprint,
+    Marker,
     /// The entity that a machine's `lookup` asks about.
     EntityId,
     Response(ResponseSource),
@@ -53,7 +54,7 @@ impl Source {
     pub fn phase(&self) -> Phase {
         match self {
             Self::ClientIp | Self::Path(_) | Self::Query(_) => Phase::Head,
-            Self::Header(_) | Self::Cookie(_) | Self::EntityId => Phase::Head,
+            Self::Header(_) | Self::Cookie(_) | Self::EntityId | Self::Marker => Phase::Head,
             Self::Caller | Self::Jwt(_) => Phase::Authenticated,
             Self::Form(_) | Self::Param(_) | Self::Fingerprint => Phase::Body,
             Self::Json(_) | Self::Xml(_) => Phase::Body,
@@ -108,6 +109,7 @@ impl FromStr for Source {
             ["caller"] => Self::Caller,
             ["client", "ip"] => Self::ClientIp,
             ["request", "fingerprint"] => Self::Fingerprint,
+            ["request", "marker"] => Self::Marker,
             ["id"] => Self::EntityId,
             ["path", _, ..] => Self::Path(after(1)),
             ["query", _, ..] => Self::Query(after(1)),
@@ -148,7 +150,8 @@ fn xml_steps(steps: &[&str]) -> Result<Vec<String>, String> {
 }
 
 fn unknown(text: &str) -> String {
-    const WHOLE: &str = "caller client.ip request.fingerprint response.status response.text";
+    const WHOLE: &str =
+        "caller client.ip request.fingerprint request.marker response.status response.text";
     const STEMS: &str = "path query form param header cookie json xml jwt var response.header \
                          response.json response.xml response.location.query response.location.path";
     let with_same_tail = |stem: &str| {

@@ -3,6 +3,7 @@
 mod key;
 pub(crate) mod polling;
 
+use std::sync::Arc;
 use std::time::Duration;
 
 use async_trait::async_trait;
@@ -12,8 +13,10 @@ use proxy::problem::Problem;
 use proxy::request::{Reading, Request, Response, decode_for, headers};
 use store::{Group, Seen, Space};
 use telemetry::shadow_refusal;
+use tokio::time::Instant;
 
 use super::tokens::Tokens;
+use super::verifying::{RETRY_WAIT, await_verdict};
 use crate::requests::{Claim, RequestRecord, State, StoredResponse};
 use crate::stage::{Passage, Stage, Stop};
 
@@ -25,7 +28,21 @@ pub struct Idempotency {
     tokens: Option<Tokens>,
     vary: Vec<Placeholder>,
     respond_async: bool,
+    has_verify: bool,
     max_body: usize,
+}
+
+/// Makes `{request.marker}` from the key.
+pub(crate) struct Mark(pub Arc<Idempotency>);
+
+#[async_trait]
+impl Stage for Mark {
+    async fn run(&self, Passage { request, .. }: &mut Passage<'_>) -> Result<(), Stop> {
+        if let Some(marker) = self.0.marker(request) {
+            request.marker = marker.into();
+        }
+        Ok(())
+    }
 }
 
 #[async_trait]
@@ -55,15 +72,16 @@ impl Stage for Idempotency {
 impl Idempotency {
     pub(crate) fn new(
         route: &str,
+        settings: &config::Route,
         config: &config::Idempotency,
         tokens: Option<Tokens>,
-        respond_async: bool,
         max_body: usize,
     ) -> Self {
         let scope = || Group::new(Space::Request, config.scope.as_deref().unwrap_or(route));
         let group = tokens.as_ref().map_or_else(scope, |tokens| tokens.group);
         let (config, route, vary) = (config.clone(), route.into(), key::varying(config));
-        Self { config, group, route, tokens, vary, respond_async, max_body }
+        let (respond_async, has_verify) = (settings.respond_async, settings.verify.is_some());
+        Self { config, group, route, tokens, vary, respond_async, has_verify, max_body }
     }
 
     /// A stored answer, in a coding that this request accepts.
@@ -75,7 +93,7 @@ impl Idempotency {
 
     /// Passes with no claim if the key is optional and absent.
     async fn claim(&self, passage: &mut Passage<'_>, is_async: bool) -> Result<(), Stop> {
-        let Passage { store, deadline, .. } = *passage;
+        let store = passage.store;
         let request = &*passage.request;
         let Some((key, label)) = self.key(request)? else { return Ok(()) };
         let fingerprint = self.fingerprint(request, Reading::Compared)?;
@@ -86,14 +104,24 @@ impl Idempotency {
         };
         let is_enforced = self.config.mode == Mode::Enforce;
         let wait = if is_enforced { *self.config.wait } else { Duration::ZERO };
-        let mut waiter = store.waiter(key, deadline.after_waiting(wait));
+        let mut waiter = store.waiter(key, passage.deadline.after_waiting(wait));
+        let mut may_ask = self.has_verify && is_enforced;
         let mut seen: Seen<RequestRecord> =
             if self.tokens.is_some() { store.read(key).await? } else { Seen::absent(key) };
         loop {
             let is_same = || seen.value.as_ref().is_some_and(|them| is_ours(them.fingerprint));
+            if may_ask && is_same() {
+                let began = Instant::now();
+                if await_verdict(&seen, began + wait.max(RETRY_WAIT), store).await? {
+                    // Nothing is taken yet, so no lease has to allow for this wait.
+                    passage.deadline.postpone(began.elapsed());
+                    (seen, may_ask) = (store.read(key).await?, false);
+                    continue;
+                }
+            }
             let earlier = match RequestRecord::state_now(&seen, store) {
                 None if self.tokens.is_some() => return Err(Problem::TokenInvalid.into()),
-                None | Some(State::Issued) => None,
+                None | Some(State::Issued | State::Resolved(_)) => None,
                 Some(_) if !is_same() => return Err(Stop::answer(Err(Problem::KeyReused))),
                 Some(State::Done(stored, _)) => {
                     let mut response = self.recall(&stored, request);
@@ -123,7 +151,7 @@ impl Idempotency {
                 key: label.clone(),
                 ..RequestRecord::of(request, &self.route, State::Running(memo))
             };
-            match Claim::take(&seen, ours, deadline.lease(), store).await? {
+            match Claim::take(&seen, ours, passage.deadline.lease(), store).await? {
                 Ok(mut claim) => {
                     (claim.is_resend, claim.is_async) = (earlier.is_some(), is_async);
                     earlier.iter().for_each(|earlier| passage.holdings.memo.follow(earlier));

@@ -17,7 +17,8 @@ pub(crate) struct Remember(pub Arc<[Placeholder]>);
 /// Stores the finished memo: with the key, or else under an id of its own.
 pub(crate) struct Record {
     pub remembered: Arc<[Placeholder]>,
-    pub has_jobs: bool,
+    /// Jobs or `verify` need the record.
+    pub is_needed: bool,
 }
 
 #[async_trait]
@@ -36,7 +37,9 @@ impl Stage for Record {
         let vars = || self.remembered.iter().filter(|value| matches!(value.source, Source::Var(_)));
         memo.values.capture(passage.request, vars().collect::<Vec<_>>())?;
         if let Some(claim) = claim {
-            let has_grown = !memo.reserved.is_empty() || vars().next().is_some();
+            let has_grown = !memo.reserved.is_empty()
+                || vars().next().is_some()
+                || !claim.has_verification_of(memo);
             if has_grown && !claim.amend(memo, passage.store).await? {
                 return Err(Problem::StoreUnavailable.into());
             }
@@ -48,7 +51,7 @@ impl Stage for Record {
         let taken = Claim::take(&nothing, record, passage.deadline.lease(), passage.store).await;
         *claim = taken.ok().and_then(Result::ok);
         // An optional key or shadow mode is no reason to refuse a request that can owe nothing.
-        if claim.is_none() && (self.has_jobs || !memo.reserved.is_empty()) {
+        if claim.is_none() && (self.is_needed || !memo.reserved.is_empty()) {
             return Err(Problem::StoreUnavailable.into());
         }
         Ok(())

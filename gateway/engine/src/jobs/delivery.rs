@@ -8,12 +8,15 @@ use proxy::request::Snapshot;
 use proxy::request::headers::{self, IDEMPOTENCY_KEY, REQUEST_ID};
 use proxy::upstream::{Outcome, Terms};
 use store::{Commit, Committed, Expect, Fate, Group, Key, Lease, Space, Store, Stored, Write};
+use tokio::time::Instant;
 
 use super::{Job, JobRecord, State};
+use crate::backoff::{doubled, jittered};
 use crate::deadline::Deadline;
 use crate::guards::machines::{Actor, Hold, Holder, Intent, Objection};
 use crate::judgement::Judgement;
 use crate::settlement::Settlement;
+use crate::verify::Period;
 
 const MAX_ANSWER: usize = 1 << 20;
 /// The first pause of a job that is put off, and the longest.
@@ -44,10 +47,13 @@ impl Job {
         store: &Store,
     ) {
         let (key, mut hold) = (lease.key, None);
+        let started = Instant::now();
         let (judgement, fate) = match self.send(&record, key, &mut hold, deadline, store).await {
             Ok(outcome) => {
                 let judgement = self.criteria.judge(&outcome, &Snapshot::default());
-                let fate = self.conclude(&mut record, &outcome, &judgement);
+                let since = lease.taken_at + started.elapsed();
+                let period = Period { since, lapse: since + deadline.lease() };
+                let fate = self.conclude(&mut record, &outcome, &judgement, period);
                 (judgement, fate)
             }
             Err(obstacle) => {
@@ -101,7 +107,7 @@ impl Job {
             return Ok(());
         };
         let action = &machine.config.actions[&entity.action];
-        let holder = Holder { name: Some(key.to_string()), serial: 0 };
+        let holder = Holder::job(key);
         let intent = Intent::retry(id.clone(), &entity.action, action, holder);
         let intent = Intent { actor: Actor::Job, ..intent };
         let skip = |why: String| Obstacle::Lasting(State::Skipped, why);
@@ -147,7 +153,13 @@ impl Job {
         }
     }
 
-    fn conclude(&self, record: &mut JobRecord, outcome: &Outcome, judgement: &Judgement) -> Fate {
+    fn conclude(
+        &self,
+        record: &mut JobRecord,
+        outcome: &Outcome,
+        judgement: &Judgement,
+        period: Period,
+    ) -> Fate {
         let (note, asked) = match outcome {
             Outcome::Answered(answer) => (
                 format!("the upstream answered {}", answer.status().as_u16()),
@@ -158,7 +170,7 @@ impl Job {
         let state = match judgement {
             Judgement::Success => State::Delivered,
             _ if judgement.is_in_doubt() && self.config.on_unknown == OnUnknown::Hold => {
-                State::Held
+                return self.doubt(record, period, note);
             }
             _ if self.config.attempts.used_up(record.attempts) => State::Dead,
             _ => {
@@ -166,9 +178,9 @@ impl Job {
                 self.end(record, State::Pending, note);
                 let pause =
                     doubled(*self.config.backoff, record.attempts - 1, *self.config.max_backoff);
-                // Between half and all of it, so that jobs that failed together come back apart.
-                let pause = pause.mul_f64(0.5 + crate::chance::random::<f64>() / 2.0);
-                return Fate::due_in(pause.max(asked.unwrap_or_default().min(MAX_RETRY_AFTER)));
+                return Fate::due_in(
+                    jittered(pause).max(asked.unwrap_or_default().min(MAX_RETRY_AFTER)),
+                );
             }
         };
         self.end(record, state, note)
@@ -184,8 +196,4 @@ impl Job {
             }
         }
     }
-}
-
-fn doubled(first: Duration, times: u32, most: Duration) -> Duration {
-    first.saturating_mul(2_u32.saturating_pow(times)).min(most)
 }

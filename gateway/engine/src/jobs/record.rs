@@ -4,7 +4,9 @@ use bytes::Bytes;
 use proxy::request::Digest;
 use store::Seen;
 
+use crate::call::StoredCall;
 use crate::origin::Origin;
+use crate::verify::{Attempts, Period, Question};
 
 #[derive(Clone)]
 pub struct JobRecord {
@@ -21,8 +23,18 @@ pub struct JobRecord {
     pub(super) delays: u32,
     /// Why it is in its state.
     pub note: String,
+    pub verification: Option<Box<Verification>>,
     /// The stored bytes, if they can't be read. They are kept, for a gateway that can.
     pub(super) unreadable: Option<Bytes>,
+}
+
+/// What a job with `verify` needs in order to ask about an attempt.
+#[derive(Clone)]
+pub struct Verification {
+    pub(super) question: Question,
+    /// Of the attempt that is in doubt.
+    pub(super) period: Period,
+    pub attempts: Attempts,
 }
 
 #[derive(Clone, Copy, PartialEq)]
@@ -35,15 +47,8 @@ pub enum State {
     Held,
     Dead,
     Cancelled,
-}
-
-/// It has none of the upstream's `service_headers`: those are added when it is sent.
-#[derive(Clone)]
-pub struct StoredCall {
-    pub method: String,
-    pub target: String,
-    pub(super) headers: Vec<(String, Bytes)>,
-    pub(super) body: Bytes,
+    /// An attempt is in doubt. Its due time is when to ask about that next.
+    Verifying,
 }
 
 impl JobRecord {
@@ -59,6 +64,7 @@ impl JobRecord {
             attempts,
             delays,
             note,
+            verification: None,
             unreadable,
         }
     }
@@ -81,30 +87,8 @@ impl State {
             Self::Skipped => "skipped",
             Self::Held => "held",
             Self::Dead => "dead",
+            Self::Verifying => "verifying",
             Self::Cancelled => "cancelled",
         }
-    }
-}
-
-impl StoredCall {
-    pub(super) fn of(request: http::Request<Bytes>) -> Self {
-        let (head, body) = request.into_parts();
-        let headers = head
-            .headers
-            .iter()
-            .map(|(name, value)| (name.to_string(), value.as_bytes().to_vec().into()));
-        Self {
-            method: head.method.to_string(),
-            target: head.uri.to_string(),
-            headers: headers.collect(),
-            body,
-        }
-    }
-
-    pub(super) fn request(&self) -> http::Result<http::Request<Bytes>> {
-        let start = http::Request::builder().method(&*self.method).uri(&self.target);
-        let head =
-            self.headers.iter().fold(start, |head, (name, value)| head.header(name, &value[..]));
-        head.body(self.body.clone())
     }
 }

@@ -11,8 +11,8 @@ use proxy::request::{Body, Peer, Request, Response, headers};
 use telemetry::{Access, METRICS, RouteMeter, labels};
 
 use super::{Gateway, Route};
-use crate::jobs::Prospect;
 use crate::stage::Reply;
+use crate::workload::Prospect;
 
 /// What is logged for a client that left before its answer, as in nginx.
 const CLIENT_LEFT: u16 = 499;

@@ -12,7 +12,7 @@ use tokio::sync::Notify;
 use super::Route;
 use super::outgoing::outgoing;
 use crate::guards::idempotency::polling;
-use crate::stage::{Passage, Reply};
+use crate::stage::{Holdings, Passage, Reply};
 
 pub(super) enum Forwarded {
     Ended(Outcome),
@@ -52,7 +52,12 @@ pub(super) async fn once(route: &Route, passage: &mut Passage<'_>) -> Forwarded 
     tokio::select! {
         biased;
         outcome = &mut sending => Forwarded::Ended(outcome),
-        () = overdue.notified() => Forwarded::Listening(Err(Problem::OutcomeUnknown), sending),
+        () = overdue.notified() => {
+            if let Holdings { claim: Some(claim), memo, .. } = &mut passage.holdings {
+                claim.declare_unknown(memo, passage.store).await;
+            }
+            Forwarded::Listening(Err(Problem::OutcomeUnknown), sending)
+        }
     }
 }
 

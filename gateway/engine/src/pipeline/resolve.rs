@@ -1,4 +1,5 @@
-//! An operator's word on an unknown or unclear request, which is then settled like any other.
+//! The word of an operator or of `verify` on an unknown or unclear request, which is then settled
+//! like any other.
 
 use std::sync::Arc;
 
@@ -9,46 +10,71 @@ use store::{Seen, StoreError};
 
 use super::settle::decide;
 use super::{Gateway, Plan, Route};
-use crate::requests::{Claim, RequestRecord};
+use crate::judgement::Judgement;
+use crate::requests::{Claim, Inquiry, RequestRecord, Resolution, Resolver};
 use crate::stage::Holdings;
 
-/// Settles the request as an operator says: as answered, or with no answer as never sent. The inner
-/// error says why that can't be.
+/// The inner error says why a request can't be resolved.
+pub(super) type Resolved<T = ()> = Result<Result<T, String>, StoreError>;
+
+/// Settles the request as an operator says: as answered, or with no answer as never sent.
 pub async fn resolve(
     gateway: &Gateway,
     seen: Seen<RequestRecord>,
     answer: Option<Answer>,
-) -> Result<Result<(), String>, StoreError> {
+) -> Resolved {
+    let inquiry = Inquiry::of(&seen, &gateway.store).await?.and_then(|inquiry| inquiry.value);
+    let attempts = inquiry.map(|inquiry| inquiry.attempts).unwrap_or_default();
+    settle_as(gateway, &seen, answer, Resolution { by: Resolver::Operator, attempts }).await
+}
+
+/// It takes effect only if the record is still as it was `seen`.
+pub(super) async fn settle_as(
+    gateway: &Gateway,
+    seen: &Seen<RequestRecord>,
+    answer: Option<Answer>,
+    resolution: Resolution,
+) -> Resolved {
     let Gateway { rules, store, .. } = gateway;
-    let (claim, memo) = match Claim::adopt(&seen, store).await? {
+    let (mut claim, memo) = match Claim::adopt(seen, store).await? {
         Ok(adopted) => adopted,
         Err(why) => return Ok(Err(why.into())),
     };
     let no_plan = Plan::default();
-    let plan = match route_of(&claim, gateway) {
+    let plan = match route_of(seen, gateway) {
         Some(route) => &route.plan,
         None if answer.is_none() => &no_plan,
         None => return Ok(Err("its route is not in the config, so it can only be freed".into())),
     };
     let mut outcome = answer.map_or(Outcome::NotSent(Problem::OutcomeUnknown), Outcome::Answered);
-    let judgement = plan.criteria.judge(&outcome, &memo.values);
-    if let Err(why) = claim.require_lapsed(&judgement) {
+    let resolver = resolution.by;
+    let judgement = match (resolver, &outcome) {
+        (Resolver::Verify, Outcome::Answered(_)) => Judgement::Success,
+        _ => plan.criteria.judge(&outcome, &memo.values),
+    };
+    if let (Resolver::Operator, Err(why)) = (resolver, claim.require_lapsed(&judgement)) {
         return Ok(Err(why));
+    }
+    if !judgement.is_in_doubt() {
+        claim.note(resolution);
     }
     let mut holdings = Holdings { claim: Some(claim), memo, held: Vec::new() };
     for step in &plan.take {
         step.stage.recover(&mut holdings, store).await?;
     }
-    let settlement = decide(plan, holdings, &judgement, &mut outcome, true);
+    let settlement = decide(plan, holdings, &judgement, &mut outcome, Some(resolver));
     let is_settled = settlement.apply(&rules.payers, store).await?;
     Ok(if is_settled { Ok(()) } else { Err("it changed meanwhile".into()) })
 }
 
 /// A route that was renamed still has its keys, by `scope`.
-fn route_of<'a>(claim: &Claim, gateway: &'a Gateway) -> Option<&'a Arc<Route>> {
+pub(super) fn route_of<'a>(
+    seen: &Seen<RequestRecord>,
+    gateway: &'a Gateway,
+) -> Option<&'a Arc<Route>> {
     let routes = &gateway.rules.routes;
-    let named = routes.get(&claim.origin().route);
-    let Some(key) = claim.key() else { return named };
+    let named = routes.get(&seen.value.as_ref()?.origin.route);
+    let Some(key) = RequestRecord::key_of(seen) else { return named };
     let has_key = |route: &&Arc<Route>| route.idempotency.iter().any(|k| k.group == key.group());
     named.into_iter().chain(routes.values()).find(has_key)
 }

@@ -16,14 +16,17 @@ use crate::deadline::Deadline;
 use crate::guards::idempotency::{Idempotency, polling};
 use crate::guards::machines::Machine;
 use crate::guards::tokens::Tokens;
+use crate::guards::verifying::Verifying;
 use crate::jobs::Job;
 use crate::stage::{Holdings, Passage};
+use crate::verify::Verifier;
 
 pub struct Route {
     pub name: String,
     pub config: config::Route,
     pub plan: Plan,
     pub idempotency: Option<Arc<Idempotency>>,
+    pub verifying: Option<Arc<Verifying>>,
     pub(super) upstream: Option<Arc<Upstream>>,
     pub(super) dialect: Option<Arc<Dialect>>,
     pub(super) reads_answer: bool,
@@ -49,9 +52,25 @@ impl Route {
         let max_body = *config.max_body.unwrap_or(all.server.max_body);
         let idempotency = config.idempotency.as_ref().map(|keys| {
             let tokens = keys.token.as_ref().map(|name| Tokens::new(name, &all.tokens[name]));
-            Arc::new(Idempotency::new(name, keys, tokens, config.respond_async, max_body))
+            Arc::new(Idempotency::new(name, config, keys, tokens, max_body))
         });
-        let planner = Planner { name, route: config, all, parts, machines, jobs, max_body };
+        let verifying = config.verify.as_ref().map(|verify| {
+            let asked = parts.upstreams[&verify.upstream].clone();
+            let scope = config.idempotency.as_ref().and_then(|keys| keys.scope.as_deref());
+            let workload = parts.workloads.get(&Parts::verify_workload(name)).cloned();
+            let verifier = Verifier::new(("route", name), verify, asked);
+            Arc::new(Verifying::new(scope.unwrap_or(name), verifier, workload.unwrap_or_default()))
+        });
+        let planner = Planner {
+            name,
+            route: config,
+            all,
+            parts,
+            machines,
+            jobs,
+            verifying: verifying.as_ref(),
+            max_body,
+        };
         let plan = planner.plan(idempotency.clone());
         let timeout = config.timeout.or(upstream.as_ref().map(|upstream| upstream.config.timeout));
         let timeout = timeout.as_deref().copied().unwrap_or_default();
@@ -61,6 +80,7 @@ impl Route {
             name: name.into(),
             config: config.clone(),
             idempotency,
+            verifying,
             dialect: Dialect::of(config, upstream.as_ref().map(|to| &to.config)).map(Arc::new),
             reads_answer: config.reads(all).iter().any(|r| r.placeholder.source.is_response_body()),
             is_case_insensitive: config.case_insensitive.unwrap_or(all.server.case_insensitive),

@@ -5,13 +5,13 @@ use std::sync::Arc;
 use config::{Config, Named};
 use store::Store;
 use telemetry::Tracer;
-use tokio_util::sync::CancellationToken;
 
 use super::cors::Cors;
 use super::{Parts, Route, Router};
 use crate::guards::machines::Machine;
 use crate::jobs::Job;
-use crate::settlement::{Payer, reconcile};
+use crate::settlement::Payer;
+use crate::verify::Verifier;
 
 pub struct Gateway {
     pub rules: Rules,
@@ -30,19 +30,6 @@ pub struct Rules {
     pub(super) payers: Vec<Arc<dyn Payer>>,
 }
 
-impl Gateway {
-    /// Starts the work that no request waits for. It goes on until `stop`.
-    pub fn start_background(&self, stop: &CancellationToken) {
-        let Self { rules, store, .. } = self;
-        for job in rules.jobs.values() {
-            store.tasks.spawn(job.clone().run(store.clone(), stop.clone()));
-        }
-        if !rules.jobs.is_empty() || rules.routes.values().any(|route| route.plan.is_guarded) {
-            store.tasks.spawn(reconcile(rules.payers.clone(), store.clone(), stop.clone()));
-        }
-    }
-}
-
 impl Rules {
     /// Every name in a checked config leads somewhere, so this can't fail.
     pub fn new(config: Config, parts: Parts) -> Self {
@@ -57,7 +44,9 @@ impl Rules {
         let jobs = build(&config.jobs, |name, job| {
             let machine = job.entity.as_ref().map(|entity| machines[&entity.machine].clone());
             let workload = parts.workloads.get(name).cloned().unwrap_or_default();
-            Job::new(name, job, upstream(&job.upstream), machine, workload)
+            let verifier = (job.verify.as_ref())
+                .map(|verify| Verifier::new(("job", name), verify, upstream(&verify.upstream)));
+            Job::new(name, job, upstream(&job.upstream), machine, verifier, workload)
         });
         let routes =
             build(&config.routes, |name, _| Route::new(name, &config, &parts, &machines, &jobs));

@@ -10,7 +10,7 @@ use telemetry::{METRICS, labels};
 
 use super::{Gateway, Plan, Route};
 use crate::judgement::Judgement;
-use crate::requests::Ending;
+use crate::requests::{Ending, Resolver};
 use crate::settlement::Settlement;
 use crate::stage::{Holdings, Reply};
 
@@ -31,15 +31,17 @@ pub(super) async fn settle(
     refusal_headers: &mut HeaderMap,
 ) -> Settled {
     let judgement = judge(&route, &holdings, &mut outcome);
-    let mut settlement = decide(&route.plan, holdings, &judgement, &mut outcome, false);
+    let mut settlement = decide(&route.plan, holdings, &judgement, &mut outcome, None);
     refusal_headers.extend(std::mem::take(&mut settlement.headers));
-    let store = gateway.store.retrying();
+    let (store, is_verified) = (gateway.store.retrying(), route.verifying.is_some());
     let retries = store.clone();
     let mut storing = Box::pin(async move {
         let stored = settlement.apply(&gateway.rules.payers, &store).await;
         let (route, request_id) = (&route.name, request_id.to_str().unwrap_or_default());
         match stored {
             Ok(true) => {}
+            // `verify` is meant to come first.
+            Ok(false) if is_verified => {}
             Ok(false) => tracing::warn!(route, request_id, "settled too late"),
             Err(error) => tracing::error!(route, request_id, %error, "gave up settling"),
         }
@@ -72,13 +74,13 @@ pub(super) fn decide(
     Holdings { claim, memo, held }: Holdings,
     judgement: &Judgement,
     outcome: &mut Outcome,
-    is_by_operator: bool,
+    resolver: Option<Resolver>,
 ) -> Settlement {
     // What was never sent is given back even if someone else has since settled the record.
-    let is_unconditional = *judgement == Judgement::NotSent && !is_by_operator;
+    let is_unconditional = *judgement == Judgement::NotSent && resolver.is_none();
     let mut settlement = Settlement { is_unconditional, ..Settlement::default() };
-    let vars = &plan.criteria.vars;
-    let ending = Ending { judgement, outcome, memo: &memo, vars, is_by_operator };
+    let (vars, key) = (&plan.criteria.vars, claim.as_ref().and_then(|claim| claim.key()));
+    let ending = Ending { judgement, outcome, memo: &memo, vars, key, resolver };
     settlement.give_back(ending.reservations_to_give_back());
     held.into_iter().rev().for_each(|held| held.settle(&ending, &mut settlement));
 
@@ -86,7 +88,7 @@ pub(super) fn decide(
     if let Outcome::Answered(answer) = outcome {
         answer.response.headers_mut().extend(std::mem::take(&mut settlement.headers));
     }
-    let ending = Ending { judgement, outcome, memo: &memo, vars, is_by_operator };
+    let ending = Ending { judgement, outcome, memo: &memo, vars, key, resolver };
     let Some(claim) = claim else { return settlement };
     if let (Judgement::Success, Some(values)) = (judgement, ending.values()) {
         let jobs = plan.jobs.iter();

@@ -1,21 +1,15 @@
-//! The claim on a request's record, and what each judgement makes of that record.
+//! The claim on a request's record.
+
+mod ending;
 
 use std::time::Duration;
 
 use proxy::problem::whole_seconds;
-use proxy::request::Body;
-use proxy::upstream::Outcome;
-use store::{
-    Fate, Key, Lease, Queue, Seen, Space, Store, StoreError, Stored, Time, Version, When, Write,
-};
+use store::{Fate, Key, Lease, Queue, Seen, Store, StoreError, Stored, Time, Version, When, Write};
 
-use super::{Ending, KeyTerms, Memo, RequestRecord, State, StoredResponse, Unclear};
+use super::{Inquiry, Memo, RequestRecord, Resolution, State, Unclear};
 use crate::judgement::Judgement;
 use crate::origin::Origin;
-use crate::settlement::{Debt, Settlement};
-
-/// How long the answer to an asynchronous request stays readable, if it freed the key.
-const RECEIPT: Duration = Duration::from_secs(3600);
 
 #[must_use = "a claim is settled"]
 pub(crate) struct Claim {
@@ -48,7 +42,14 @@ impl Claim {
         lease: Duration,
         store: &Store,
     ) -> Result<Result<Box<Self>, Seen<RequestRecord>>, StoreError> {
-        let taken = store.take(seen, &record, Fate::due_in(lease)).await?;
+        // A resend goes on with the inquiry of the try before it.
+        let is_first = seen.value.iter().all(|earlier| matches!(earlier.state, State::Issued));
+        let inquiry = match &record.state {
+            State::Running(memo) if is_first => memo.inquiry(seen.key),
+            _ => None,
+        };
+        let inquiry = inquiry.map(|id| Inquiry::open(id, seen.key, lease));
+        let taken = store.take_with(seen, &record, Fate::due_in(lease), inquiry).await?;
         Ok(taken.map(|taken| Self::new(taken.taken_at + lease, taken, record)))
     }
 
@@ -91,9 +92,30 @@ impl Claim {
 
     /// Stores what has been added to the memo since the claim. False if the claim was lost.
     pub(crate) async fn amend(&mut self, memo: &Memo, store: &Store) -> Result<bool, StoreError> {
-        self.record.state = State::Running(memo.clone());
-        let fate = Fate::Due(Queue::Active, When::At(self.lapse));
-        self.lease.amend(store, self.record.write(self.id(), fate)).await
+        let had_inquiry =
+            matches!(&self.record.state, State::Running(it) if it.verification.is_some());
+        let inquiry = memo.inquiry(self.id()).filter(|_| !had_inquiry);
+        let left = self.lapse.since(self.lease.taken_at);
+        let inquiry = inquiry.map(|id| Inquiry::open(id, self.id(), left));
+        let write = self.leased(State::Running(memo.clone()));
+        self.lease.amend(store, write, inquiry).await
+    }
+
+    pub(crate) fn has_verification_of(&self, memo: &Memo) -> bool {
+        matches!(&self.record.state, State::Running(it) if it.verification == memo.verification)
+    }
+
+    /// Lets `verify` begin while the gateway still listens for a late answer.
+    pub(crate) async fn declare_unknown(&mut self, memo: &Memo, store: &Store) {
+        if let Some(inquiry) = self.inquire(memo, self.id()) {
+            let write = self.leased(State::Unknown(memo.clone()));
+            // If this fails, the inquiry's first turn is at the end of the lease.
+            let _ = self.lease.amend(store, write, Some(inquiry)).await;
+        }
+    }
+
+    pub(crate) fn note(&mut self, resolution: Resolution) {
+        self.record.resolution = Some(Box::new(resolution));
     }
 
     pub(crate) fn id(&self) -> Key {
@@ -113,92 +135,14 @@ impl Claim {
         &self.record.origin
     }
 
-    /// Makes the settlement's decision.
-    pub(crate) fn settle(
-        mut self: Box<Self>,
-        ending: &Ending,
-        terms: &KeyTerms,
-        settlement: &mut Settlement,
-    ) {
-        let decision = match ending.judgement {
-            Judgement::NotSent if self.is_resend => self.lease.undo(),
-            Judgement::Unknown => {
-                let fate = Fate::Due(Queue::Active, When::At(self.lapse));
-                self.write(self.id(), State::Unknown(ending.memo.clone()), fate)
-            }
-            _ => self.conclude(ending, terms, settlement),
-        };
-        settlement.decision = Some((self.lease, decision));
+    /// Makes the inquiry into the record `subject` due now, if the route has `verify`.
+    fn inquire(&self, memo: &Memo, subject: Key) -> Option<Write> {
+        memo.inquiry(self.id()).map(|id| Inquiry::open(id, subject, Duration::ZERO))
     }
 
-    /// The write of the leased record, for a request that is over.
-    fn conclude(
-        &mut self,
-        ending: &Ending,
-        terms: &KeyTerms,
-        settlement: &mut Settlement,
-    ) -> Write {
-        let refusal;
-        let response = match ending.outcome {
-            Outcome::Answered(answer) => &answer.response,
-            Outcome::NotSent(problem) | Outcome::Unknown(problem) => {
-                refusal = problem.response("").map(Body::from);
-                &refusal
-            }
-        };
-        let is_freed = self.key().is_some() && terms.frees(ending);
-        let unclear = match ending.judgement {
-            Judgement::Unclear(reason) if !is_freed => {
-                let (status, memo) = (response.status().as_u16(), ending.memo.clone());
-                let is_awaited = terms.has_jobs
-                    || !(memo.reserved.is_empty() && memo.reserved_earlier.is_empty());
-                let unclear = Unclear { status, reason: reason.clone(), memo, key: self.key() };
-                Some(self.list(unclear, terms.config.ttl.filter(|_| !is_awaited), settlement))
-            }
-            _ => None,
-        };
-        let done = || {
-            let stored = StoredResponse::of(response, terms.config.replay_cookies);
-            State::Done(stored, unclear.as_ref().map(|write| write.key))
-        };
-        if is_freed && self.is_async {
-            let key = self.id().moved_to(Space::Receipt);
-            settlement.with.push(self.write(key, done(), Fate::lasting(Some(RECEIPT))));
-        }
-        let key_write = |claim: &mut Self, key| match is_freed {
-            true => terms.freed(key, claim.origin()),
-            false => claim.write(key, done(), Fate::lasting(*terms.config.ttl)),
-        };
-        match self.place {
-            Place::Key => {
-                let write = key_write(self, self.id());
-                settlement.with.extend(unclear);
-                return write;
-            }
-            Place::UnclearKey(key, version) => {
-                // First, so that a retry sees the result as soon as it can.
-                settlement.debts.insert(0, Debt::Write(Some(version), key_write(self, key)));
-            }
-            Place::Nowhere(_) => {}
-        }
-        unclear.unwrap_or(Write::delete(self.id()))
-    }
-
-    /// The record of an unclear answer, which is listed for `ttl` or else until it is resolved.
-    fn list(
-        &mut self,
-        unclear: Unclear,
-        ttl: Option<Duration>,
-        settlement: &mut Settlement,
-    ) -> Write {
-        let id = match self.place {
-            Place::Key => RequestRecord::KEYLESS.key(&crate::chance::random()).beside(self.id()),
-            _ => self.id(),
-        };
-        if let Some(ttl) = ttl {
-            settlement.defer(Debt::Write(None, Write::delete(id)), ttl, id);
-        }
-        self.write(id, State::Unclear(unclear), Fate::Due(Queue::Parked, When::At(self.lapse)))
+    /// The record in a state that lasts, and is listed from the end of the lease.
+    fn leased(&mut self, state: State) -> Write {
+        self.write(self.id(), state, Fate::Due(Queue::Active, When::At(self.lapse)))
     }
 
     fn write(&mut self, key: Key, state: State, fate: Fate) -> Write {

@@ -4,9 +4,10 @@ use bytes::Bytes;
 use config::template::Vars;
 use proxy::request::{Scope, Snapshot};
 use proxy::upstream::Outcome;
-use store::Reservation;
+use store::{Key, Reservation};
 
 use crate::judgement::Judgement;
+use crate::verify::Question;
 
 /// All that settling needs of a request. It is stored before the request is sent, so that settling
 /// needs neither the request nor its gateway.
@@ -21,6 +22,23 @@ pub struct Memo {
     pub(crate) reserved: Vec<Reservation>,
     /// What the unknown tries before it have.
     pub(crate) reserved_earlier: Vec<Reservation>,
+    pub(crate) verification: Option<Box<Verification>>,
+}
+
+/// What a request on a route with `verify` needs in order to be asked about.
+#[derive(Clone, PartialEq)]
+pub(crate) struct Verification {
+    /// The id of its inquiry, but for the partition.
+    pub inquiry: Key,
+    /// It is stored before the request is sent. So with none, the request never was.
+    pub question: Option<Question>,
+}
+
+/// Who has said how an unknown or unclear request ended.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Resolver {
+    Operator,
+    Verify,
 }
 
 pub(crate) struct Ending<'a> {
@@ -28,8 +46,10 @@ pub(crate) struct Ending<'a> {
     pub outcome: &'a Outcome,
     pub memo: &'a Memo,
     pub vars: &'a Vars,
-    /// An operator has said how it ended, so no retry is to be expected.
-    pub is_by_operator: bool,
+    /// The key that the request came with.
+    pub key: Option<Key>,
+    /// `None` for the request's own outcome.
+    pub resolver: Option<Resolver>,
 }
 
 impl Memo {
@@ -37,6 +57,12 @@ impl Memo {
     pub(crate) fn follow(&mut self, earlier: &Self) {
         self.serial = earlier.serial;
         self.reserved_earlier = [&earlier.reserved_earlier[..], &earlier.reserved].concat();
+        self.verification.clone_from(&earlier.verification);
+    }
+
+    /// The id of the inquiry into the record with this id.
+    pub fn inquiry(&self, id: Key) -> Option<Key> {
+        Some(self.verification.as_ref()?.inquiry.beside(id))
     }
 }
 
@@ -49,7 +75,7 @@ impl Ending<'_> {
     /// Once a resend has a clear answer, the tries before it count for nothing.
     pub(crate) fn reservations_to_give_back(&self) -> Vec<Reservation> {
         let is_final =
-            !self.judgement.is_in_doubt() && (self.values().is_some() || self.is_by_operator);
+            !self.judgement.is_in_doubt() && (self.values().is_some() || self.resolver.is_some());
         let own = self.memo.reserved.iter().filter(|_| self.judgement.changed_nothing());
         own.chain(self.memo.reserved_earlier.iter().filter(|_| is_final)).copied().collect()
     }

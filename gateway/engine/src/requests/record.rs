@@ -5,8 +5,9 @@ use std::time::Duration;
 use proxy::request::{Digest, Request, path};
 use store::{Fate, Group, Key, Seen, Space, Store, StoreError, Stored, Write};
 
-use super::{Memo, StoredResponse};
+use super::{Memo, Resolver, StoredResponse};
 use crate::origin::Origin;
+use crate::verify::{Attempts, Period};
 
 #[derive(Clone, Default)]
 pub struct RequestRecord {
@@ -19,6 +20,15 @@ pub struct RequestRecord {
     pub key: String,
     pub method: String,
     pub path: String,
+    /// Set if it was unknown or unclear, and no longer is.
+    pub resolution: Option<Box<Resolution>>,
+}
+
+#[derive(Clone)]
+pub struct Resolution {
+    pub by: Resolver,
+    /// The calls of `verify` that came before.
+    pub attempts: Attempts,
 }
 
 /// A running, unknown or unclear record doesn't expire. Its due time is the end of its lease.
@@ -33,6 +43,8 @@ pub enum State {
     Done(StoredResponse, Option<Key>),
     /// Always under an id of its own, so that it can outlive its key.
     Unclear(Unclear),
+    /// Kept for operators alone, after its record has gone. With its status, unless it was freed.
+    Resolved(Option<u16>),
 }
 
 #[derive(Clone)]
@@ -42,6 +54,16 @@ pub struct Unclear {
     pub(super) memo: Memo,
     /// Where the answer was stored. That may since have expired, and been claimed again.
     pub(super) key: Option<Key>,
+}
+
+impl State {
+    /// The memo of a request that is unknown or unclear.
+    pub fn in_doubt(&self) -> Option<&Memo> {
+        match self {
+            Self::Unknown(memo) | Self::Unclear(Unclear { memo, .. }) => Some(memo),
+            _ => None,
+        }
+    }
 }
 
 impl RequestRecord {
@@ -71,6 +93,20 @@ impl RequestRecord {
         };
         let unclear = store.read::<Self>(*unclear).await?;
         Ok(if unclear.value.is_some() { unclear } else { seen })
+    }
+
+    /// The key that the request came with.
+    pub(crate) fn key_of(seen: &Seen<Self>) -> Option<Key> {
+        match &seen.value.as_ref()?.state {
+            State::Unclear(unclear) => unclear.key,
+            _ => Some(seen.key).filter(|id| id.group() != Self::KEYLESS),
+        }
+    }
+
+    pub(crate) fn period(seen: &Seen<Self>) -> Period {
+        let record = seen.record.as_ref();
+        let since = record.map_or(seen.now, |record| record.written);
+        Period { since, lapse: record.and_then(|record| record.due()).unwrap_or(seen.now) }
     }
 
     /// The state with time taken into account: a request whose gateway has not settled it in time,

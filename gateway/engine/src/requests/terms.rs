@@ -6,7 +6,7 @@ use config::ReleaseOn;
 use proxy::request::Truth;
 use store::{Key, Write};
 
-use super::{Ending, RequestRecord};
+use super::{Ending, RequestRecord, Resolver};
 use crate::judgement::Judgement;
 use crate::origin::Origin;
 
@@ -17,6 +17,8 @@ pub(crate) struct KeyTerms {
     pub token_ttl: Option<Duration>,
     /// A success starts jobs, so an unclear answer stays listed until it is resolved.
     pub has_jobs: bool,
+    /// How long `verify` goes on, if the route has it.
+    pub verify_for: Option<Duration>,
 }
 
 impl KeyTerms {
@@ -24,6 +26,7 @@ impl KeyTerms {
     pub(super) fn frees(&self, ending: &Ending) -> bool {
         match (&self.config.release_on, ending.values()) {
             (_, None) => *ending.judgement == Judgement::NotSent,
+            _ if ending.resolver == Some(Resolver::Verify) => false,
             (ReleaseOn::NotAdmitted, _) => ending.judgement.is_turned_away(),
             (ReleaseOn::Failure, _) => ending.judgement.changed_nothing(),
             (ReleaseOn::When(condition), Some(values)) => Truth::of(condition, &values).is_yes(),

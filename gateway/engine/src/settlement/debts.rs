@@ -25,7 +25,12 @@ pub(crate) trait Payer: Send + Sync {
     fn group(&self) -> Group;
 
     /// False if a record that it needs is still held at the time `until`.
-    async fn pay(&self, terms: &[u8], until: Instant, store: &Store) -> Result<bool, StoreError>;
+    async fn pay(
+        self: Arc<Self>,
+        terms: &[u8],
+        until: Instant,
+        store: &Store,
+    ) -> Result<bool, StoreError>;
 }
 
 /// The debts of one settlement, in the order in which they are paid.
@@ -57,7 +62,7 @@ impl Debts {
                 }
                 Debt::Guard(group, terms) => {
                     if let Some(payer) = payers.iter().find(|payer| payer.group() == *group) {
-                        is_paid &= payer.pay(terms, until, store).await?;
+                        is_paid &= payer.clone().pay(terms, until, store).await?;
                     }
                 }
             }

@@ -40,6 +40,9 @@ pub(super) async fn member_of_the_club(world: &World, number: usize) {
     for turn in 0..3 {
         sleep(up_to(3000)).await;
         send(world, "/sign-ups", &[]).await;
+        if world.verifies {
+            send(world, "/registrations", &[]).await;
+        }
         if let Some(token) = send(world, "/token", &[]).await.and_then(|s| member(&s, "token")) {
             join_all([0, 1].map(|_| insist(world, "/gifts", "", token.as_str().unwrap()))).await;
         }
@@ -67,7 +70,7 @@ async fn provider(world: &World, id: &Value) {
 /// Retries with one key, through any gateway, and checks every answer against the backend's books.
 async fn insist(world: &World, path: &str, user: &str, key: &str) -> Option<Said> {
     let mut heard = None;
-    for _ in 0..4 {
+    for attempt in 0..if world.verifies { 6 } else { 4 } {
         if let Some(answer) = send(world, path, &[("x-user", user), ("idempotency-key", key)]).await
         {
             let mut shop = world.shop.lock();
@@ -81,7 +84,8 @@ async fn insist(world: &World, path: &str, user: &str, key: &str) -> Option<Said
                 break;
             }
         }
-        sleep(up_to(600)).await;
+        // The last tries may come after `verify` has freed the key.
+        sleep(up_to(if attempt < 3 { 600 } else { 10_000 })).await;
     }
     heard
 }

@@ -32,7 +32,9 @@ pub(super) struct Wire {
 
 impl Node {
     pub(super) async fn start(world: &Arc<World>, code: &Arc<Code>) -> Arc<Self> {
-        let config = Config::parse("simulated".as_ref(), include_str!("ordergate.toml")).unwrap();
+        let more = if world.verifies { include_str!("verify.toml") } else { "" };
+        let text = [include_str!("ordergate.toml"), more].concat();
+        let config = Config::parse("simulated".as_ref(), &text).unwrap();
         let crashed = CancellationToken::new();
         let wire = Arc::new(Wire { world: world.clone(), crashed: crashed.clone() });
         let (mut parts, network) = (Parts::default(), wire.clone() as Arc<dyn Network>);
@@ -49,10 +51,13 @@ impl Node {
             let plugin = Plugin::new(name, table, code.clone(), &parts.upstreams).await.unwrap();
             parts.plugins.insert(name.clone(), Arc::new(plugin));
         }
-        let gateway =
-            Gateway { rules: Rules::new(config, parts), store: Store::new(wire), tracer: None };
+        let gateway = Arc::new(Gateway {
+            rules: Rules::new(config, parts),
+            store: Store::new(wire),
+            tracer: None,
+        });
         gateway.start_background(&crashed);
-        Arc::new(Self { gateway: Arc::new(gateway), crashed })
+        Arc::new(Self { gateway, crashed })
     }
 
     pub(super) fn crash(&self) {

@@ -5,8 +5,9 @@ use store::Space;
 
 use super::World;
 use crate::guards::machines::Entity;
+use crate::jobs::{self, JobRecord};
 use crate::pipeline;
-use crate::requests::{RequestRecord, State};
+use crate::requests::{RequestRecord, Resolver, State};
 
 /// Resolves the requests whose leases have lapsed. Notices are left to their provider.
 pub(super) async fn resolve_requests(world: &World) {
@@ -14,10 +15,18 @@ pub(super) async fn resolve_requests(world: &World) {
         let record = seen.value.clone().unwrap();
         let is_open = !matches!(record.state, State::Issued | State::Done(..));
         let is_repeated = record.origin.route == "notice" || record.origin.route == "payout";
-        if !is_open || !seen.has_lapsed() || (is_repeated && !world.is_calm()) {
+        // While faults last the operator races with `verify`. What is left then is for it alone.
+        let is_left_alone = match world.is_calm() {
+            true => world.verifies && !is_repeated && record.origin.route != "register",
+            false => is_repeated,
+        };
+        if !is_open || !seen.has_lapsed() || is_left_alone {
             continue;
         }
         let name = if record.key.is_empty() { &record.origin.request_id } else { &record.key };
+        if world.shop.lock().operation(name).at_work > 0 {
+            continue;
+        }
         let truth = world.shop.lock().operation(name).truth.clone();
         world.shop.lock().operation(name).is_spent &= truth.is_some();
         let answer = truth.map(|(status, body)| {
@@ -44,8 +53,31 @@ pub(super) async fn resolve_entities(world: &World) {
     }
 }
 
+pub(super) fn has_open_work(world: &World) -> bool {
+    let mut jobs = world.all::<JobRecord>(Space::Job).into_iter().filter_map(|seen| seen.value);
+    jobs.any(|job| !matches!(job.state, jobs::State::Delivered | jobs::State::Skipped))
+        || !world.records(Space::Inquiry).is_empty()
+}
+
+/// Notes what `verify` has resolved, so that the test can tell that it took part.
+fn note_resolutions(world: &World) {
+    let records = [Space::Request, Space::Resolved].map(|space| world.all::<RequestRecord>(space));
+    for record in records.into_iter().flatten().filter_map(|seen| seen.value) {
+        if record.resolution.is_some_and(|resolution| resolution.by == Resolver::Verify) {
+            let result = if let State::Resolved(None) = record.state { "freed" } else { "found" };
+            world.note(format!("verify {result} {}", record.origin.route));
+        }
+    }
+    let jobs = world.all::<JobRecord>(Space::Job).into_iter().filter_map(|seen| seen.value);
+    for job in jobs.filter(|job| job.note.contains("found it")) {
+        world.note(format!("verify found a {}", job.name));
+    }
+}
+
 /// Nothing is lost, and nothing stays owed.
 pub(super) fn audit(world: &World) {
+    note_resolutions(world);
+    world.require(!has_open_work(world), || "a job or an inquiry is unfinished".into());
     let shop = world.shop.lock();
     for (id, order) in shop.orders.iter().enumerate() {
         world.require(order.state != "unpaid", || format!("the timer of order {id} was lost"));

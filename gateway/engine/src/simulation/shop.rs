@@ -21,6 +21,8 @@ use super::{World, below, up_to};
 /// The longest that a request takes to arrive and be done: the 400 ms that gateways listen for, and
 /// most of the margin by which leases outlast that.
 const SLOWEST: u64 = 1350;
+/// Where there is `verify`: far past the lease, but not past `free_after`.
+const LATEST_COMMIT: u64 = 6000;
 const PURCHASE_LIMIT: usize = 4;
 /// A job that has passed its checks reaches the backend within this time.
 const JOB_ON_ITS_WAY: Duration = Duration::from_millis(1600);
@@ -37,6 +39,10 @@ pub(super) struct Shop {
     pub operations: BTreeMap<String, Operation>,
     /// The accounts that a transfer is at work on.
     busy: BTreeSet<String>,
+    /// The operation that each marker came with.
+    markers: BTreeMap<String, String>,
+    /// The job that each path of a job was called by.
+    jobs: BTreeMap<String, String>,
 }
 
 pub(super) struct Order {
@@ -54,13 +60,19 @@ pub(super) struct Operation {
     pub truth: Option<Said>,
     /// What was answered.
     pub said: Vec<Said>,
+    /// How many of its requests the shop is still working on.
+    pub at_work: usize,
+    was_searched: bool,
 }
 
 pub(super) async fn serve(world: Arc<World>, socket: DuplexStream) {
-    let handle = |request| {
+    let handle = |request: http::Request<Incoming>| {
         let world = world.clone();
         async move {
             // In a task of its own: a backend finishes its work although the connection is gone.
+            if let Some(marker) = request.uri().path().strip_prefix("/search/") {
+                return Ok(search(&world, marker).await);
+            }
             let (status, body) = tokio::spawn(work(world.clone(), request)).await?;
             if world.mishap(4) {
                 return Err(io::Error::other("the answer is lost"));
@@ -75,6 +87,28 @@ pub(super) async fn serve(world: Arc<World>, socket: DuplexStream) {
         .await;
 }
 
+/// It tells how things stood when it was asked, and may take a while to say so.
+async fn search(world: &World, marker: &str) -> Response<Body> {
+    let truth = {
+        let mut shop = world.shop.lock();
+        let name = shop.markers.get(marker).cloned().unwrap_or_default();
+        let operation = shop.operation(&name);
+        if operation.truth.is_none() && operation.at_work == 0 {
+            (operation.is_spent, operation.was_searched) = (false, true);
+            world.note("shop searches in vain".into());
+        }
+        operation.truth.clone()
+    };
+    sleep(up_to(if world.mishap(10) { 400 } else { 150 })).await;
+    let (status, found, body) = match truth {
+        _ if world.mishap(10) => (500, "1", "The search failed".into()),
+        _ if world.mishap(10) => (200, "0", "Please log in".into()),
+        Some((_, body)) => (200, "1", body),
+        None => (404, "0", Bytes::new()),
+    };
+    Response::builder().status(status).header("x-found", found).body(body.into()).unwrap()
+}
+
 async fn work(world: Arc<World>, request: http::Request<Incoming>) -> Said {
     let header = |name| request.headers().get(name).map(|value| value.to_str().unwrap().to_owned());
     let path: Vec<&str> = request.uri().path().split('/').skip(1).collect();
@@ -83,10 +117,18 @@ async fn work(world: Arc<World>, request: http::Request<Incoming>) -> Said {
     let name = key.or(header("x-request-id")).unwrap_or_default();
     let is_turned_away = path == ["payouts"] && world.mishap(40);
     world.shop.lock().hear(&world, &name, &path);
+    world.shop.lock().markers.extend(header("x-marker").zip(Some(name.clone())));
 
-    sleep(up_to(if world.mishap(25) { SLOWEST } else { 100 })).await;
+    // An entity's hold ends with the lease, so a payment is never that late.
+    if header("x-marker").is_some() && path.len() == 1 && world.mishap(10) {
+        world.note("shop commits late".into());
+        sleep(up_to(LATEST_COMMIT)).await;
+    } else {
+        sleep(up_to(if world.mishap(25) { SLOWEST } else { 100 })).await;
+    }
 
     let mut shop = world.shop.lock();
+    shop.operation(&name).at_work -= 1;
     let accounts = if let ["transfers", accounts @ ..] = &path[..] { accounts } else { &[] };
     shop.busy.retain(|busy| !accounts.contains(&busy.as_str()));
     let said =
@@ -128,9 +170,17 @@ impl Shop {
     }
 
     fn hear(&mut self, world: &World, name: &str, path: &[&str]) {
+        self.operation(name).at_work += 1;
+        if let ["welcome", _] | [.., "cancel"] = path {
+            let first = self.jobs.entry(path.join("/")).or_insert(name.into());
+            world.require(first == name, || format!("{path:?} was scheduled twice"));
+        }
         match path {
-            // Jobs, notices and payouts are repeated by design.
-            ["orders"] | [.., "pay"] | ["gifts"] => {
+            // Other jobs, notices and payouts are repeated by design.
+            ["orders"] | [.., "pay"] | ["gifts"] | ["coupons"] => {
+                if std::mem::take(&mut self.operation(name).was_searched) {
+                    world.note(format!("{name} is forwarded again after a search"));
+                }
                 let was_spent = std::mem::replace(&mut self.operation(name).is_spent, true);
                 world.require(!was_spent, || format!("the key {name} was forwarded twice"));
             }

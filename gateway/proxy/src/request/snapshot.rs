@@ -11,7 +11,7 @@ use crate::problem::Problem;
 
 /// Values by their placeholders' names. A missing value has no entry. Where a reading differs from
 /// the one before it in `READINGS`, it has an entry of its own, which is empty if it failed.
-#[derive(Clone, Default)]
+#[derive(Clone, Default, PartialEq)]
 pub struct Snapshot(pub Vec<(String, Bytes)>);
 
 /// With what each adds to an entry's name.
@@ -26,10 +26,28 @@ pub struct Scope<'a> {
 }
 
 impl Snapshot {
-    /// Adds those of `wanted` that the request has now and the snapshot has not.
+    /// The same as `copy`, but a caller that comes from a credential is kept as a digest.
     pub fn capture<'a>(
         &mut self,
         request: &Request,
+        wanted: impl IntoIterator<Item = &'a Placeholder>,
+    ) -> Result<(), Problem> {
+        for placeholder in wanted {
+            if placeholder.source != Source::Caller {
+                self.copy(request, [placeholder])?;
+            } else if let (Some(caller), None) =
+                (request.identity.known(), self.entry(placeholder, ""))
+            {
+                self.0.push((placeholder.name.clone(), caller.storable().into()));
+            }
+        }
+        Ok(())
+    }
+
+    /// Adds those of `wanted` that `values` has now and the snapshot has not.
+    pub fn copy<'a>(
+        &mut self,
+        values: &impl Values,
         wanted: impl IntoIterator<Item = &'a Placeholder>,
     ) -> Result<(), Problem> {
         for placeholder in wanted {
@@ -37,15 +55,9 @@ impl Snapshot {
                 continue;
             }
             let name = &placeholder.name;
-            if placeholder.source == Source::Caller {
-                self.0.extend(
-                    request.identity.known().map(|it| (name.clone(), it.storable().into())),
-                );
-                continue;
-            }
             let mut before = None;
             for (reading, suffix) in READINGS {
-                let value = match request.source(placeholder, reading) {
+                let value = match values.value(placeholder, reading) {
                     Err(_) if reading == Reading::Compared => Some(Cow::default()),
                     found => found?,
                 };

@@ -47,6 +47,7 @@ impl Values for Request {
                 Some(value) => Ok(text(value.to_string())),
             },
             Source::Fingerprint => Ok(text(hex::encode(self.fingerprint(Reading::Identity)?))),
+            Source::Marker => Ok(text(hex::encode(self.marker.get_or_init(rand::random)))),
             Source::EntityId | Source::Response(_) => Ok(None),
         }
     }

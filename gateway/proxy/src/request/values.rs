@@ -113,6 +113,19 @@ pub trait Values {
     }
 }
 
+/// Some values, and more `vars` that are made of them.
+pub struct WithVars<'a, V>(pub &'a V, pub &'a Vars);
+
+impl<V: Values> Values for WithVars<'_, V> {
+    fn source(&self, placeholder: &Placeholder, reading: Reading) -> Found<'_> {
+        self.0.value(placeholder, reading)
+    }
+
+    fn vars(&self) -> &Vars {
+        self.1
+    }
+}
+
 impl Reading {
     /// For a place that holds text, such as JSON or XML.
     pub(super) fn as_text(_: &Placeholder) -> Self {

@@ -17,7 +17,7 @@
  * @property {Reload | null} last_reload
  * @typedef {{id: string, route: string, caller: string | null, key: string, state: string,
  *   method: string | null, path: string | null, time: string, status: number | null,
- *   reason: string | null, lease_ends: string | null}} KeyedRequest
+ *   reason: string | null, lease_ends: string | null, verifying: boolean}} KeyedRequest
  * @typedef {{id: string, name: string, state: string, caller: string | null, attempts: number,
  *   method: string | null, path: string | null, time: string, note: string | null}} Job
  */

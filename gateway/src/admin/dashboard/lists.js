@@ -88,7 +88,12 @@ function requestTable(requests, ifEmpty) {
     code(`${request.method ?? ""} ${request.path ?? ""}`),
     code(request.caller),
     code(request.key),
-    fields(badge(request.state, TONES[request.state] ?? "muted"), request.status, request.reason),
+    fields(
+      badge(request.state, TONES[request.state] ?? "muted"),
+      request.verifying ? badge("verifying", "accent") : null,
+      request.status,
+      request.reason,
+    ),
     UNRESOLVED.includes(request.state) ? resolveButtons(request) : null,
   ]);
   return table(["Time", "Route", "Request", "Caller", "Key", "", ""], rows, ifEmpty);

@@ -133,7 +133,9 @@ async fn a_lease_is_still_ours_after_an_amendment_in_doubt(store: &Store) {
         let key = key_in(new_group());
         let mut lease = take(store, key, 'a', HOUR).await;
         let lossy = Store::new(Lossy::over(store, arrives));
-        assert!(lease.amend(&lossy, Holder('b').write(key, Fate::due_in(HOUR))).await.is_err());
+        assert!(
+            lease.amend(&lossy, Holder('b').write(key, Fate::due_in(HOUR)), None).await.is_err()
+        );
         assert!(lease.give_back(store).await.unwrap());
         assert_eq!(look(store, key).await.value, None);
     }

@@ -3,13 +3,15 @@
 use std::net::SocketAddr;
 use std::ops::Range;
 use std::sync::Arc;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use ordergate_tests::{Answer, RequestExt, client};
 use rand::seq::IndexedRandom;
 use tokio::sync::Semaphore;
 use tokio::task::JoinSet;
 use tokio::time::sleep;
+
+use crate::unknowns::LONGEST_RESOLUTION;
 
 /// Orders that are not finished, those waiting to retry included.
 const OPEN_ORDERS: usize = 1000;
@@ -26,6 +28,8 @@ pub(crate) struct Outcome {
     pub retries: usize,
     /// The body of every 201.
     pub answers: Vec<String>,
+    /// From the first try until its answer.
+    pub time: Duration,
 }
 
 struct Balancer {
@@ -69,20 +73,26 @@ async fn place(balancer: Arc<Balancer>, order: usize) -> Outcome {
         }
         _ => vec![submit().await],
     };
-    let retries = submits.iter().map(|(attempts, _)| attempts).sum::<usize>() - 1;
-    Outcome { order, retries, answers: submits.into_iter().filter_map(|(_, body)| body).collect() }
+    let retries = submits.iter().map(|(attempts, ..)| attempts).sum::<usize>() - 1;
+    let time = submits[0].2;
+    let answers = submits.into_iter().filter_map(|(_, body, _)| body).collect();
+    Outcome { order, retries, answers, time }
 }
 
 impl Balancer {
-    /// Tries until there is an answer, or the outcome is unknown. Also gives the number of tries.
-    async fn submit(&self, order: usize) -> (usize, Option<String>) {
-        let mut attempts = 0;
+    /// Tries until there is an answer, or the outcome stays unknown. Also gives the number of tries,
+    /// and the time that they took.
+    async fn submit(&self, order: usize) -> (usize, Option<String>, Duration) {
+        let (mut attempts, started) = (0, Instant::now());
         loop {
             attempts += 1;
             if let Ok(answer) = self.attempt(order).await {
                 match &*answer.code() {
-                    "" => return (attempts, Some(answer.expect(201).text())),
-                    "outcome-unknown" => return (attempts, None),
+                    "" => return (attempts, Some(answer.expect(201).text()), started.elapsed()),
+                    "outcome-unknown" if started.elapsed() > LONGEST_RESOLUTION => {
+                        return (attempts, None, started.elapsed());
+                    }
+                    "outcome-unknown" => {}
                     "in-progress" | "store-unavailable" | "upstream-unreachable" | "overloaded" => {
                     }
                     _ => panic!("order {order} was refused: {answer:?}"),
@@ -101,10 +111,10 @@ impl Balancer {
                 break (address, connection);
             }
         };
-        let patience = if rand::random_ratio(1, 100) { rand::random_range(1..20) } else { 3000 };
+        let millis = if rand::random_ratio(1, 100) { rand::random_range(1..20) } else { 3000 };
         let request =
             self.http.post(format!("http://{address}/orders/{order}")).key(&order.to_string());
         let request = request.json_body(r#"{"sku":"tea","qty":2}"#);
-        request.timeout(Duration::from_millis(patience)).try_answer().await
+        request.timeout(Duration::from_millis(millis)).try_answer().await
     }
 }

@@ -2,12 +2,12 @@
 
 use std::net::SocketAddr;
 use std::sync::{Arc, Mutex};
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use axum::Router;
 use axum::extract::{Path, State};
 use axum::http::StatusCode;
-use axum::routing::post;
+use axum::routing::{get, post};
 use tokio::net::TcpListener;
 use tokio::task::JoinHandle;
 use tokio::time::sleep;
@@ -28,6 +28,7 @@ struct Entry {
     /// One for each time that the order was taken.
     receipts: Vec<u64>,
     is_confirmed: bool,
+    was_searched: bool,
 }
 
 impl Ledger {
@@ -35,6 +36,7 @@ impl Ledger {
         let entries = Arc::new(Mutex::new(vec![Entry::default(); orders]));
         let app = Router::new()
             .route("/orders/{order}", post(take))
+            .route("/search/{order}", get(search))
             .route("/confirm/{order}", post(confirm));
         let listener = TcpListener::bind("127.0.0.1:0").await.unwrap();
         let address = listener.local_addr().unwrap();
@@ -48,6 +50,11 @@ impl Ledger {
         self.entries.lock().unwrap()[order].receipts.first().copied().map(answer)
     }
 
+    /// Whether a gateway had to ask about the order.
+    pub(crate) fn was_searched(&self, order: usize) -> bool {
+        self.entries.lock().unwrap()[order].was_searched
+    }
+
     pub(crate) fn duplicates(&self) -> usize {
         self.entries
             .lock()
@@ -59,13 +66,13 @@ impl Ledger {
 
     /// Waits for as long as confirmations keep coming. Returns how many orders never got theirs.
     pub(crate) async fn wait_for_jobs(&self) -> usize {
-        let (mut missing, mut since) = (usize::MAX, tokio::time::Instant::now());
+        let (mut missing, mut since) = (usize::MAX, Instant::now());
         while missing > 0 && since.elapsed() < QUIET {
             sleep(Duration::from_millis(250)).await;
             let entries = self.entries.lock().unwrap();
             let now = entries.iter().filter(|e| !e.receipts.is_empty() && !e.is_confirmed).count();
             if now != missing {
-                (missing, since) = (now, tokio::time::Instant::now());
+                (missing, since) = (now, Instant::now());
             }
         }
         missing
@@ -84,6 +91,15 @@ async fn take(State(entries): State<Entries>, Path(order): Path<usize>) -> (Stat
     // So that faults find orders that are taken but not yet answered.
     sleep(Duration::from_millis(rand::random_range(0..10))).await;
     (StatusCode::CREATED, answer(receipt))
+}
+
+async fn search(State(entries): State<Entries>, Path(order): Path<usize>) -> (StatusCode, String) {
+    let entry = &mut entries.lock().unwrap()[order];
+    entry.was_searched = true;
+    match entry.receipts.first() {
+        Some(receipt) => (StatusCode::OK, answer(*receipt)),
+        None => (StatusCode::NOT_FOUND, String::new()),
+    }
 }
 
 async fn confirm(State(entries): State<Entries>, Path(order): Path<usize>) {

@@ -3,12 +3,12 @@
 
 mod clients;
 mod ledger;
-mod operator;
 mod site;
+mod unknowns;
 
 use std::path::PathBuf;
 use std::process::ExitCode;
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use clap::{Parser, ValueEnum};
 
@@ -39,9 +39,10 @@ async fn main() -> ExitCode {
         options.only = Scenario::value_variants().into();
     }
     println!(
-        "| Store | Orders | Retries | Duplicates | Wrong answers | Unknowns | Lost jobs | Seconds |"
+        "| Store | Orders | Retries | Duplicates | Wrong answers | Lost jobs | Verified | Left for a person \
+         | Seconds to resolve: median, p99 |"
     );
-    println!("|---|--:|--:|--:|--:|--:|--:|--:|");
+    println!("|---|--:|--:|--:|--:|--:|--:|--:|--:|");
     let mut exit = ExitCode::SUCCESS;
     for scenario in &options.only {
         let is_clean = tokio::time::timeout(TIME_LIMIT, run(*scenario, &options)).await;
@@ -55,7 +56,7 @@ async fn main() -> ExitCode {
 
 /// Prints the scenario's row, and says whether every promise held.
 async fn run(scenario: Scenario, options: &Options) -> bool {
-    let (started, orders) = (Instant::now(), options.orders as usize);
+    let orders = options.orders as usize;
     let ledger = Ledger::start(orders).await;
     let mut site = Site::start(scenario, &options.binary, ledger.address).await;
     let mut clients = Clients::new(site.addresses());
@@ -69,7 +70,7 @@ async fn run(scenario: Scenario, options: &Options) -> bool {
     }
     let outcomes = clients.finish().await;
 
-    let unknowns = operator::resolve_unknowns(site.gateway(), &ledger).await;
+    let left = unknowns::left_for_a_person(site.gateway()).await;
     let lost_jobs = ledger.wait_for_jobs().await;
     let duplicates = ledger.duplicates();
     let retries: usize = outcomes.iter().map(|outcome| outcome.retries).sum();
@@ -77,11 +78,14 @@ async fn run(scenario: Scenario, options: &Options) -> bool {
         outcome.answers.iter().any(|answer| Some(answer) != ledger.answer(outcome.order).as_ref())
     };
     let wrong = outcomes.iter().filter(is_wrong).count();
+    let verified = outcomes.iter().filter(|outcome| ledger.was_searched(outcome.order));
+    let times: Vec<Duration> = verified.map(|outcome| outcome.time).collect();
     println!(
-        "| {} | {} | {retries} | {duplicates} | {wrong} | {unknowns} | {lost_jobs} | {} |",
+        "| {} | {} | {retries} | {duplicates} | {wrong} | {lost_jobs} | {} | {left} | {} |",
         scenario.title(),
         outcomes.len(),
-        started.elapsed().as_secs(),
+        times.len(),
+        unknowns::percentiles(times),
     );
-    duplicates + wrong + lost_jobs == 0
+    duplicates + wrong + lost_jobs + left == 0
 }

@@ -169,6 +169,15 @@ impl Site {
             jobs = ["confirm"]
             response_headers.set.x-release = "{}"
 
+            [routes.order.verify]
+            upstream = "shop"
+            path = "/search/{{path.order}}"
+            found = {{ "{{response.status}}" = "200" }}
+            not_found = {{ "{{response.status}}" = "404" }}
+            answer = {{ status = 201, json.receipt = "{{response.json.receipt}}" }}
+            # A gateway that is frozen as it sends makes the backend commit that much later.
+            free_after = "10s"
+
             {}
             "#,
             port.address(),

@@ -43,6 +43,13 @@ impl Idempotency {
         Ok(Some((key, label)))
     }
 
+    /// Backends keep it, so it may never change. The caller is in it even where keys are shared.
+    pub(super) fn marker(&self, request: &Request) -> Option<[u8; 16]> {
+        let (key, _) = self.key(request).ok()??;
+        let caller = request.identity.known().map_or(&[][..], |caller| &caller.id);
+        Hasher::default().part("marker").part(key.0).part(caller).finish().first_chunk().copied()
+    }
+
     pub(super) fn fingerprint(
         &self,
         request: &Request,

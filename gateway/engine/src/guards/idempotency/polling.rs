@@ -49,7 +49,7 @@ impl Idempotency {
             let seen = seen.map_err(|_| Problem::StoreUnavailable)?;
             let is_theirs = seen.value.as_ref().is_some_and(|record| record.owner == caller);
             match RequestRecord::state_now(&seen, store).filter(|_| is_theirs) {
-                None | Some(State::Issued | State::Unclear(_)) => {}
+                None | Some(State::Issued | State::Unclear(_) | State::Resolved(_)) => {}
                 Some(State::Running(_)) => return Ok(accepted(&self.route, key)),
                 Some(State::Unknown(_)) => return Err(Problem::OutcomeUnknown),
                 Some(State::Done(stored, _)) => return Ok(self.recall(&stored, request)),

@@ -4,7 +4,7 @@ use bytes::Bytes;
 use config::Action;
 use http::HeaderMap;
 use proxy::request::headers;
-use store::{Reservation, Time};
+use store::{Key, Reservation, Time};
 
 /// It is held until its record's due time. It is written as in doubt from the moment that it is
 /// held, so that a hold which lapses leaves it uncertain with no further write.
@@ -43,6 +43,12 @@ pub struct Holder {
 pub struct Awaited {
     pub action: String,
     pub since: Time,
+}
+
+impl Holder {
+    pub(crate) fn job(id: Key) -> Self {
+        Self { name: Some(id.to_string()), serial: 0 }
+    }
 }
 
 impl Doubt {

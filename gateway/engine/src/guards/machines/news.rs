@@ -1,12 +1,15 @@
 //! What an entity must learn of a request, whoever holds it by then. Telling it twice does no harm.
 
+use std::sync::Arc;
+
 use async_trait::async_trait;
 use bytes::Bytes;
 use store::{Group, Reservation, Seen, Store, StoreError, Stored, Time};
 use tokio::time::Instant;
 
-use super::{Entity, Machine};
-use crate::settlement::Payer;
+use super::{Entity, Holder, Intent, Machine};
+use crate::judgement::Judgement;
+use crate::settlement::{Debt, Payer, Settlement};
 
 pub(crate) struct News {
     pub(super) id: Bytes,
@@ -17,6 +20,8 @@ pub(crate) struct News {
     pub(super) reserved: Vec<Reservation>,
     /// Whether the entity's jobs are to wait for this action from now on, or no longer.
     pub(super) is_awaited: Option<bool>,
+    /// This holder's doubt is resolved, and whether its action took effect.
+    pub(super) resolved: Option<(Holder, bool)>,
 }
 
 #[async_trait]
@@ -25,8 +30,14 @@ impl Payer for Machine {
         self.group
     }
 
-    async fn pay(&self, terms: &[u8], until: Instant, store: &Store) -> Result<bool, StoreError> {
+    async fn pay(
+        self: Arc<Self>,
+        terms: &[u8],
+        until: Instant,
+        store: &Store,
+    ) -> Result<bool, StoreError> {
         let Some(news) = News::read(terms)? else { return Ok(true) };
+        self.end_doubt(&news, store).await?;
         let key = self.key(&news.id);
         let mut waiter = store.waiter(key, until);
         let mut seen = if news.is_birth { Seen::absent(key) } else { store.read(key).await? };
@@ -51,6 +62,31 @@ impl Payer for Machine {
 }
 
 impl Machine {
+    /// The debt that moves an entity on, once a job's attempt at it has been found.
+    pub(crate) fn tell_success(&self, id: Bytes, action: &str, holder: Holder) -> Debt {
+        let (is_birth, reserved, is_awaited) = Default::default();
+        let (action, resolved) = (action.into(), Some((holder, true)));
+        let news = News { id, action, is_birth, reserved, is_awaited, resolved };
+        Debt::Guard(self.group, news.encode())
+    }
+
+    /// The holder's own gateway may write the entity once more while this goes on, so it looks again.
+    async fn end_doubt(self: &Arc<Self>, news: &News, store: &Store) -> Result<(), StoreError> {
+        let (Some((holder, is_success)), Some(action)) =
+            (&news.resolved, self.config.actions.get(&news.action))
+        else {
+            return Ok(());
+        };
+        let intent = Intent::retry(news.id.clone(), &news.action, action, holder.clone());
+        let judgement = if *is_success { Judgement::Success } else { Judgement::NotSent };
+        while let Some(hold) = self.adopt(&intent, store).await? {
+            let mut settlement = Settlement::default();
+            hold.settle(&judgement, &news.reserved, &mut settlement);
+            settlement.apply(&[], store).await?;
+        }
+        Ok(())
+    }
+
     /// Returns the reservations that came too late for the action that would have released them.
     pub(super) fn tell<'a>(
         &self,

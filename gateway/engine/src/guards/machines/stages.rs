@@ -9,14 +9,14 @@ use config::template::Template;
 use config::{Action, EntityMode};
 use proxy::problem::Problem;
 use proxy::request::{Values, unless_missing};
-use store::{Store, StoreError, Stored, Time};
+use store::{Key, Store, StoreError, Stored, Time};
 use telemetry::shadow_refusal;
 
 use super::intent::expected_version;
 use super::news::News;
 use super::{Actor, Entity, Hold, Holder, Intent, Machine, Objection};
 use crate::judgement::{Judgement, Refusal};
-use crate::requests::Ending;
+use crate::requests::{Ending, Memo, Resolver};
 use crate::settlement::{Debt, Settlement};
 use crate::stage::{Held, Holdings, Passage, Stage, Stop};
 
@@ -98,13 +98,15 @@ impl Held for Name {
         let Some(id) = id else { return };
         let reserved = if is_success { ending.memo.reserved.clone() } else { Vec::new() };
         let is_awaited = self.0.is_awaited(ending);
-        let news = News { id, action: name.clone(), is_birth, reserved, is_awaited };
+        let is_resolved = ending.resolver.is_some() && !is_birth && !ending.judgement.is_in_doubt();
+        let resolved = is_resolved.then(|| (holder(ending.key, ending.memo), is_success));
+        let news = News { id, action: name.clone(), is_birth, reserved, is_awaited, resolved };
         if is_birth {
             let mut newborn = Entity::new(&machine.name, news.id.clone());
             machine.tell(&mut newborn, &news, Time::default());
             newborn.announce(&mut settlement.headers);
         }
-        if is_birth || !news.reserved.is_empty() || is_awaited.is_some() {
+        if is_birth || is_resolved || !news.reserved.is_empty() || is_awaited.is_some() {
             settlement.debts.push(Debt::Guard(machine.group, news.encode()));
         }
     }
@@ -185,8 +187,7 @@ impl Acting {
 
     /// `None` if only the answer will tell the id, or if it is missing and nothing is enforced.
     fn intent(&self, holdings: &Holdings) -> Option<Intent<'_>> {
-        let key = holdings.claim.as_ref().and_then(|claim| claim.key());
-        let holder = Holder { name: key.map(|key| key.to_string()), serial: holdings.memo.serial };
+        let holder = holder(holdings.key(), &holdings.memo);
         let id = holdings.memo.entity.clone()?;
         Some(Intent { actor: self.actor, ..Intent::retry(id, &self.name, self.action(), holder) })
     }
@@ -197,7 +198,7 @@ impl Acting {
             _ if self.actor != Actor::Notifier => None,
             Judgement::Unclear(_) | Judgement::Unknown => Some(true),
             Judgement::Success => Some(false),
-            _ if ending.is_by_operator => Some(false),
+            _ if ending.resolver == Some(Resolver::Operator) => Some(false),
             Judgement::NotSent | Judgement::Failure(Refusal::Throttled) => Some(true),
             Judgement::Failure(_) => None,
         }
@@ -210,6 +211,10 @@ impl Acting {
         }
         if self.config.mode == EntityMode::Enforce { result.map(Some) } else { Ok(result.ok()) }
     }
+}
+
+fn holder(key: Option<Key>, memo: &Memo) -> Holder {
+    Holder { name: key.map(|key| key.to_string()), serial: memo.serial }
 }
 
 fn for_plugins(entity: &Entity) -> Option<Box<host::Entity>> {

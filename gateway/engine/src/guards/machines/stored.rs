@@ -41,6 +41,8 @@ struct News2 {
     is_birth: bool,
     reserved: Reservations1,
     is_awaited: Option<bool>,
+    /// The holder's name and serial, and whether its action took effect.
+    resolved: Option<(Option<String>, u64, bool)>,
 }
 
 impl Stored for Entity {
@@ -81,11 +83,15 @@ impl Stored for News {
         let (id, action, reserved) =
             (self.id.clone(), self.action.clone(), (&self.reserved).into());
         let Self { is_birth, is_awaited, .. } = *self;
-        store::encode(2, &News2 { id, action, is_birth, reserved, is_awaited })
+        let resolved =
+            self.resolved.clone().map(|(it, is_success)| (it.name, it.serial, is_success));
+        store::encode(2, &News2 { id, action, is_birth, reserved, is_awaited, resolved })
     }
 
     fn decode(value: Encoded) -> Result<Self, StoreError> {
-        let News2 { id, action, is_birth, reserved, is_awaited } = value.fields(2)?;
-        Ok(Self { id, action, is_birth, reserved: reserved.into(), is_awaited })
+        let News2 { id, action, is_birth, reserved, is_awaited, resolved } = value.fields(2)?;
+        let resolved =
+            resolved.map(|(name, serial, is_success)| (Holder { name, serial }, is_success));
+        Ok(Self { id, action, is_birth, reserved: reserved.into(), is_awaited, resolved })
     }
 }

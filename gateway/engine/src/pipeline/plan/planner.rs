@@ -8,12 +8,13 @@ use config::{Config, EntityMode, Named, PluginStage};
 use super::{Plan, Purpose, Step};
 use crate::guards::body::ReadBody;
 use crate::guards::caller::{Identify, RequireRole};
-use crate::guards::idempotency::Idempotency;
+use crate::guards::idempotency::{Idempotency, Mark};
 use crate::guards::limits::{Limit, Limits};
 use crate::guards::locks::Locks;
 use crate::guards::machines::{Act, Acting, Actor, Machine, Name, Report};
 use crate::guards::recording::{Record, Remember};
 use crate::guards::tokens::{Issue, Tokens};
+use crate::guards::verifying::{Ask, Prepare, Verifying};
 use crate::jobs::Job;
 use crate::judgement::Criteria;
 use crate::pipeline::Parts;
@@ -27,6 +28,7 @@ pub(in crate::pipeline) struct Planner<'a> {
     pub parts: &'a Parts,
     pub machines: &'a Named<Arc<Machine>>,
     pub jobs: &'a Named<Arc<Job>>,
+    pub verifying: Option<&'a Arc<Verifying>>,
     pub max_body: usize,
 }
 
@@ -37,18 +39,20 @@ impl Planner<'_> {
         // The key comes before the state, so that a retried payment gets its receipt and not
         // "already paid". Plugins come last, so that guards go by the request as it was sent.
         let mut take: Vec<Step> = (name_entity.into_iter())
-            .chain(keys.map(|keys| self.step(keys, "idempotency")))
+            .chain(keys.clone().map(|keys| self.step(keys, "idempotency")))
             .chain(route.lock.clone().map(|lock| self.step(Arc::new(Locks(lock)), "lock")))
             .chain(entity)
             .collect();
         let has_guard = take.iter().any(|step| step.stage.takes());
         take.extend(self.plugins(PluginStage::Business, Purpose::Check));
+        take.extend(self.verifying.map(|it| Step::silent(Arc::new(Ask(it.clone())))));
         let has_jobs = !route.jobs.is_empty();
         let is_guarded = has_jobs || take.iter().any(|step| step.stage.takes());
         if is_guarded {
             let remembered = self.remembered();
-            take.insert(0, Step::silent(Arc::new(Remember(remembered.clone()))));
-            take.push(Step::silent(Arc::new(Record { remembered, has_jobs })));
+            take.splice(..0, self.notes(keys, remembered.clone()).map(Step::silent));
+            let is_needed = has_jobs || route.verify.is_some();
+            take.push(Step::silent(Arc::new(Record { remembered, is_needed })));
         }
 
         // Each limit applies as early as its key is known, so that a flood costs little.
@@ -68,6 +72,7 @@ impl Planner<'_> {
 
         let config = route.idempotency.clone().unwrap_or_default();
         let token_ttl = config.token.as_ref().map(|name| *self.all.tokens[name].ttl);
+        let verify_for = route.verify.as_ref().map(|verify| *verify.give_up_after);
         Plan {
             admit,
             take,
@@ -77,10 +82,26 @@ impl Planner<'_> {
                 failure: route.failure.clone(),
                 vars: route.vars.clone(),
             },
-            keys: KeyTerms { config, token_ttl, has_jobs },
+            keys: KeyTerms { config, token_ttl, has_jobs, verify_for },
             jobs: route.jobs.iter().map(|name| self.jobs[name].clone()).collect(),
             ending: self.ending(is_guarded),
         }
+    }
+
+    /// What is noted of a request before its key is claimed, so that the claim has it.
+    fn notes(
+        &self,
+        keys: Option<Arc<Idempotency>>,
+        remembered: Arc<[Placeholder]>,
+    ) -> impl Iterator<Item = Arc<dyn Stage>> {
+        let reads = self.route.reads(self.all);
+        let is_marked = reads.iter().any(|read| read.placeholder.source == Source::Marker);
+        let mark = keys.filter(|_| is_marked).map(|keys| Arc::new(Mark(keys)) as _);
+        let is_final = !self.route.has_plugins(PluginStage::Business, self.all);
+        let prepare = self.verifying.cloned().map(|verifying| Prepare { verifying, is_final });
+        (mark.into_iter())
+            .chain([Arc::new(Remember(remembered)) as _])
+            .chain(prepare.map(|prepare| Arc::new(prepare) as _))
     }
 
     /// The `caller` template and the limits whose values are all known at this point, and no sooner.
@@ -194,7 +215,7 @@ impl Planner<'_> {
             false => "streaming",
         };
         let forward = self.route.upstream.iter().map(|name| format!("forward to {name}: {manner}"));
-        let settings = ["success", "failure", "jobs"].into_iter();
+        let settings = ["success", "failure", "verify", "jobs"].into_iter();
         forward.chain(settings.filter_map(|name| self.setting(name))).collect()
     }
 

@@ -1,0 +1,144 @@
+//! Checks of `verify`: that it can find what it looks for, and frees nothing on a login page.
+
+use super::Checker;
+use crate::template::{Condition, Expected, Part, Phase, ResponseSource, Source, Template, Vars};
+use crate::{CallBody, Document, OnUnknown, Route, Verify, VerifyAnswer};
+
+impl Checker<'_> {
+    pub(super) fn verify_of_job(&mut self, name: &str, job: &crate::Job) {
+        let Some(verify) = &job.verify else { return };
+        let at = ["jobs", name, "verify"];
+        self.verify(&at, verify);
+        let advice = "needs `on_unknown = \"hold\"`; otherwise the job is simply sent again";
+        self.require(job.on_unknown == OnUnknown::Hold, &at, advice);
+    }
+
+    pub(super) fn verify_of_route(&mut self, name: &str, route: &Route) {
+        let jobs = route.jobs.iter().filter_map(|job| self.config.jobs.get(job)?.verify.as_ref());
+        let tables = jobs.map(|verify| ("jobs", verify));
+        for (setting, verify) in tables.chain(route.verify.iter().map(|it| ("verify", it))) {
+            let reads_caller =
+                route.vars.sources(verify.reads()).iter().any(|it| it.source == Source::Caller);
+            if reads_caller && route.caller.iter().any(|it| route.vars.reads_credential(it)) {
+                self.error(
+                    &["routes", name, setting],
+                    "can't read `{caller}` in a `verify`: it comes from a credential, so it is \
+                     stored only as a digest and would never be found; try `{request.marker}`",
+                );
+            }
+        }
+        let Some(verify) = &route.verify else { return };
+        let at = ["routes", name, "verify"];
+        self.verify(&at, verify);
+        match &verify.answer {
+            Some(answer) => self.answer(name, route, answer),
+            None => self.error(&at, "missing key `answer`"),
+        }
+        let tested = verify.vars.sources(verify.found.placeholders());
+        let values = route.vars.sources([verify.sent(), tested].concat());
+        let is_ours = |source: &Source| {
+            matches!(source, Source::Caller | Source::Jwt(_) | Source::Marker | Source::Var(_))
+        };
+        if !values.iter().any(|value| is_ours(&value.source)) {
+            self.warn(
+                &at,
+                "the call is made only of values that the client chose, so a client could name \
+                 another customer's order; add `{caller}` or `{request.marker}`",
+            );
+        }
+    }
+
+    fn verify(&mut self, at: &[&str], verify: &Verify) {
+        let within = |setting| [at, &[setting]].concat();
+        self.exists(&within("upstream"), "upstreams", &verify.upstream);
+        self.call(at, &verify.call());
+        let can_hold = !verify.found.any_of.is_empty();
+        self.require(can_hold, &within("found"), "needs at least one test");
+        self.require(
+            verify.not_found.iter().all(|it| has_positive_tests(it, &verify.vars)),
+            &within("not_found"),
+            "needs a test for something that the answer has, such as a count of 0 or the status \
+             404: `not`, \"\" and the status 200 all hold on a login page too",
+        );
+        if verify.not_found.is_some() && *verify.give_up_after <= *verify.free_after {
+            self.warn(&within("give_up_after"), "is not above `free_after`, so nothing is freed");
+        }
+    }
+
+    fn answer(&mut self, name: &str, route: &Route, answer: &VerifyAnswer) {
+        let at = ["routes", name, "verify", "answer"];
+        self.require((200..600).contains(&answer.status), &at, "`status` is from 200 to 599");
+        self.require(answer.bodies().len() <= 1, &at, "give only one of `json`, `xml` and `body`");
+        self.settable(&at, answer.headers.keys());
+        for read in route.reads(self.config) {
+            if let ("jobs" | "entity", Source::Response(source)) =
+                (read.setting, &read.placeholder.source)
+            {
+                let (setting, value) = (read.setting, &read.placeholder.name);
+                let advice = format!("can't give `{value}`, which the route's `{setting}` needs");
+                self.require(can_give(answer, source), &at, advice);
+            }
+        }
+    }
+}
+
+/// Whether each table has a test that fails on a page which says nothing of the matter.
+fn has_positive_tests(condition: &Condition, vars: &Vars) -> bool {
+    let is_positive = |(template, expected): &(Template, Vec<Expected>)| {
+        let is_status = template.is_status();
+        let is_telling = |expected: &Expected| match expected {
+            Expected::Exactly(status) if is_status => status != "200" && !status.starts_with('3'),
+            _ if is_status => false,
+            Expected::Exactly(text) | Expected::Prefix(text) | Expected::Contains(text) => {
+                !text.is_empty()
+            }
+            Expected::Matches(pattern) => !pattern.0.is_match(""),
+            Expected::Equals(other) => !vars.reads_response(other),
+            Expected::Not(_) => false,
+        };
+        let sources = vars.sources(template.placeholders());
+        sources.iter().any(|value| value.source.phase() == Phase::Response)
+            && expected.iter().all(is_telling)
+    };
+    condition.any_of.iter().all(|table| table.iter().any(is_positive))
+}
+
+fn can_give(answer: &VerifyAnswer, source: &ResponseSource) -> bool {
+    let has_header = |name: &str| answer.headers.keys().any(|header| header.as_str() == name);
+    match (source, answer.bodies().first()) {
+        (ResponseSource::Status, _) | (ResponseSource::Text, Some(_)) => true,
+        (ResponseSource::Header(name), body) => {
+            has_header(name.as_str()) || (name == "content-type" && body.is_some())
+        }
+        (ResponseSource::LocationPath(_), _) => has_header("location"),
+        (ResponseSource::LocationQuery(field), _) => (answer.headers.iter())
+            .any(|(name, value)| name.as_str() == "location" && may_name(value, &[field])),
+        (ResponseSource::Json(path), Some(CallBody::Json(document))) => has_path(document, path),
+        (ResponseSource::Json(path), Some(CallBody::Text(template)))
+        | (ResponseSource::Xml(path), Some(CallBody::Xml(template) | CallBody::Text(template))) => {
+            may_name(template, &Vec::from_iter(path))
+        }
+        _ => false,
+    }
+}
+
+fn has_path(document: &Document, path: &[String]) -> bool {
+    let Some((step, rest)) = path.split_first() else { return true };
+    let next = match document {
+        Document::Object(members) => members.iter().find(|(name, _)| name == step).map(|m| &m.1),
+        Document::Array(items) => step.parse().ok().and_then(|index: usize| items.get(index)),
+        Document::Text(_) | Document::Literal(_) => None,
+    };
+    next.is_some_and(|next| has_path(next, rest))
+}
+
+/// Text can't be parsed before it has its values, so this only looks for the names in it.
+fn may_name(template: &Template, names: &[&String]) -> bool {
+    let has = |name: &str| {
+        template.parts.iter().any(|part| matches!(part, Part::Text(text) if text.contains(name)))
+    };
+    template.sole().is_some()
+        || names
+            .iter()
+            .all(|name| name.parse::<usize>().is_ok() || has(name.trim_start_matches('@')))
+}

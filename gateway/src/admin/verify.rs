@@ -1,0 +1,82 @@
+//! Asking the backend about a request now, and showing what it has said.
+
+use axum::Json;
+use axum::extract::{Path, Query, State};
+use engine::pipeline::{self, Report};
+use engine::verify::Finding;
+use http::HeaderMap;
+use http::header::SET_COOKIE;
+use serde::Deserialize;
+use serde_json::{Value, json};
+use store::StoreError;
+
+use super::requests::find;
+use super::{ApiError, Reply, Shared, log_change};
+
+/// How much of a body a dry run shows.
+const SHOWN: usize = 16 << 10;
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+pub(super) struct Options {
+    #[serde(default)]
+    dry_run: bool,
+}
+
+pub(super) async fn verify(
+    State(admin): Shared,
+    Path(id): Path<String>,
+    Query(Options { dry_run }): Query<Options>,
+) -> Reply {
+    let gateway = admin.gateway.load_full();
+    // In a task of its own: settling must not stop halfway because the operator's connection did.
+    let asking = gateway.store.tasks.clone().spawn(async move {
+        let request = find(&gateway, &id).await?;
+        let report = pipeline::verify(&gateway, request, dry_run).await?;
+        let report = report.map_err(ApiError::conflict)?;
+        if !dry_run {
+            log_change("verify request", &id);
+        }
+        Ok(Json(describe(&id, &report, dry_run)))
+    });
+    asking.await.map_err(StoreError::in_doubt)?
+}
+
+/// Only a dry run shows messages. The call has none of the upstream's `service_headers`.
+fn describe(id: &str, Report { call, attempt, hearing }: &Report, dry_run: bool) -> Value {
+    let headers = call.headers.iter().map(|(name, value)| (name.as_str(), text(value)));
+    let call = json!({
+        "method": call.method,
+        "target": call.target,
+        "headers": Value::from_iter(headers),
+        "body": text(&call.body),
+    });
+    let heard = hearing.heard.as_ref().map(|answer| {
+        let body = answer.plain().map_or(&[][..], |body| body);
+        message(answer.status().as_u16(), answer.response.headers(), body)
+    });
+    let answer = match &hearing.finding {
+        Finding::Found(it) => Some(message(it.status().as_u16(), it.headers(), it.body())),
+        Finding::NotFound | Finding::Undecided(_) => None,
+    };
+    json!({
+        "id": id,
+        "result": attempt.result,
+        "note": attempt.note,
+        "call": dry_run.then_some(call),
+        "heard": heard.filter(|_| dry_run),
+        "answer": answer.filter(|_| dry_run),
+    })
+}
+
+/// With no cookie, which could be a session with the service's rights.
+fn message(status: u16, headers: &HeaderMap, body: &[u8]) -> Value {
+    let shown = headers.iter().filter(|(name, _)| *name != SET_COOKIE);
+    let headers =
+        Value::from_iter(shown.map(|(name, value)| (name.as_str(), text(value.as_bytes()))));
+    json!({ "status": status, "headers": headers, "body": text(body) })
+}
+
+fn text(bytes: &[u8]) -> String {
+    String::from_utf8_lossy(&bytes[..bytes.len().min(SHOWN)]).into()
+}

@@ -1,0 +1,86 @@
+//! What operators see of `verify`, and can do beside it.
+
+use ordergate_tests::{Gateway, RequestExt, Store, eventually, on_both_stores};
+use serde_json::json;
+
+use super::{DOWN, Shop, attempt_with, only, order};
+
+on_both_stores!(only_what_verify_has_given_up_on_needs_a_person, an_operator_may_come_first);
+
+async fn only_what_verify_has_given_up_on_needs_a_person(store: &Store) {
+    let shop = Shop::open();
+    shop.tell(DOWN);
+    let gateway = store.gateway(&shop.config(&[])).await;
+    order(&gateway, "a").header("x-then", "hang-up").answer().await.expect(504);
+    order(&gateway, "b").header("x-then", "502").answer().await.expect(502);
+    let records = [only(&gateway, "unknown").await, only(&gateway, "unclear").await];
+    let ages = async || {
+        let age =
+            async |kind| gateway.metric(&format!("ordergate_oldest_{kind}_seconds"), &[]).await;
+        [age("unknown").await > 0.0, age("unclear").await > 0.0]
+    };
+    assert_eq!(attempt_with(&gateway, &records[0], "neither").await["status"], 500);
+    assert_eq!(gateway.api_get(&records[0]).await["verifying"], true);
+    assert_eq!(ages().await, [false, false]);
+
+    gateway.reload(&shop.config(&["routes.create.verify.give_up_after = '1ms'"])).await;
+    let given_up =
+        async || gateway.metric("ordergate_verifications_total", &[("result", "given-up")]).await;
+    eventually("verify to give up", async || (given_up().await == 2.0).then_some(())).await;
+    assert_eq!(ages().await, [true, true]);
+    shop.tell(None);
+    let calls = shop.search.count();
+    order(&gateway, "a").answer().await.expect(504);
+
+    let ids = records.each_ref().map(|record| &record["/requests/".len()..]);
+    let dry = gateway.admin_cli(&["requests", "verify", ids[0], "--dry-run"]).await.ok().stdout;
+    for shown in [": found", "GET /search?", "x-ref: R1", r#""count":1"#, "Retries would get: 201"]
+    {
+        assert!(dry.contains(shown), "{dry}");
+    }
+    assert!(!dry.contains("service") && !dry.contains("staff="), "{dry}");
+    assert_eq!((shop.search.count(), &only(&gateway, "unknown").await), (calls + 1, &records[0]));
+
+    gateway.admin_cli(&["requests", "verify", ids[0], ids[1]]).await.ok();
+    order(&gateway, "a").answer().await.expect(201);
+    let shown = gateway.admin_cli(&["requests", "show", ids[1]]).await.ok().stdout;
+    assert!(shown.contains("resolved_by: verify") && shown.contains("undecided"), "{shown}");
+    assert_eq!(gateway.admin_cli(&["requests", "verify", ids[0]]).await.code, Some(1));
+    assert_eq!(ages().await, [false, false]);
+}
+
+async fn an_operator_may_come_first(store: &Store) {
+    let shop = Shop::open();
+    let gateway = store.gateway(&shop.config(&[])).await;
+    let gate = shop.search.hold();
+    order(&gateway, "k").header("x-then", "502").answer().await.expect(502);
+    gate.wait_for(1).await;
+    let record = only(&gateway, "unclear").await;
+    let said = json!({"response": {"status": 201, "body": r#"{"id": 7}"#}});
+    gateway.api_post(&format!("{record}/resolve"), said).await.expect(200);
+    gate.open();
+    let found =
+        async || gateway.metric("ordergate_verifications_total", &[("result", "found")]).await;
+    eventually("the call to end", async || (found().await == 1.0).then_some(())).await;
+    shop.timer_of(7).await;
+    assert_eq!(order(&gateway, "k").answer().await.json()["id"], 7);
+    assert_eq!(gateway.api_get(&record).await["resolved_by"], "operator");
+    assert_eq!(gateway.api_list("/jobs").await.len(), 1);
+}
+
+#[tokio::test]
+async fn explain_shows_the_stage_and_older_requests_are_left_to_a_person() {
+    let shop = Shop::open();
+    let mut without: toml::Table = shop.config(&[]).parse().unwrap();
+    without["routes"]["create"].as_table_mut().unwrap().remove("verify");
+    let gateway = Gateway::start(&without.to_string()).await;
+    order(&gateway, "k").header("x-then", "lost").answer().await.expect(504);
+    gateway.reload(&shop.config(&[])).await;
+    assert!(gateway.cli(&["explain", "POST", "/orders"]).await.ok().stdout.contains(". verify = "));
+
+    let record = only(&gateway, "unknown").await;
+    assert_eq!(gateway.api_get(&record).await["verifying"], false);
+    let refusal = gateway.api_post(&format!("{record}/verify"), json!({})).await.expect(409);
+    assert!(refusal.text().contains("before its route had"), "{refusal:?}");
+    order(&gateway, "k").answer().await.expect(504);
+}
