@@ -1,5 +1,6 @@
 //! Checks that span tables or settings: dangling names, values that can't exist, contradictions.
 
+mod login;
 mod routes;
 mod verify;
 
@@ -84,6 +85,7 @@ impl Checker<'_> {
         for (name, upstream) in &self.config.upstreams {
             let advice = "needs a URL, such as [\"http://127.0.0.1:3000\"]";
             self.require(!upstream.servers.is_empty(), &["upstreams", name, "servers"], advice);
+            self.login(name, upstream);
             if let Some(health) = &upstream.health {
                 let at = ["upstreams", name, "health"];
                 let sound =
@@ -120,8 +122,9 @@ impl Checker<'_> {
         let Some(lookup) = &machine.lookup else { return };
         let at = ["machines", name, "lookup"];
         self.exists(&at, "upstreams", &lookup.upstream);
-        self.call(&at, &lookup.call());
+        self.call(&at, &lookup.upstream, &lookup.call());
         let sent = lookup.call().templates().into_iter().flat_map(Template::placeholders);
+        let sent = sent.filter(|value| !matches!(value.source, Source::Login(_)));
         for placeholder in lookup.vars.sources(sent) {
             let advice = format!("can't read `{}`: a lookup knows only `{{id}}`", placeholder.name);
             self.require(placeholder.source == Source::EntityId, &at, advice);
@@ -138,7 +141,7 @@ impl Checker<'_> {
             "" => self.error(&["jobs", name], "missing key `upstream`"),
             upstream => self.exists(&["jobs", name, "upstream"], "upstreams", upstream),
         }
-        self.call(&["jobs", name], &job.call());
+        self.call(&["jobs", name], &job.upstream, &job.call());
         self.verify_of_job(name, job);
         let tested = job.success.iter().flat_map(Condition::placeholders);
         self.reads_only_response(&["jobs", name, "success"], tested);
@@ -147,7 +150,8 @@ impl Checker<'_> {
         }
     }
 
-    fn call(&mut self, at: &[&str], call: &Call) {
+    fn call(&mut self, at: &[&str], upstream: &str, call: &Call) {
+        self.login_values(at, upstream, call.templates(), usize::MAX);
         let rooted = matches!(call.path.parts.first(), Some(Part::Text(t)) if t.starts_with('/'));
         self.require(rooted, at, "needs a `path` that starts with `/`");
         self.require(

@@ -192,7 +192,7 @@ impl<'a> Tables<'a> {
         match value.get_mut() {
             DeValue::Table(table) => self.visit_table(table, path),
             DeValue::Array(items) => items.iter_mut().for_each(|item| self.visit_value(item, path)),
-            DeValue::String(text) => match expand(text) {
+            DeValue::String(text) => match expand(text, is_login_template(path)) {
                 Ok(expanded) => *text = expanded.into(),
                 Err(message) => self.file.report_at(&mut self.errors, offset, message),
             },
@@ -201,8 +201,20 @@ impl<'a> Tables<'a> {
     }
 }
 
+/// Whether the setting is a template inside a `login`, where a password may have any braces.
+fn is_login_template(path: &[String]) -> bool {
+    let path = Vec::from_iter(path.iter().map(String::as_str));
+    match path[..] {
+        ["upstreams", _, "login", "steps", "vars", _, "from"] => true,
+        ["upstreams", _, "login", "steps", "vars" | "success", ..]
+        | ["upstreams", _, "login", "expired", ..] => path.last() == Some(&"equals"),
+        ["upstreams", _, "login", ..] => true,
+        _ => false,
+    }
+}
+
 /// Replaces `${NAME}` by the environment variable. `$${` is a literal `${`.
-fn expand(mut rest: &str) -> Result<String, String> {
+fn expand(mut rest: &str, doubles_braces: bool) -> Result<String, String> {
     let mut expanded = String::new();
     while let Some((before, after)) = rest.split_once("${") {
         expanded.push_str(before);
@@ -212,7 +224,9 @@ fn expand(mut rest: &str) -> Result<String, String> {
             continue;
         }
         let (name, after) = after.split_once('}').ok_or("`${` has no closing brace")?;
-        expanded += &std::env::var(name).map_err(|error| format!("`${{{name}}}`: {error}"))?;
+        let value = std::env::var(name).map_err(|error| format!("`${{{name}}}`: {error}"))?;
+        expanded +=
+            &if doubles_braces { value.replace('{', "{{").replace('}', "}}") } else { value };
         rest = after;
     }
     Ok(expanded + rest)

@@ -10,7 +10,7 @@ use serde::de::{self, MapAccess, SeqAccess, Visitor};
 use serde::{Deserialize, Deserializer};
 
 use super::units::{FieldName, Lifetime, List, Pause, Rate, Span};
-use crate::template::{Condition, Part, Placeholder, Source, Template};
+use crate::template::{Condition, Placeholder, Source, Template};
 
 #[derive(Clone, Copy, Default, PartialEq, Deserialize, JsonSchema)]
 #[serde(rename_all = "kebab-case")]
@@ -44,8 +44,7 @@ pub struct Limit {
 }
 
 fn client_ip() -> Template {
-    let placeholder = Placeholder { name: "{client.ip}".into(), source: Source::ClientIp };
-    Template { parts: vec![Part::Value(placeholder)] }
+    Placeholder::new("client.ip", Source::ClientIp).into()
 }
 
 #[derive(Deserialize, JsonSchema)]
@@ -85,8 +84,8 @@ pub struct Idempotency {
     /// Answers that free the key: a condition, or "failure". By default 401, 403 and 429.
     #[schemars(with = "serde_json::Value")]
     pub release_on: ReleaseOn,
-    /// Store and replay `Set-Cookie` too.
-    pub replay_cookies: bool,
+    /// Store and replay `Set-Cookie` too: `true`, or for a time such as "1m".
+    pub replay_cookies: ReplayCookies,
     pub on_unknown: OnUnknown,
     pub mode: Mode,
 }
@@ -104,7 +103,7 @@ impl Default for Idempotency {
             wait: Pause::default(),
             fingerprint: None,
             release_on: ReleaseOn::NotAdmitted,
-            replay_cookies: false,
+            replay_cookies: ReplayCookies::Whether(false),
             on_unknown: OnUnknown::Hold,
             mode: Mode::Enforce,
         }
@@ -116,6 +115,13 @@ impl Idempotency {
     pub fn varying(&self) -> BTreeSet<&FieldName> {
         self.vary.iter().collect()
     }
+}
+
+#[derive(Clone, Copy, Deserialize, JsonSchema)]
+#[serde(untagged, expecting = "expected true, false or a time such as \"1m\"")]
+pub enum ReplayCookies {
+    Whether(bool),
+    For(Span),
 }
 
 #[derive(Clone)]

@@ -9,7 +9,7 @@ use serde::Deserialize;
 
 use super::units::{FieldName, Lifetime, Pause, Span, Verb};
 use super::{Call, CallBody, Document, Named, OnUnknown, Verify};
-use crate::template::{Condition, Template};
+use crate::template::{Condition, Placeholder, Source, Template};
 
 #[derive(Clone, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
@@ -82,6 +82,17 @@ impl Default for Job {
 }
 
 impl Job {
+    /// The values that scheduling it reads. Those of a login are filled in at each attempt.
+    pub(super) fn reads(&self) -> Vec<&Placeholder> {
+        let others = self.key.iter().chain(self.entity.as_ref().map(|entity| &entity.id));
+        let sent = self.call().templates().into_iter().flat_map(Template::placeholders);
+        (sent.filter(|value| !matches!(value.source, Source::Login(_))))
+            .chain(others.flat_map(Template::placeholders))
+            .chain(self.when.iter().flat_map(Condition::placeholders))
+            .chain(self.verify.iter().flat_map(Verify::reads))
+            .collect()
+    }
+
     pub fn call(&self) -> Call<'_> {
         let bodies = CallBody::given(&self.json, &self.form, &self.xml, &self.body);
         Call { method: self.method.0.clone(), path: &self.path, headers: &self.headers, bodies }

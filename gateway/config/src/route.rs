@@ -8,7 +8,10 @@ use serde::Deserialize;
 
 use super::path_pattern::PathPattern;
 use super::units::{Charset, Domain, FieldName, List, Size, Span, Verb};
-use super::{Config, Entity, ErrorPage, Idempotency, Lock, Named, PluginStage, ReleaseOn, Verify};
+use super::{
+    Config, Entity, ErrorPage, FormTokens, Idempotency, IssueToken, Lock, Named, PageRead,
+    PluginStage, ReleaseOn, Verify,
+};
 use crate::template::{Condition, Phase, Placeholder, Source, Template, Vars};
 
 #[derive(Clone, Default, Deserialize, JsonSchema)]
@@ -47,18 +50,22 @@ pub struct Route {
     /// Who the caller is, where nothing verifies one.
     pub caller: Option<Template>,
     pub limits: List<String>,
-    /// Hand out a token of this name.
-    pub issue_token: Option<String>,
+    /// Hand out a token of this name, or put one into each form of the page.
+    pub issue_token: Option<IssueToken>,
     pub idempotency: Option<Idempotency>,
     /// Answer 202 to clients that send `Prefer: respond-async`.
     pub respond_async: bool,
     pub lock: Option<Lock>,
     pub entity: Option<Entity>,
+    /// A page to read under the lock, before the plugins.
+    pub read_before: Option<PageRead>,
     pub plugins: List<String>,
     /// The backend did what was asked; any 2xx by default.
     pub success: Option<Condition>,
     /// The backend plainly did not. With this, an answer that meets both or neither is unclear.
     pub failure: Option<Condition>,
+    /// A page to read once a success is stored, before its jobs.
+    pub read_after: Option<PageRead>,
     /// How to ask the backend about a request that is unknown or unclear.
     pub verify: Option<Verify>,
     /// Scheduled on success.
@@ -71,6 +78,12 @@ pub struct HeaderEdits {
     /// Headers to set. One whose template has no value is removed.
     pub set: BTreeMap<FieldName, Template>,
     pub remove: List<FieldName>,
+}
+
+impl HeaderEdits {
+    pub fn sets(&self, name: &http::HeaderName) -> bool {
+        self.set.keys().any(|set| set.0 == name)
+    }
 }
 
 /// One place where a route reads a value.
@@ -108,6 +121,46 @@ impl Route {
         self.plugins.iter().filter_map(|name| config.plugins.get(name)).any(|p| p.stage == stage)
     }
 
+    /// The tokens that its answers' forms get. A route that takes such tokens from a form gives them
+    /// too, since the backend may show that form again.
+    pub fn form_tokens<'a>(&'a self, config: &'a Config) -> Option<&'a FormTokens> {
+        if let Some(own) = &self.issue_token {
+            return own.forms();
+        }
+        let taken = self.takes_form_tokens(config);
+        taken.filter(|_| self.idempotency.as_ref().is_some_and(|keys| keys.key.is_some()))
+    }
+
+    /// The form tokens that have the name of its keys, if any route gives those.
+    pub fn takes_form_tokens<'a>(&self, config: &'a Config) -> Option<&'a FormTokens> {
+        let name = self.idempotency.as_ref()?.token.as_ref()?;
+        let mut given = config.routes.values().filter_map(|it| it.issue_token.as_ref()?.forms());
+        given.find(|forms| forms.name == *name)
+    }
+
+    /// Whether its requests can leave work for any gateway to take up.
+    pub fn has_inquiries(&self) -> bool {
+        self.verify.is_some() || self.read_after.is_some()
+    }
+
+    /// Whether the template has a value only once the backend has answered.
+    pub fn waits_for_answer(&self, template: &Template) -> bool {
+        let sources = self.vars.sources(template.placeholders());
+        self.vars.reads_response(template) || sources.iter().any(|it| self.is_read_after(it))
+    }
+
+    pub fn is_read_after(&self, placeholder: &Placeholder) -> bool {
+        self.read_after.iter().any(|read| read.vars.named_by(placeholder).is_some())
+    }
+
+    /// The values that its jobs and its entity read after a success, with the setting of each.
+    pub fn needs<'a>(&'a self, config: &'a Config) -> Vec<(&'static str, &'a Placeholder)> {
+        let jobs = self.jobs.iter().filter_map(|name| config.jobs.get(name));
+        let of_jobs = jobs.flat_map(|job| job.reads()).map(|value| ("jobs", value));
+        let of_entity = self.entity.iter().flat_map(|entity| entity.id.placeholders());
+        of_jobs.chain(of_entity.map(|value| ("entity", value))).collect()
+    }
+
     /// When this route knows the value; `None` if it never does.
     pub fn phase_of(&self, source: &Source, config: &Config) -> Option<Phase> {
         match source {
@@ -120,14 +173,20 @@ impl Route {
                 Some(sources.iter().map(|p| p.source.phase()).max().unwrap_or(Phase::Head))
             }
             Source::Jwt(_) if self.auth.is_none() => None,
+            Source::Var(_) if self.is_from_page(source) => Some(Phase::Response),
             Source::Var(_) if self.has_plugins(PluginStage::Auth, config) => {
                 Some(Phase::AuthPlugins)
             }
             Source::Var(_) => (!self.plugins.is_empty()).then_some(Phase::Response),
             Source::Path(name) if !self.path.names().any(|known| known == name) => None,
-            Source::EntityId => None,
+            Source::EntityId | Source::Login(_) => None,
             _ => Some(source.phase()),
         }
+    }
+
+    pub(crate) fn is_from_page(&self, source: &Source) -> bool {
+        let mut pages = self.read_before.iter().chain(&self.read_after);
+        pages.any(|page| page.vars.placeholders().any(|var| var.source == *source))
     }
 
     /// Every value that the route reads, through its `vars`, limits, upstream and jobs too.
@@ -158,7 +217,7 @@ impl Route {
             let actions = config.machines.get(&entity.machine).map(|machine| &machine.actions);
             let action = entity.action.as_ref().and_then(|name| actions?.get(name));
             let named_by_answer =
-                action.is_some_and(|a| a.creates()) && self.vars.reads_response(&entity.id);
+                action.is_some_and(|a| a.creates()) && self.waits_for_answer(&entity.id);
             add("entity", if named_by_answer { after } else { before }, vec![&entity.id]);
             add("entity", before, entity.version.iter().collect());
         }
@@ -168,16 +227,21 @@ impl Route {
         add("response_headers", before, self.response_headers.set.values().collect());
         add("success", after, tested(self.success.as_ref()));
         add("failure", after, tested(self.failure.as_ref()));
-        for job in self.jobs.iter().filter_map(|name| config.jobs.get(name)) {
-            add("jobs", after, job.call().templates());
-            add("jobs", after, tested(job.when.as_ref()));
-            add("jobs", after, job.key.iter().chain(job.entity.as_ref().map(|e| &e.id)).collect());
-        }
-        let of_jobs = self.jobs.iter().filter_map(|name| config.jobs.get(name)?.verify.as_ref());
-        let tables = self.verify.iter().map(|verify| ("verify", before, verify));
-        for (setting, by, verify) in tables.chain(of_jobs.map(|verify| ("jobs", after, verify))) {
-            let sources = self.vars.sources(verify.reads()).into_iter();
+        add("read_before", before, self.read_before.iter().map(|page| &page.path).collect());
+        add("read_after", after, self.read_after.iter().map(|page| &page.path).collect());
+        let mut add = |setting, by, placeholders: Vec<&'a Placeholder>| {
+            let sources = self.vars.sources(placeholders).into_iter();
             reads.extend(sources.map(|placeholder| Read { setting, placeholder, by }));
+        };
+        // In a page's `vars`, `{response...}` is that page.
+        let of_request = |page: &'a PageRead| {
+            page.vars.inputs().into_iter().filter(|it| it.source.phase() != Phase::Response)
+        };
+        add("read_before", before, self.read_before.iter().flat_map(of_request).collect());
+        add("read_after", after, self.read_after.iter().flat_map(of_request).collect());
+        add("verify", before, self.verify.iter().flat_map(Verify::reads).collect());
+        for job in self.jobs.iter().filter_map(|name| config.jobs.get(name)) {
+            add("jobs", after, job.reads());
         }
         reads
     }

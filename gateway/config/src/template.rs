@@ -10,7 +10,7 @@ use std::str::FromStr;
 
 pub use condition::{Condition, Expected};
 pub use source::{Phase, ResponseSource, Source};
-pub use vars::{Pattern, Var, Vars};
+pub use vars::{Pattern, Selector, Var, Vars};
 
 /// Literal text with placeholders in braces. `{{` and `}}` are literal braces.
 #[derive(Clone, Debug, Default, PartialEq)]
@@ -29,6 +29,19 @@ pub struct Placeholder {
     /// As written, braces included: messages and stored snapshots name a value by it.
     pub name: String,
     pub source: Source,
+}
+
+impl Placeholder {
+    /// `inner` is what stands between its braces.
+    pub fn new(inner: &str, source: Source) -> Self {
+        Self { name: format!("{{{inner}}}"), source }
+    }
+}
+
+impl From<Placeholder> for Template {
+    fn from(placeholder: Placeholder) -> Self {
+        Self { parts: vec![Part::Value(placeholder)] }
+    }
 }
 
 impl Template {
@@ -74,8 +87,7 @@ impl FromStr for Template {
                 parts.push(Part::Text(std::mem::take(&mut text)));
             }
             let inner = inner.trim();
-            let placeholder = Placeholder { name: format!("{{{inner}}}"), source: inner.parse()? };
-            parts.push(Part::Value(placeholder));
+            parts.push(Part::Value(Placeholder::new(inner, inner.parse()?)));
             rest = after;
         }
         text.push_str(rest);

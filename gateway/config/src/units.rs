@@ -16,7 +16,7 @@ use schemars::{JsonSchema, Schema, SchemaGenerator, json_schema};
 use serde::de::value::{MapAccessDeserializer, SeqAccessDeserializer, StrDeserializer};
 use serde::de::{self, Deserialize, Deserializer, MapAccess, SeqAccess, Visitor};
 
-use crate::template::{Condition, Pattern, Template, Var, Vars};
+use crate::template::{Condition, Pattern, Selector, Template, Var, Vars};
 
 /// Makes a `FromStr` type a setting. The text says what is expected, in errors and in the schema.
 macro_rules! text_setting {
@@ -134,6 +134,7 @@ wrapper!(Domain(String), "a domain such as \"shop.example\", or \"\" for none", 
     text.chars().all(|c| c.is_ascii_alphanumeric() || ".-_".contains(c)).then(|| text.into())
 });
 text_setting!(Pattern, "a regular expression such as 'order (\\d+)'");
+text_setting!(Selector, "a CSS selector such as \"#basket .total\"");
 same_schema!(Vars, BTreeMap<String, Var>);
 text_setting!(Template, "a template such as \"{json.order_no}\"");
 text_setting!(Rate, "a rate such as \"100/min\", \"5/s\" or \"20/15m\"");

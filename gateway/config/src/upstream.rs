@@ -7,6 +7,7 @@ use std::path::PathBuf;
 use schemars::JsonSchema;
 use serde::Deserialize;
 
+use super::Login;
 use super::units::{Charset, Domain, FieldName, FieldValue, List, Pause, Span, Url, same_schema};
 use crate::template::{Condition, Template};
 
@@ -35,6 +36,8 @@ pub struct Upstream {
     pub server_name: Option<String>,
     /// Added to the gateway's own calls: jobs, lookups, health checks and plugins' calls.
     pub service_headers: BTreeMap<FieldName, FieldValue>,
+    /// How the gateway logs in for those calls, except health checks.
+    pub login: Option<Login>,
     /// Requests with the same value go to the same server.
     pub sticky: Option<Template>,
     pub health: Option<Health>,
@@ -75,6 +78,7 @@ impl Default for Upstream {
             ca: None,
             server_name: None,
             service_headers: BTreeMap::new(),
+            login: None,
             sticky: None,
             health: None,
             max_fails: const { NonZeroU16::new(3).unwrap() },

@@ -8,7 +8,7 @@ use serde::Deserialize;
 
 use super::units::{FieldName, Pause, Span, Verb};
 use super::{Call, CallBody, Document, Named};
-use crate::template::{Condition, Phase, Placeholder, Template, Vars};
+use crate::template::{Condition, Phase, Placeholder, Source, Template, Vars};
 
 #[derive(Clone, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
@@ -64,9 +64,10 @@ impl Verify {
         Call { method, path: &self.path, headers: &self.headers, bodies }
     }
 
-    /// The values that its call is made of.
+    /// The values that its call is made of, but for those of a login.
     pub fn sent(&self) -> Vec<&Placeholder> {
-        self.vars.sources(self.call().templates().into_iter().flat_map(Template::placeholders))
+        let sent = self.call().templates().into_iter().flat_map(Template::placeholders);
+        self.vars.sources(sent.filter(|value| !matches!(value.source, Source::Login(_))))
     }
 
     /// The values from before the call that are read once it has an answer.

@@ -5,6 +5,7 @@ use store::{Fate, Key, Queue, Record, Space, Stored, Time, When};
 
 use crate::guards::locks::LockRecord;
 use crate::guards::machines::{Doubt, Entity, News};
+use crate::guards::spent::Spent;
 use crate::jobs::JobRecord;
 use crate::requests::{Inquiry, RequestRecord, Resolver, State};
 use crate::settlement::{Debt, Debts};
@@ -91,7 +92,8 @@ fn a_request_in_format_2() {
 
 #[test]
 fn verifying_in_format_2() {
-    const QUESTION: &str = "03474554 022f71 01 0161 0162 0163  01 047b69647d 0137";
+    const QUESTION: &str =
+        "03474554 022f71 01 0161 0162 0163  0175  01 047b69647d 0137  01 0178  09";
     const ATTEMPTS: &str = "03  01 e807 01c801 05666f756e64 016e";
     let rest = "0172 00 0169  dd*32 00  016b 04504f5354 012f";
     let memo = format!("00 00 00  00 05  01 11*21 01 {QUESTION}");
@@ -107,6 +109,10 @@ fn verifying_in_format_2() {
     assert!(
         resolved.resolution.is_some_and(|it| it.by == Resolver::Verify && it.attempts.count == 3)
     );
+
+    let succeeded = format!("02 06 c901 04613a620a 01 026f6b {memo} {rest} 00");
+    assert!(matches!(both_ways::<RequestRecord>(&bytes(&succeeded)).state, State::Succeeded(..)));
+    both_ways::<Spent>(&bytes("02 02 11*21 22*21"));
 
     let inquiry = both_ways::<Inquiry>(&bytes(&format!("02 22*21 {ATTEMPTS} 01 07")));
     let attempt = &inquiry.attempts.kept[0];

@@ -3,11 +3,13 @@
 pub mod auth;
 pub(crate) mod body;
 pub(crate) mod caller;
+pub(crate) mod forms;
 pub mod idempotency;
 pub(crate) mod limits;
 pub(crate) mod locks;
 pub mod machines;
 pub(crate) mod plugins;
 pub(crate) mod recording;
+pub(crate) mod spent;
 pub(crate) mod tokens;
 pub mod verifying;

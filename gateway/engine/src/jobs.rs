@@ -81,6 +81,15 @@ impl Job {
         Some(record.write(self.group.key(&crate::chance::random()).beside(beside), fate))
     }
 
+    /// Whether it would be held or dead for want of a value.
+    pub(crate) fn lacks_a_value(&self, values: &impl Values) -> bool {
+        match self.config.when.as_ref().map_or(Truth::Yes, |when| Truth::of(when, values)) {
+            Truth::Yes => self.render(values, &mut JobRecord::new("", Origin::default())).is_err(),
+            Truth::No => false,
+            Truth::CantTell(_) => true,
+        }
+    }
+
     /// Makes a job due now, with all its attempts ahead. An error says why it can't be.
     pub fn retry(seen: &Seen<JobRecord>, mut record: JobRecord) -> Result<Write, &'static str> {
         record.require_idle(seen)?;
@@ -129,7 +138,11 @@ impl Job {
                 (verifier.question(values)?, Default::default(), Default::default());
             record.verification = Some(Box::new(Verification { question, period, attempts }));
         }
-        record.call = Some(StoredCall::of(render_call(&config.call(), values)?));
+        record.call = Some(StoredCall::of(render_call(
+            &config.call(),
+            values,
+            self.upstream.config.charset,
+        )?));
         Ok(())
     }
 

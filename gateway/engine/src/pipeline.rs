@@ -14,6 +14,8 @@ mod inquiries;
 mod outgoing;
 mod parts;
 mod plan;
+mod read_after;
+mod reads;
 mod resolve;
 mod results;
 mod route;
@@ -37,7 +39,7 @@ pub use self::resolve::resolve;
 pub use self::route::Route;
 pub use self::router::Router;
 pub use self::rules::{Gateway, Rules};
-use self::settle::{Settled, settle};
+use self::settle::{Settled, Unsettled, settle};
 use crate::guards::idempotency::polling;
 use crate::stage::{Reply, Stop};
 
@@ -74,12 +76,11 @@ async fn admit(exchange: &mut Exchange) -> Result<Arc<Route>, Stop> {
 
 /// Nothing is taken, so nothing needs settling, and the answer streams.
 async fn stream(Exchange { gateway, request, .. }: &mut Exchange, route: &Route) -> Reply {
-    if let Err(stop) =
-        plan::run(&route.plan.take, &mut route.passage(request, &gateway.store)).await
-    {
+    let mut passage = route.passage(request, &gateway.store);
+    if let Err(stop) = plan::run(&route.plan.take, &mut passage).await {
         return stop.into_reply();
     }
-    Ok(forward::streaming(route, request).await.into_result()?.response)
+    Ok(forward::streaming(route, &mut passage).await.into_result()?.response)
 }
 
 /// Goes on in a task that outlives the client's connection, and that shutdown waits for.
@@ -99,22 +100,24 @@ async fn detach(mut exchange: Box<Exchange>, route: Arc<Route>) -> Response {
 /// Takes what the route's guards need, sends the request at most once, and settles.
 async fn guard(gateway: &Arc<Gateway>, route: Arc<Route>, request: &mut Request) -> Settled {
     let mut passage = route.passage(request, &gateway.store);
-    let forwarded = match plan::run(&route.plan.take, &mut passage).await {
+    let passed = plan::run(&route.plan.take, &mut passage).await;
+    let follow_up = route.read_after.as_ref().map(|_| passage.request.follow_up());
+    let forwarded = match passed {
         Ok(()) => forward::once(&route, &mut passage).await,
         Err(Stop::Refused(problem)) => Forwarded::Ended(Outcome::NotSent(problem)),
         Err(Stop::Answered(reply)) => return Settled { reply: *reply, rest: None },
     };
-    let (gateway, holdings, id) = (gateway.clone(), passage.holdings, request.id.clone());
+    let (gateway, holdings, request_id) = (gateway.clone(), passage.holdings, request.id.clone());
+    let unsettled = Unsettled { gateway, route, request_id, holdings, follow_up };
     match forwarded {
         Forwarded::Ended(outcome) => {
             request.stage("settle");
-            settle(gateway, route, id, holdings, outcome, &mut request.reply_headers).await
+            settle(unsettled, outcome, &mut request.reply_headers).await
         }
         Forwarded::Listening(reply, outcome) => {
             let rest = async move {
                 let (outcome, unsent) = (outcome.await, &mut Default::default());
-                if let Some(rest) = settle(gateway, route, id, holdings, outcome, unsent).await.rest
-                {
+                if let Some(rest) = settle(unsettled, outcome, unsent).await.rest {
                     rest.await;
                 }
             };

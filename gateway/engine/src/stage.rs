@@ -54,6 +54,8 @@ pub(crate) struct Passage<'a> {
     pub deadline: Deadline,
     /// The route's entity, once it is known.
     pub entity: Option<Box<host::Entity>>,
+    /// The server that has shown a page for this request, and so must take it.
+    pub server: Option<usize>,
     pub holdings: Holdings,
 }
 

@@ -34,14 +34,21 @@ pub struct Verifier {
     found: Condition,
     not_found: Option<Condition>,
     remembered: Vec<Placeholder>,
+    /// Those of its `vars` that the route's jobs or entity read.
+    pub(crate) supplies: Vec<Placeholder>,
 }
 
 /// All that asking takes, beside the config.
 #[derive(Clone, PartialEq)]
 pub struct Question {
     pub call: StoredCall,
-    /// What the conditions and `answer` read of the request.
+    /// The name of the upstream that the call is for.
+    upstream: String,
+    /// What the conditions and `answer` read of the request, and the names of all that they looked for.
     values: Snapshot,
+    sought: Vec<String>,
+    /// Its key was stored to last this long, so no reload changes it.
+    pub(crate) give_up_after: Duration,
 }
 
 /// The times that matter to a doubt.
@@ -59,9 +66,16 @@ pub struct Hearing {
     pub heard: Option<Answer>,
 }
 
+/// What stands in for the backend's own answer.
+pub struct Proof {
+    /// The configured `answer`, or an empty one.
+    pub answer: Response<Bytes>,
+    /// The values that its `vars` supply.
+    pub(crate) values: Snapshot,
+}
+
 pub enum Finding {
-    /// With the configured `answer`, or an empty one.
-    Found(Box<Response<Bytes>>),
+    Found(Box<Proof>),
     NotFound,
     /// With the reason.
     Undecided(String),
@@ -80,24 +94,41 @@ impl Verifier {
             found: config.found.for_a_2xx_by_default(),
             not_found: config.not_found.as_ref().map(Condition::for_a_2xx_by_default),
             remembered: config.remembered().into_iter().cloned().collect(),
+            supplies: Vec::new(),
         }
     }
 
     pub(crate) fn question(&self, from: &impl Values) -> Result<Question, Problem> {
-        let call = render_call(&self.config.call(), &WithVars(from, &self.config.vars))?;
+        let call = render_call(
+            &self.config.call(),
+            &WithVars(from, &self.config.vars),
+            self.upstream.config.charset,
+        )?;
         let mut values = Snapshot::default();
         values.copy(from, &self.remembered)?;
-        Ok(Question { call: StoredCall::of(call), values })
+        Ok(Question {
+            call: StoredCall::of(call),
+            upstream: self.config.upstream.clone(),
+            values,
+            sought: self.remembered.iter().map(|value| value.name.clone()).collect(),
+            give_up_after: *self.config.give_up_after,
+        })
     }
 
     /// How long a call may keep its record from the other gateways.
     pub(crate) fn lease(&self) -> Duration {
-        Deadline::new(self.upstream.time_to_connect(), *self.upstream.config.timeout).lease()
+        Deadline::new(self.upstream.time_to_call(), *self.upstream.config.timeout).lease()
     }
 
     /// Makes the call. `now` is a time that the store gave before it.
     pub(crate) async fn ask(&self, question: &Question, period: Period, now: Time) -> Hearing {
         let undecided = |why: String| Hearing { finding: Finding::Undecided(why), heard: None };
+        if question.upstream != self.config.upstream {
+            return undecided(format!("its call is for the upstream `{}`", question.upstream));
+        }
+        if let Some(new) = self.remembered.iter().find(|it| !question.sought.contains(&it.name)) {
+            return undecided(format!("it was stored without {}", new.name));
+        }
         let Ok(request) = question.call.request() else {
             return undecided("its call can't be read".into());
         };
@@ -117,18 +148,20 @@ impl Verifier {
     }
 
     /// The pause before the next call; `None` if it is time to give up.
-    pub(crate) fn pause(&self, attempts: &Attempts, period: Period, now: Time) -> Option<Duration> {
-        let left = Some(self.gives_up_at(period).since(now)).filter(|left| !left.is_zero())?;
+    pub(crate) fn pause(
+        &self,
+        question: &Question,
+        attempts: &Attempts,
+        period: Period,
+        now: Time,
+    ) -> Option<Duration> {
+        let left = Some(question.gives_up_at(period).since(now)).filter(|left| !left.is_zero())?;
         let pause = jittered(doubled(PAUSES.0, attempts.count.saturating_sub(1), PAUSES.1));
         let last_began = attempts.kept.last().map_or(now, |attempt| attempt.time);
         // However long the pauses have become, one call begins as soon as it can free.
         let to_freeing = (self.not_found.is_some() && last_began < self.frees_at(period))
             .then(|| self.frees_at(period).since(now));
         Some(pause.min(left).min(to_freeing.unwrap_or(pause)))
-    }
-
-    pub(crate) fn gives_up_at(&self, period: Period) -> Time {
-        period.since + *self.config.give_up_after
     }
 
     /// Counts a call, or the end of asking.
@@ -156,10 +189,10 @@ impl Verifier {
             Scope { request: &question.values, answer: Some(heard), vars: &self.config.vars };
         let not_found = self.not_found.as_ref().map_or(No, |it| Truth::of(it, &values));
         Finding::Undecided(match (Truth::of(&self.found, &values), not_found) {
-            (Yes, No) => match self.answer(&values) {
-                Ok(answer) => return Finding::Found(Box::new(answer)),
-                Err(Problem::MissingValue(name)) => format!("found, but `answer` lacks {name}"),
-                Err(why) => format!("found, but for `answer`, {why}"),
+            (Yes, No) => match self.proof(&values) {
+                Ok(proof) => return Finding::Found(Box::new(proof)),
+                Err(Problem::MissingValue(name)) => format!("found, but it lacks {name}"),
+                Err(why) => format!("found, but {why}"),
             },
             (No, Yes) => return Finding::NotFound,
             (Yes, Yes) => "it meets both `found` and `not_found`".into(),
@@ -169,13 +202,28 @@ impl Verifier {
         })
     }
 
+    fn proof(&self, heard: &Scope) -> Result<Proof, Problem> {
+        let mut values = Snapshot::default();
+        for var in &self.supplies {
+            values.set(var, Some(&heard.text(&var.clone().into())?));
+        }
+        Ok(Proof { answer: self.answer(heard)?, values })
+    }
+
     fn answer(&self, values: &Scope) -> Result<Response<Bytes>, Problem> {
         let Some(answer) = &self.config.answer else { return Ok(Response::default()) };
-        let (headers, body) = render_message(&answer.headers, answer.bodies().first(), values)?;
+        let (headers, body) =
+            render_message(&answer.headers, answer.bodies().first(), values, None)?;
         let mut response = Response::new(body);
         *response.status_mut() = StatusCode::from_u16(answer.status).unwrap_or_default();
         *response.headers_mut() = headers;
         Ok(response)
+    }
+}
+
+impl Question {
+    pub(crate) fn gives_up_at(&self, period: Period) -> Time {
+        period.since + self.give_up_after
     }
 }
 

@@ -10,6 +10,22 @@ pub(crate) type Put = fn(&mut Vec<u8>, &[u8]) -> Option<()>;
 pub(crate) const RESERVED: &AsciiSet =
     &NON_ALPHANUMERIC.remove(b'-').remove(b'.').remove(b'_').remove(b'~');
 
+pub(crate) fn put_as_it_is(out: &mut Vec<u8>, value: &[u8]) -> Option<()> {
+    out.extend_from_slice(value);
+    Some(())
+}
+
+/// Control characters are percent-encoded.
+pub(crate) fn put_in_header(out: &mut Vec<u8>, value: &[u8]) -> Option<()> {
+    for byte in value {
+        match byte.is_ascii_control() {
+            true => out.extend(percent_encoding::percent_encode_byte(*byte).bytes()),
+            false => out.push(*byte),
+        }
+    }
+    Some(())
+}
+
 pub(crate) fn put_in_url(out: &mut Vec<u8>, value: &[u8]) -> Option<()> {
     out.extend(percent_encode(value, RESERVED).flat_map(str::bytes));
     Some(())

@@ -68,6 +68,9 @@ pub enum Problem {
         "The backend could not say what state this is in. Nothing was sent; try again shortly."
     )]
     LookupFailed,
+    /// Only the gateway's own calls meet this.
+    #[error("The gateway could not log in to the backend. Nothing was done.")]
+    LoginFailed,
     #[error("The keys that sign tokens could not be fetched. Nothing was sent; try again shortly.")]
     AuthUnavailable,
     #[error("The backend did not answer in time. It may have acted: check before trying again.")]
@@ -130,6 +133,7 @@ impl Problem {
             Self::Overloaded(_) => (S::SERVICE_UNAVAILABLE, "overloaded"),
             Self::PluginFailed => (S::SERVICE_UNAVAILABLE, "plugin-failed"),
             Self::LookupFailed => (S::SERVICE_UNAVAILABLE, "lookup-failed"),
+            Self::LoginFailed => (S::SERVICE_UNAVAILABLE, "login-failed"),
             Self::AuthUnavailable => (S::SERVICE_UNAVAILABLE, "auth-unavailable"),
             Self::UpstreamTimeout => (S::GATEWAY_TIMEOUT, "upstream-timeout"),
             // A 5xx on purpose: clients answer a 4xx with a new key, which would be the duplicate.

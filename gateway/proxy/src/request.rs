@@ -1,6 +1,7 @@
 //! A client's request, and the values that templates read from it and from its answer.
 
 mod answer;
+pub(crate) mod blanks;
 mod body;
 mod budget;
 mod call;
@@ -12,8 +13,12 @@ mod digest;
 mod document;
 mod fields;
 mod fingerprint;
+mod follow_up;
+mod forms;
 pub mod headers;
+mod html;
 mod identity;
+mod jar;
 mod json;
 pub mod links;
 mod media_type;
@@ -38,13 +43,15 @@ use self::links::split_port;
 use crate::problem::Problem;
 pub use answer::Answer;
 pub use body::{Body, BodyError, Paced};
-pub use call::{render_call, render_message};
+pub use call::{render_call, render_message, render_target};
 pub use client::{Client, Peer};
 pub use coding::decode_for;
 pub use content::Content;
 pub use dialect::Dialect;
 pub use digest::{Digest, Hasher};
+pub use forms::{Page, PageTerms};
 pub use identity::{Caller, Identity, claim};
+pub use jar::Jar;
 pub use query::RawQuery;
 pub use snapshot::{Scope, Snapshot};
 pub use sources::AllCookies;
@@ -69,6 +76,8 @@ pub struct Request {
     /// `{request.marker}`: made from the key, or else at random when it is first read.
     pub marker: OnceLock<[u8; 16]>,
     dialect: Option<Arc<Dialect>>,
+    /// The cookies that pages have set while the gateway read them for this request.
+    pub jar: Jar,
     /// Headers that stages want on the response, whatever it turns out to be.
     pub reply_headers: HeaderMap,
     pub trace: Option<Box<Trace>>,
@@ -95,6 +104,7 @@ impl Request {
             vars: Vec::new(),
             marker: OnceLock::new(),
             dialect: None,
+            jar: Jar::default(),
             reply_headers: HeaderMap::new(),
             trace: None,
         }

@@ -4,10 +4,12 @@ mod availability;
 mod balance;
 mod exchange;
 mod health;
-mod logins;
+mod login;
 mod network;
+mod pinning;
 mod redirects;
 mod server;
+mod session;
 mod tunnel;
 mod wire;
 
@@ -16,17 +18,18 @@ use std::sync::{Arc, Once};
 use std::time::Duration;
 
 use bytes::Bytes;
+use config::Named;
 use http::header::HOST;
 use tokio::sync::{Notify, OwnedSemaphorePermit, Semaphore};
 use tokio::time::{Instant, timeout};
 
 pub use self::balance::Affinity;
 use self::exchange::Attempt;
-pub use self::logins::Logins;
 pub use self::network::{Network, Socket, Tcp};
+pub use self::pinning::Pinned;
 use self::server::Server;
 use crate::problem::Problem;
-use crate::request::{Answer, Body};
+use crate::request::{Answer, Body, blanks};
 
 /// Boxed, since each future on its way would otherwise make room for a copy.
 pub type Request = Box<http::Request<Body>>;
@@ -39,6 +42,7 @@ pub enum Outcome {
     Unknown(Problem),
 }
 
+#[derive(Clone)]
 pub struct Terms<'a> {
     /// The request is not written after this.
     pub send_by: Instant,
@@ -53,6 +57,8 @@ pub struct Terms<'a> {
     /// Sending it twice does no harm.
     pub is_repeatable: bool,
     pub affinity: Option<Affinity>,
+    /// Only the server with this index may have it.
+    pub server: Option<usize>,
 }
 
 pub struct Upstream {
@@ -64,6 +70,8 @@ pub struct Upstream {
     /// Breaks ties between servers that are equally busy.
     turn: AtomicUsize,
     tended: Once,
+    /// The other upstreams that the steps of its `login` call.
+    pub issuers: Named<Arc<Upstream>>,
 }
 
 /// A request tries at most this many servers' worth of `connect_timeout`.
@@ -87,6 +95,7 @@ impl Upstream {
                 .map(|most| (Arc::new(places(most.get())), places(config.max_queue))),
             turn: AtomicUsize::new(0),
             tended: Once::new(),
+            issuers: Named::new(),
         })
     }
 
@@ -97,23 +106,30 @@ impl Upstream {
         queueing.unwrap_or_default() + *self.config.connect_timeout * connects
     }
 
+    /// The same for one of the gateway's own calls, which may have to wait for a login.
+    pub fn time_to_call(&self) -> Duration {
+        let login = self.config.login.as_ref().map(|_| *self.config.timeout);
+        self.time_to_connect() + login.unwrap_or_default()
+    }
+
     /// The terms of a call that starts now, and whose answer is read up to `keep` bytes.
     pub fn terms(&self, keep: usize) -> Terms<'static> {
         Terms {
-            send_by: Instant::now() + self.time_to_connect(),
+            send_by: Instant::now() + self.time_to_call(),
             timeout: *self.config.timeout,
             late: None,
             keep: Some(keep),
             charset: self.config.charset,
             is_repeatable: false,
             affinity: None,
+            server: None,
         }
     }
 
     /// Refuses a login that would hold for whoever a proxy sends on the same connection next.
     pub fn require_own_connection(&self, request: &crate::request::Request) -> Result<(), Problem> {
         let is_shared = request.client.is_proxied && self.config.proxies_share_connections;
-        if is_shared && logins::is_login(&request.head.headers) {
+        if is_shared && pinning::is_login(&request.head.headers) {
             return Err(Problem::bad_request(
                 "NTLM and Negotiate log a connection in, and the proxy that this came through may \
                  share its connections between customers. Use another way to log in.",
@@ -123,8 +139,19 @@ impl Upstream {
     }
 
     /// Makes one of the gateway's own calls.
-    pub async fn call(&self, request: http::Request<Bytes>, terms: &Terms<'_>) -> Outcome {
-        self.send(self.as_own(request), terms).await
+    pub async fn call(
+        self: &Arc<Self>,
+        request: http::Request<Bytes>,
+        terms: &Terms<'_>,
+    ) -> Outcome {
+        match &self.config.login {
+            Some(login) => Box::pin(self.call_logged_in(login, request, terms)).await,
+            // It was stored while the upstream had a `login`.
+            None if request.headers().contains_key(blanks::MARK) => {
+                Outcome::NotSent(Problem::LoginFailed)
+            }
+            None => self.send(self.as_own(request), terms).await,
+        }
     }
 
     pub async fn send(&self, mut request: Request, terms: &Terms<'_>) -> Outcome {
@@ -137,18 +164,20 @@ impl Upstream {
         }
         let mut failed = Vec::new();
         let mut is_repeat = false;
-        let logins = request.extensions().get::<Logins>();
-        let mut logged_in = logins.and_then(|logins| {
-            self.servers.iter().position(|server| logins.has(&self.name, server))
-        });
-        while let Some(index) =
-            logged_in.take().or_else(|| self.choose(terms.affinity.as_ref(), &failed))
-        {
+        let pins = request.extensions().get::<Pinned>();
+        let mut logged_in = pins
+            .and_then(|pins| self.servers.iter().position(|server| pins.has(&self.name, server)));
+        let mut next = |failed: &[usize]| match terms.server {
+            Some(only) => Some(only).filter(|_| failed.is_empty()),
+            None => logged_in.take().or_else(|| self.choose(terms.affinity.as_ref(), failed)),
+        };
+        while let Some(index) = next(&failed) {
             let server = &self.servers[index];
             match self.attempt(server, request, is_repeat, &mut place, terms).await {
                 Attempt::Ended(mut outcome) => {
                     if let Outcome::Answered(answer) = &mut outcome {
                         self.pin(server, answer.response.headers_mut());
+                        answer.server = Some(index);
                     }
                     return outcome;
                 }

@@ -33,11 +33,16 @@ pub(super) async fn metrics(State(admin): Shared) -> impl IntoResponse {
         fill(&METRICS.oldest_parked_job_seconds, "name", parked);
         METRICS.store_up.set(is_up.into());
         METRICS.upstream_up.clear();
+        METRICS.login_failing.clear();
         for (name, upstream) in &rules.parts.upstreams {
             for server in &upstream.servers {
                 let labels = labels([("upstream", name), ("server", &server.url)]);
                 let is_up = u8::from(server.availability.is_up());
                 METRICS.upstream_up.get_or_create(&labels).set(is_up.into());
+                if upstream.config.login.is_some() {
+                    let is_failing = u8::from(server.sessions.is_failing());
+                    METRICS.login_failing.get_or_create(&labels).set(is_failing.into());
+                }
             }
         }
     });

@@ -152,7 +152,9 @@ fn describe(seen: &Seen<RequestRecord>, gateway: &Gateway) -> Option<Value> {
         requests::State::Issued => ("issued", None, None),
         requests::State::Running(_) => ("running", None, None),
         requests::State::Unknown(_) => ("unknown", None, None),
-        requests::State::Done(response, _) => ("done", Some(response.status), None),
+        requests::State::Done(response, _) | requests::State::Succeeded(response, _) => {
+            ("done", Some(response.status), None)
+        }
         requests::State::Resolved(None) => ("freed", None, None),
         requests::State::Resolved(status) => ("done", status, None),
         requests::State::Unclear(Unclear { status, reason, .. }) => {

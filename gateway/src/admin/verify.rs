@@ -56,7 +56,10 @@ fn describe(id: &str, Report { call, attempt, hearing }: &Report, dry_run: bool)
         message(answer.status().as_u16(), answer.response.headers(), body)
     });
     let answer = match &hearing.finding {
-        Finding::Found(it) => Some(message(it.status().as_u16(), it.headers(), it.body())),
+        Finding::Found(proof) => {
+            let it = &proof.answer;
+            Some(message(it.status().as_u16(), it.headers(), it.body()))
+        }
         Finding::NotFound | Finding::Undecided(_) => None,
     };
     json!({

@@ -35,7 +35,7 @@ pub(super) struct Target {
 }
 
 pub(super) struct Api {
-    gateway: Upstream,
+    gateway: Arc<Upstream>,
     token: Option<String>,
 }
 
@@ -69,7 +69,7 @@ impl Target {
             None,
             &(Arc::new(Tcp) as Arc<dyn Network>),
         )?;
-        Ok(Api { gateway, token: self.token.clone().or(token) })
+        Ok(Api { gateway: Arc::new(gateway), token: self.token.clone().or(token) })
     }
 
     pub(super) fn show(&self, item: &Value) -> anyhow::Result<()> {

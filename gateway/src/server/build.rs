@@ -6,7 +6,7 @@ use std::sync::{Arc, Weak};
 
 use anyhow::ensure;
 use config::template::did_you_mean;
-use config::{Config, ConfigFile, Diagnostics, ErrorPage};
+use config::{Config, ConfigFile, Diagnostics, ErrorPage, Named};
 use engine::guards::auth::Auth;
 use engine::pipeline::{Parts, Rules};
 use engine::workload::Workload;
@@ -48,8 +48,11 @@ impl Builder {
             (&config.file, Diagnostics::default(), Parts::default());
         let mut fail =
             |at: &[&str], error: anyhow::Error| file.report(&mut errors, at, format!("{error:#}"));
-        for (name, table) in &config.upstreams {
-            match self.upstream(name, table, file) {
+        // A login may call an upstream that has none, so those come first.
+        let (open, others): (Vec<_>, Vec<_>) =
+            config.upstreams.iter().partition(|(_, table)| table.login.is_none());
+        for (name, table) in open.into_iter().chain(others) {
+            match self.upstream(name, table, file, &parts) {
                 Ok(upstream) => drop(parts.upstreams.insert(name.clone(), upstream)),
                 Err(error) => fail(&["upstreams", name], error),
             }
@@ -66,7 +69,7 @@ impl Builder {
                 Err(error) => fail(&["plugins", name], error),
             }
         }
-        let verified = config.routes.iter().filter(|(_, route)| route.verify.is_some());
+        let verified = config.routes.iter().filter(|(_, route)| route.has_inquiries());
         let verified = verified.map(|(name, _)| Parts::verify_workload(name));
         for name in config.jobs.keys().cloned().chain(verified) {
             let source = Hasher::default().part(&name).finish();
@@ -92,16 +95,24 @@ impl Builder {
         name: &str,
         table: &config::Upstream,
         file: &ConfigFile,
+        parts: &Parts,
     ) -> anyhow::Result<Arc<Upstream>> {
         let ca = read(file, table.ca.as_ref())?;
-        let source =
-            source(file, "upstreams", name).part(ca.as_deref().unwrap_or_default()).finish();
-        match self.upstreams.get(&source) {
-            Some(upstream) => Ok(upstream),
-            None => Ok(self
-                .upstreams
-                .keep(source, Upstream::new(name, table, ca.as_deref(), &self.network)?)),
+        let names = table.login.iter().flat_map(|login| login.others(name));
+        let issuers =
+            names.filter_map(|name| Some((name.clone(), parts.upstreams.get(name)?.clone())));
+        let issuers: Named<Arc<Upstream>> = issuers.collect();
+        let mut source = source(file, "upstreams", name);
+        for issuer in issuers.values() {
+            source.part(Arc::as_ptr(issuer).addr().to_be_bytes());
         }
+        let source = source.part(ca.as_deref().unwrap_or_default()).finish();
+        if let Some(upstream) = self.upstreams.get(&source) {
+            return Ok(upstream);
+        }
+        let mut upstream = Upstream::new(name, table, ca.as_deref(), &self.network)?;
+        upstream.issuers = issuers;
+        Ok(self.upstreams.keep(source, upstream))
     }
 
     fn auth(

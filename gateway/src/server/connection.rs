@@ -16,7 +16,7 @@ use hyper::server::conn::{http1, http2};
 use hyper::service::service_fn;
 use hyper_util::rt::{TokioExecutor, TokioIo};
 use proxy::request::{Body, Paced, Peer};
-use proxy::upstream::Logins;
+use proxy::upstream::Pinned;
 use rustls::ServerConfig;
 use tokio::io::{AsyncRead, AsyncWrite};
 use tokio::net::TcpStream;
@@ -38,7 +38,7 @@ struct Connection {
     front: Arc<Front>,
     peer: Peer,
     activity: Activity,
-    logins: Logins,
+    pinned: Pinned,
     queries: Queries,
     max_header: usize,
 }
@@ -52,8 +52,8 @@ pub(super) fn serve(
     limits: &config::Server,
 ) -> impl Future<Output = ()> + use<> {
     let (activity, max_header) = (Activity::new(limits), *limits.max_header);
-    let (logins, queries) = Default::default();
-    let connection = Connection { front, peer, activity, logins, queries, max_header };
+    let (pinned, queries) = Default::default();
+    let connection = Connection { front, peer, activity, pinned, queries, max_header };
     let socket = Socket::new(socket, connection.activity.clone());
     async move {
         match tls {
@@ -144,7 +144,7 @@ impl Connection {
         mut request: http::Request<Incoming>,
     ) -> impl Future<Output = Result<http::Response<activity::Watched>, Infallible>> + use<> {
         self.queries.restore(&mut request);
-        self.logins.lend(&mut request);
+        self.pinned.lend(&mut request);
         let (gateway, open) = (self.front.gateway.load_full(), self.activity.open());
         let body_timeout = *gateway.rules.config.server.body_timeout;
         let request = request.map(|body| Body::stream(Paced::upload(body, body_timeout)));

@@ -68,7 +68,12 @@ impl Exporter {
     }
 }
 
-async fn post(collector: &Upstream, target: &str, service: &str, spans: Vec<Value>) -> Option<()> {
+async fn post(
+    collector: &Arc<Upstream>,
+    target: &str,
+    service: &str,
+    spans: Vec<Value>,
+) -> Option<()> {
     let name = json!({ "key": "service.name", "value": { "stringValue": service } });
     let body = json!({ "resourceSpans": [{
         "resource": { "attributes": [name] },

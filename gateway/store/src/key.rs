@@ -30,6 +30,8 @@ pub enum Space {
     Inquiry = 12,
     /// A request that was resolved, and has no key left to be listed under.
     Resolved = 13,
+    /// The form tokens that one caller has spent, and whose requests may still be open.
+    Spent = 14,
 }
 
 /// The records of one kind that belong to one name in the config. It starts their keys.

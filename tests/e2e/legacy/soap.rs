@@ -9,7 +9,7 @@ use crate::order_rules::shop::{listed, text};
 on_both_stores!(a_soap_order_is_taken_once_and_its_timer_gets_the_number);
 
 const SOAP: &str = r#"
-    when = { "{xml.Envelope.Body.create}" = { not = "" } }
+    when = { "{xml.Envelope.Body.create.name()}" = "create" }
     success = { "{response.xml.Envelope.Body.created.no}" = { not = "" } }
     failure = { "{response.xml.Envelope.Body.Fault.faultcode}" = { contains = "Client" } }
     idempotency = { key = "{xml.Envelope.Body.create.ref}", release_on = "failure" }
@@ -63,6 +63,23 @@ async fn a_soap_order_is_taken_once_and_its_timer_gets_the_number(store: &Store)
         format!("<cancel by=\"{name}\"><no>N&amp;1</no><![CDATA[<]]>{name}<![CDATA[>]]></cancel>");
     assert_eq!(cancel.text(), expected);
     assert_eq!(cancel.header("content-type"), Some("text/xml; charset=utf-8"));
+}
+
+#[tokio::test]
+async fn an_operation_with_only_attributes_or_with_nothing_is_guarded_too() {
+    let backend = Backend::orders();
+    let rules = r#"
+        when = { "{xml.Envelope.Body.create.name()}" = "create" }
+        idempotency.fingerprint = "{xml.Envelope.Body.create}"
+    "#;
+    let gateway = Gateway::start(&orders(&backend, rules)).await;
+    let send = |key, body| gateway.post("/orders").key(key).body(envelope(body)).answer();
+    for body in ["<create/>", "<create sku='A'/>"] {
+        let first = send(body, body).await.expect(201);
+        send(body, body).await.expect_replay_of(&first);
+        send(body, "<create sku='B'/>").await.expect(422);
+    }
+    send("k", "<created/>").await.expect(404);
 }
 
 #[tokio::test]

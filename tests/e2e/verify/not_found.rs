@@ -114,3 +114,43 @@ async fn a_request_whose_gateway_died_before_sending_it_is_freed_unasked() {
     buy(&gateway, "k", "tea").answer().await.expect(201);
     assert_eq!(shop.search.requests_to("/search").len(), 0);
 }
+
+#[tokio::test]
+async fn a_call_is_never_judged_by_terms_that_it_was_not_stored_for() {
+    let shop = Shop::open();
+    shop.tell(super::DOWN);
+    let gateway = Gateway::start(&shop.config(&[])).await;
+    order(&gateway, "k").header("x-then", "hang-up").answer().await.expect(504);
+    let record = only(&gateway, "unknown").await;
+    for (change, why) in [
+        ("upstream = 'shop'", "is for the upstream `search`"),
+        ("found.'{response.json.ref}' = { equals = '{json.other}' }", "without {json.other}"),
+    ] {
+        gateway.reload(&shop.config(&[&format!("routes.create.verify.{change}")])).await;
+        let report = gateway.api_post(&format!("{record}/verify?dry_run=true"), json!({})).await;
+        assert!(text(&report.json()["note"]).contains(why), "{report:?}");
+    }
+}
+
+#[tokio::test]
+async fn the_call_is_in_the_backends_character_set() {
+    let shop = Shop::open();
+    let gbk =
+        "upstreams.search.charset = 'gbk'\nroutes.create.verify.path = '/{json.ref}?{caller}'";
+    let gateway = Gateway::start(&shop.config(&[gbk])).await;
+    let lost = order(&gateway, "k").header("x-then", "lost").json(&json!({"ref": "订单1"}));
+    lost.answer().await.expect(504);
+    assert_eq!(shop.search.wait_for(1).await[0].path, "/%B6%A9%B5%A51");
+}
+
+#[tokio::test]
+async fn a_client_that_polls_is_told_to_send_it_again() {
+    let shop = Shop::open();
+    let gateway = Gateway::start(&shop.config(&["routes.create.respond_async = true"])).await;
+    let lost = order(&gateway, "k").header("x-then", "lost").header("prefer", "respond-async");
+    let accepted = lost.answer().await.expect(202);
+    listed(&gateway, "/requests", 0).await;
+    let poll = gateway.get(accepted.header("location").unwrap()).header("x-user", "ann");
+    poll.answer().await.expect_problem(504, "outcome-unknown");
+    order(&gateway, "k").answer().await.expect(201);
+}

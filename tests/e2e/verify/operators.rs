@@ -4,6 +4,7 @@ use ordergate_tests::{Gateway, RequestExt, Store, eventually, on_both_stores};
 use serde_json::json;
 
 use super::{DOWN, Shop, attempt_with, only, order};
+use crate::order_rules::shop::listed;
 
 on_both_stores!(only_what_verify_has_given_up_on_needs_a_person, an_operator_may_come_first);
 
@@ -11,22 +12,30 @@ async fn only_what_verify_has_given_up_on_needs_a_person(store: &Store) {
     let shop = Shop::open();
     shop.tell(DOWN);
     let gateway = store.gateway(&shop.config(&[])).await;
-    order(&gateway, "a").header("x-then", "hang-up").answer().await.expect(504);
-    order(&gateway, "b").header("x-then", "502").answer().await.expect(502);
-    let records = [only(&gateway, "unknown").await, only(&gateway, "unclear").await];
+    order(&gateway, "x").header("x-then", "hang-up").answer().await.expect(504);
+    order(&gateway, "y").header("x-then", "502").answer().await.expect(502);
     let ages = async || {
         let age =
             async |kind| gateway.metric(&format!("ordergate_oldest_{kind}_seconds"), &[]).await;
         [age("unknown").await > 0.0, age("unclear").await > 0.0]
     };
-    assert_eq!(attempt_with(&gateway, &records[0], "neither").await["status"], 500);
-    assert_eq!(gateway.api_get(&records[0]).await["verifying"], true);
+    let open = [only(&gateway, "unknown").await, only(&gateway, "unclear").await];
+    assert_eq!(attempt_with(&gateway, &open[0], "neither").await["status"], 500);
+    assert_eq!(gateway.api_get(&open[0]).await["verifying"], true);
     assert_eq!(ages().await, [false, false]);
+    shop.tell(None);
+    listed(&gateway, "/jobs", 2).await;
 
+    shop.tell(DOWN);
     gateway.reload(&shop.config(&["routes.create.verify.give_up_after = '1ms'"])).await;
+    order(&gateway, "a").header("x-then", "hang-up").answer().await.expect(504);
+    order(&gateway, "b").header("x-then", "502").answer().await.expect(502);
+    let records = [only(&gateway, "unknown").await, only(&gateway, "unclear").await];
     let given_up =
         async || gateway.metric("ordergate_verifications_total", &[("result", "given-up")]).await;
     eventually("verify to give up", async || (given_up().await == 2.0).then_some(())).await;
+    // What has been given up on stays so, and keeps its alert.
+    gateway.reload(&shop.config(&[])).await;
     assert_eq!(ages().await, [true, true]);
     shop.tell(None);
     let calls = shop.search.count();

@@ -4,7 +4,7 @@ use std::collections::HashMap;
 
 use super::Checker;
 use crate::route::Read;
-use crate::template::{Phase, Source, did_you_mean};
+use crate::template::{Part, Phase, Source, did_you_mean};
 use crate::{Auth, PluginStage, Route, Segment};
 
 impl Checker<'_> {
@@ -14,6 +14,7 @@ impl Checker<'_> {
             self.names(name, route);
             self.matching(name, route);
             self.guards(name, route);
+            self.pages(name, route);
             self.verify_of_route(name, route);
             for read in route.reads(self.config) {
                 if let Some(why) = self.why_unreadable(route, &read) {
@@ -34,11 +35,12 @@ impl Checker<'_> {
 
     fn names(&mut self, name: &str, route: &Route) {
         let token = route.idempotency.as_ref().and_then(|i| i.token.clone());
+        let issued = route.issue_token.as_ref().map(|token| token.name().clone());
         let references: [(&str, &str, &[String]); 7] = [
             ("upstream", "upstreams", route.upstream.as_slice()),
             ("auth", "auth", route.auth.as_slice()),
             ("limits", "limits", &route.limits),
-            ("issue_token", "tokens", route.issue_token.as_slice()),
+            ("issue_token", "tokens", issued.as_slice()),
             ("idempotency", "tokens", token.as_slice()),
             ("plugins", "plugins", &route.plugins),
             ("jobs", "jobs", &route.jobs),
@@ -91,6 +93,9 @@ impl Checker<'_> {
                 || route.lock.is_some()
                 || route.entity.is_some()
                 || route.verify.is_some()
+                || route.read_before.is_some()
+                || route.read_after.is_some()
+                || route.form_tokens(self.config).is_some()
                 || !route.jobs.is_empty()
                 || route.has_plugins(PluginStage::Business, self.config);
             let advice = "missing key `upstream`; only a route that just issues tokens has none";
@@ -139,6 +144,29 @@ impl Checker<'_> {
         }
     }
 
+    fn pages(&mut self, name: &str, route: &Route) {
+        for (setting, page) in
+            [("read_before", &route.read_before), ("read_after", &route.read_after)]
+        {
+            let Some(page) = page else { continue };
+            let at = ["routes", name, setting];
+            let is_rooted =
+                matches!(page.path.parts.first(), Some(Part::Text(text)) if text.starts_with('/'));
+            let is_followed = setting == "read_after" && page.path.sole().is_some();
+            self.require(is_rooted || is_followed, &at, "needs a `path` that starts with `/`");
+            for var in page.vars.placeholders().filter(|var| route.vars.named_by(var).is_some()) {
+                self.error(&at, format!("`{}` is in the route's own `vars` too", var.name));
+            }
+        }
+        if route.read_before.is_some() && route.lock.is_none() {
+            self.warn(
+                &["routes", name, "read_before"],
+                "the route has no `lock`, so a second tab can change the page after it is read; \
+                 take one lock here and on every route that changes it",
+            );
+        }
+    }
+
     fn why_unreadable(&self, route: &Route, read: &Read) -> Option<String> {
         let source = &read.placeholder.source;
         let auth = route.auth.as_ref().and_then(|name| self.config.auth.get(name));
@@ -150,6 +178,8 @@ impl Checker<'_> {
         // These are filled in just before forwarding, when every plugin has run.
         let is_late = read.setting.ends_with("_headers") || read.setting == "verify";
         let is_stored = read.by == Phase::Response || read.setting == "verify";
+        let is_after_success =
+            read.by == Phase::Response && ["jobs", "entity"].contains(&read.setting);
         let why = match (route.phase_of(source, self.config), source) {
             (None, Source::Path(name)) => {
                 let hint = did_you_mean(name, route.path.names());
@@ -157,6 +187,7 @@ impl Checker<'_> {
             }
             (None, Source::Caller) => "the route has no `auth`, `caller` or auth-stage plugin",
             (None, Source::EntityId) => "only a lookup has it; for the path's, write `{path.id}`",
+            (None, Source::Login(_)) => "only the call of a job, a lookup or a `verify` has it",
             (None, Source::Var(_)) => "the route has no such `vars` entry, and no plugin to set it",
             (None, _) => "the route has no `auth`",
             (_, Source::Jwt(_)) if matches!(auth, Some(Auth::ApiKey(_))) => "its `auth` is no JWT",
@@ -164,8 +195,14 @@ impl Checker<'_> {
             (_, Source::Caller | Source::Jwt(_)) if read.setting == "when" => {
                 "a route is chosen before its caller is known"
             }
+            _ if route.is_read_after(read.placeholder) && !is_after_success => {
+                "`read_after` has not run by then"
+            }
             (_, Source::Var(_) | Source::Marker) if is_late => return None,
             (_, Source::Marker) if !is_stored => "it is made from the key, for the backend",
+            (Some(phase), _) if phase > read.by && route.is_from_page(source) => {
+                "`read_before` has not run by then"
+            }
             (Some(phase), Source::Var(_)) if phase > read.by => "no plugin has run by then",
             (Some(phase), _) if phase > read.by => "there is no response by then",
             _ if is_stored && (source.is_credential() || carries_credential) => {

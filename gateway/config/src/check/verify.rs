@@ -1,7 +1,9 @@
 //! Checks of `verify`: that it can find what it looks for, and frees nothing on a login page.
 
 use super::Checker;
-use crate::template::{Condition, Expected, Part, Phase, ResponseSource, Source, Template, Vars};
+use crate::template::{
+    Condition, Expected, Part, Phase, Placeholder, ResponseSource, Source, Template, Vars,
+};
 use crate::{CallBody, Document, OnUnknown, Route, Verify, VerifyAnswer};
 
 impl Checker<'_> {
@@ -31,11 +33,24 @@ impl Checker<'_> {
         let at = ["routes", name, "verify"];
         self.verify(&at, verify);
         match &verify.answer {
-            Some(answer) => self.answer(name, route, answer),
+            Some(answer) => self.answer(name, route, verify, answer),
             None => self.error(&at, "missing key `answer`"),
         }
         let tested = verify.vars.sources(verify.found.placeholders());
         let values = route.vars.sources([verify.sent(), tested].concat());
+        let sends_marker = route.request_headers.set.values().flat_map(Template::placeholders);
+        let is_marker = |value: &&Placeholder| value.source == Source::Marker;
+        self.require(
+            !values.iter().any(is_marker) || route.vars.sources(sends_marker).iter().any(is_marker),
+            &at,
+            "looks for `{request.marker}`, which the backend never gets; add it to `request_headers`",
+        );
+        for header in route.idempotency.iter().flat_map(|keys| keys.vary.iter()) {
+            if !values.iter().any(|value| value.source == Source::Header(header.0.clone())) {
+                let advice = format!("doesn't read `{}`, so it may ask the wrong tenant", header.0);
+                self.warn(&at, advice);
+            }
+        }
         let is_ours = |source: &Source| {
             matches!(source, Source::Caller | Source::Jwt(_) | Source::Marker | Source::Var(_))
         };
@@ -51,9 +66,10 @@ impl Checker<'_> {
     fn verify(&mut self, at: &[&str], verify: &Verify) {
         let within = |setting| [at, &[setting]].concat();
         self.exists(&within("upstream"), "upstreams", &verify.upstream);
-        self.call(at, &verify.call());
-        let can_hold = !verify.found.any_of.is_empty();
-        self.require(can_hold, &within("found"), "needs at least one test");
+        self.call(at, &verify.upstream, &verify.call());
+        let tested = verify.vars.sources(verify.found.placeholders());
+        let reads_answer = tested.iter().any(|value| value.source.phase() == Phase::Response);
+        self.require(reads_answer, &within("found"), "needs a test of the call's answer");
         self.require(
             verify.not_found.iter().all(|it| has_positive_tests(it, &verify.vars)),
             &within("not_found"),
@@ -65,18 +81,33 @@ impl Checker<'_> {
         }
     }
 
-    fn answer(&mut self, name: &str, route: &Route, answer: &VerifyAnswer) {
+    fn answer(&mut self, name: &str, route: &Route, verify: &Verify, answer: &VerifyAnswer) {
         let at = ["routes", name, "verify", "answer"];
         self.require((200..600).contains(&answer.status), &at, "`status` is from 200 to 599");
         self.require(answer.bodies().len() <= 1, &at, "give only one of `json`, `xml` and `body`");
         self.settable(&at, answer.headers.keys());
-        for read in route.reads(self.config) {
-            if let ("jobs" | "entity", Source::Response(source)) =
-                (read.setting, &read.placeholder.source)
-            {
-                let (setting, value) = (read.setting, &read.placeholder.name);
-                let advice = format!("can't give `{value}`, which the route's `{setting}` needs");
-                self.require(can_give(answer, source), &at, advice);
+        let needs = route.needs(self.config).into_iter();
+        for (setting, needed) in needs.filter(|(_, value)| verify.vars.named_by(value).is_none()) {
+            for value in route.vars.sources([needed]) {
+                let advice =
+                    format!("can't give `{}`, which the route's `{setting}` needs", value.name);
+                match &value.source {
+                    Source::Response(ResponseSource::Text)
+                        if answer.body.is_none() && can_give(answer, &ResponseSource::Text) =>
+                    {
+                        let advice =
+                            "give it a `body` like the backend's, or add the value to `vars`";
+                        self.warn(
+                            &at,
+                            format!("may lack the text that `{setting}` reads; {advice}"),
+                        );
+                    }
+                    Source::Response(source) => self.require(can_give(answer, source), &at, advice),
+                    _ if route.is_read_after(value) => {
+                        self.error(&at[..3], format!("{advice}; add it to `vars` here"));
+                    }
+                    _ => {}
+                }
             }
         }
     }

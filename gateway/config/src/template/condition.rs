@@ -4,7 +4,7 @@ use std::fmt;
 
 use serde::de::{self, Deserialize, Deserializer, MapAccess, SeqAccess, Visitor};
 
-use super::{Part, Pattern, Placeholder, ResponseSource, Source, Template};
+use super::{Pattern, Placeholder, ResponseSource, Source, Template};
 
 /// Holds if, in any one of the tables, every template has an expected value.
 #[derive(Clone, Debug, PartialEq)]
@@ -39,9 +39,8 @@ impl Condition {
 
     /// The same, but a table that names no status holds only for a 2xx.
     pub fn for_a_2xx_by_default(&self) -> Self {
-        let source = Source::Response(ResponseSource::Status);
-        let status = Part::Value(Placeholder { name: "{response.status}".into(), source });
-        let is_2xx = (Template { parts: vec![status] }, vec![Expected::Prefix("2".into())]);
+        let status = Placeholder::new("response.status", Source::Response(ResponseSource::Status));
+        let is_2xx = (status.into(), vec![Expected::Prefix("2".into())]);
         let names_status = |(template, expected): &(Template, Vec<Expected>)| {
             template.is_status() && !expected.iter().any(|it| matches!(it, Expected::Not(_)))
         };

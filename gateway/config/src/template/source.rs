@@ -22,6 +22,8 @@ pub enum Source {
     Var(String),
     Fingerprint,
     Marker,
+    /// A variable of the upstream's `login`, or with `cookie.` before it one of that session's cookies.
+    Login(String),
     /// The entity that a machine's `lookup` asks about.
     EntityId,
     Response(ResponseSource),
@@ -55,6 +57,7 @@ impl Source {
         match self {
             Self::ClientIp | Self::Path(_) | Self::Query(_) => Phase::Head,
             Self::Header(_) | Self::Cookie(_) | Self::EntityId | Self::Marker => Phase::Head,
+            Self::Login(_) => Phase::Head,
             Self::Caller | Self::Jwt(_) => Phase::Authenticated,
             Self::Form(_) | Self::Param(_) | Self::Fingerprint => Phase::Body,
             Self::Json(_) | Self::Xml(_) => Phase::Body,
@@ -120,6 +123,7 @@ impl FromStr for Source {
             ["json", ..] => Self::Json(steps(&words[1..])),
             ["xml", _, ..] => Self::Xml(xml_steps(&words[1..])?),
             ["jwt", _, ..] => Self::Jwt(after(1)),
+            ["login", _, ..] if is_plain(text) => Self::Login(after(1)),
             ["var", _, ..] => Self::Var(after(1)),
             ["response", rest @ ..] => Self::Response(match rest {
                 ["status"] => ResponseSource::Status,
@@ -138,6 +142,11 @@ impl FromStr for Source {
     }
 }
 
+/// It reads the same in a URL, a form, JSON and XML.
+fn is_plain(name: &str) -> bool {
+    name.chars().all(|c| c.is_ascii_alphanumeric() || "-_.".contains(c))
+}
+
 /// A step that could never match would make a test on it false, and not an error.
 fn xml_steps(steps: &[&str]) -> Result<Vec<String>, String> {
     if let Some((_, local)) = steps.iter().find_map(|step| step.split_once(':')) {
@@ -152,7 +161,7 @@ fn xml_steps(steps: &[&str]) -> Result<Vec<String>, String> {
 fn unknown(text: &str) -> String {
     const WHOLE: &str =
         "caller client.ip request.fingerprint request.marker response.status response.text";
-    const STEMS: &str = "path query form param header cookie json xml jwt var response.header \
+    const STEMS: &str = "path query form param header cookie json xml jwt var login response.header \
                          response.json response.xml response.location.query response.location.path";
     let with_same_tail = |stem: &str| {
         let tail = text.splitn(stem.split('.').count() + 1, '.').nth(stem.split('.').count());

@@ -1,4 +1,4 @@
-//! `vars`: values that a pattern takes out of other text.
+//! `vars`: values that a selector or a pattern takes out of other text.
 
 use std::collections::BTreeMap;
 use std::str::FromStr;
@@ -7,7 +7,7 @@ use regex::Regex;
 use schemars::JsonSchema;
 use serde::Deserialize;
 
-use super::{Placeholder, Source, Template};
+use super::{Placeholder, ResponseSource, Source, Template};
 
 /// None of them is made of itself, by any way round.
 #[derive(Clone, Default, Deserialize)]
@@ -17,11 +17,19 @@ pub struct Vars(BTreeMap<String, Var>);
 #[derive(Clone, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct Var {
-    /// The text to search.
+    /// The text to search; `{response.text}` by default.
+    #[serde(default = "response_text")]
     pub from: Template,
-    /// Its first group, or else its whole match, is the value.
-    pub matches: Pattern,
+    /// Takes the text of the first HTML element that this CSS selector matches.
+    pub select: Option<Selector>,
+    /// Takes this attribute of that element, in place of its text.
+    pub attribute: Option<String>,
+    /// Takes the first group of this pattern, or else its whole match.
+    pub matches: Option<Pattern>,
 }
+
+#[derive(Clone)]
+pub struct Selector(pub scraper::Selector);
 
 /// A regular expression. Matching takes time in proportion to the text.
 #[derive(Clone, Debug)]
@@ -32,6 +40,18 @@ impl Vars {
 
     pub fn is_empty(&self) -> bool {
         self.0.is_empty()
+    }
+
+    /// Each variable as `{var.NAME}`.
+    pub fn placeholders(&self) -> impl Iterator<Item = Placeholder> {
+        self.0
+            .keys()
+            .map(|name| Placeholder::new(&format!("var.{name}"), Source::Var(name.clone())))
+    }
+
+    /// All that the variables are made of.
+    pub fn inputs(&self) -> Vec<&Placeholder> {
+        self.sources(self.0.values().flat_map(|var| var.from.placeholders()))
     }
 
     /// The variable that the placeholder names, if it is one of these.
@@ -66,6 +86,9 @@ impl TryFrom<BTreeMap<String, Var>> for Vars {
     type Error = String;
 
     fn try_from(vars: BTreeMap<String, Var>) -> Result<Self, String> {
+        if vars.values().any(|var| var.attribute.is_some() && var.select.is_none()) {
+            return Err("`attribute` needs `select`".into());
+        }
         let mut left = Self(vars.clone());
         let is_grounded = |var: &Var, left: &Self| {
             var.from.placeholders().all(|placeholder| left.named_by(placeholder).is_none())
@@ -77,6 +100,14 @@ impl TryFrom<BTreeMap<String, Var>> for Vars {
             Some(name) => Err(format!("`{{var.{name}}}` comes from a variable made of itself")),
             None => Ok(Self(vars)),
         }
+    }
+}
+
+impl FromStr for Selector {
+    type Err = &'static str;
+
+    fn from_str(text: &str) -> Result<Self, Self::Err> {
+        scraper::Selector::parse(text).map(Self).map_err(|_| "expected a CSS selector")
     }
 }
 
@@ -96,4 +127,8 @@ impl PartialEq for Pattern {
     fn eq(&self, other: &Self) -> bool {
         self.0.as_str() == other.0.as_str()
     }
+}
+
+fn response_text() -> Template {
+    Placeholder::new("response.text", Source::Response(ResponseSource::Text)).into()
 }

@@ -15,6 +15,7 @@ use store::{Group, Seen, Space};
 use telemetry::shadow_refusal;
 use tokio::time::Instant;
 
+use self::key::Given;
 use super::tokens::Tokens;
 use super::verifying::{RETRY_WAIT, await_verdict};
 use crate::requests::{Claim, RequestRecord, State, StoredResponse};
@@ -85,8 +86,14 @@ impl Idempotency {
     }
 
     /// A stored answer, in a coding that this request accepts.
-    fn recall(&self, stored: &StoredResponse, request: &Request) -> Response {
-        let mut response = stored.response();
+    fn recall(
+        &self,
+        stored: &StoredResponse,
+        seen: &Seen<RequestRecord>,
+        request: &Request,
+    ) -> Response {
+        let age = seen.now.since(RequestRecord::period(seen).since);
+        let mut response = stored.after(age, self.config.replay_cookies);
         decode_for(&request.head.headers, &mut response, self.max_body);
         response
     }
@@ -95,7 +102,8 @@ impl Idempotency {
     async fn claim(&self, passage: &mut Passage<'_>, is_async: bool) -> Result<(), Stop> {
         let store = passage.store;
         let request = &*passage.request;
-        let Some((key, label)) = self.key(request)? else { return Ok(()) };
+        let Some(Given { key, label, is_form_token }) = self.key(request)? else { return Ok(()) };
+        let owner = request.identity.known().map(|caller| caller.id);
         let fingerprint = self.fingerprint(request, Reading::Compared)?;
         // Records of format 1 have the digest of the request as it was written.
         let is_ours = |digest| {
@@ -121,10 +129,22 @@ impl Idempotency {
             }
             let earlier = match RequestRecord::state_now(&seen, store) {
                 None if self.tokens.is_some() => return Err(Problem::TokenInvalid.into()),
+                Some(State::Issued)
+                    if is_form_token && seen.value.iter().any(|it| it.owner != owner) =>
+                {
+                    return Err(Problem::TokenInvalid.into());
+                }
                 None | Some(State::Issued | State::Resolved(_)) => None,
                 Some(_) if !is_same() => return Err(Stop::answer(Err(Problem::KeyReused))),
-                Some(State::Done(stored, _)) => {
-                    let mut response = self.recall(&stored, request);
+                // The page after the order may yet add cookies to the answer.
+                Some(State::Succeeded(..))
+                    if RequestRecord::is_attended(&seen, store) && waiter.look_again().await =>
+                {
+                    seen = store.read(key).await?;
+                    continue;
+                }
+                Some(State::Done(stored, _) | State::Succeeded(stored, _)) => {
+                    let mut response = self.recall(&stored, &seen, request);
                     response.headers_mut().insert(headers::REPLAYED, headers::TRUE);
                     return Err(Stop::answer(Ok(response)));
                 }
@@ -147,13 +167,14 @@ impl Idempotency {
             earlier.iter().for_each(|earlier| memo.follow(earlier));
             let ours = RequestRecord {
                 fingerprint,
-                owner: request.identity.known().map(|caller| caller.id),
+                owner,
                 key: label.clone(),
                 ..RequestRecord::of(request, &self.route, State::Running(memo))
             };
             match Claim::take(&seen, ours, passage.deadline.lease(), store).await? {
                 Ok(mut claim) => {
                     (claim.is_resend, claim.is_async) = (earlier.is_some(), is_async);
+                    claim.is_form_token = is_form_token;
                     earlier.iter().for_each(|earlier| passage.holdings.memo.follow(earlier));
                     passage.holdings.claim = Some(claim);
                     return Ok(());

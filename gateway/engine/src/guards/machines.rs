@@ -79,10 +79,7 @@ impl Machine {
 
     /// The time that a lookup may take.
     pub(crate) fn lookup_time(&self) -> Duration {
-        self.backend
-            .as_ref()
-            .map(|to| to.time_to_connect() + *to.config.timeout)
-            .unwrap_or_default()
+        self.backend.as_ref().map(|to| to.time_to_call() + *to.config.timeout).unwrap_or_default()
     }
 
     /// Takes a state from the backend or an operator. If only releasing actions lead there, one of

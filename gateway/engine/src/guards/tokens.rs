@@ -54,6 +54,16 @@ impl Tokens {
         Self { group: Group::new(Space::Request, &format!("token {name}")), ttl: *config.ttl }
     }
 
+    /// A form's token is stored under its text alone, and its record names its caller. So a spent one
+    /// is still found after the order has changed the session.
+    pub(super) fn for_form() -> String {
+        format!("f{}", hex::encode(crate::chance::random::<[u8; 16]>()))
+    }
+
+    pub(super) fn is_from_form(token: &[u8]) -> bool {
+        token.len() == 33 && token[0] == b'f'
+    }
+
     pub(super) fn key(&self, caller: Option<&Caller>, token: &[u8]) -> Key {
         let caller = caller.map_or(&[][..], |caller| &caller.id);
         self.group.key(&Hasher::default().part(self.group.0).part(caller).part(token).finish())
@@ -62,7 +72,8 @@ impl Tokens {
     async fn issue(&self, passage: &Passage<'_>) -> Result<String, Stop> {
         let token = hex::encode(crate::chance::random::<[u8; 16]>());
         let key = self.key(passage.request.identity.required()?, token.as_bytes());
-        let write = RequestRecord::token(key, Origin::of(passage.request, passage.route), self.ttl);
+        let write =
+            RequestRecord::token(key, Origin::of(passage.request, passage.route), None, self.ttl);
         passage.store.commit_if(Expect::Absent, write, Vec::new()).await?;
         Ok(token)
     }

@@ -5,19 +5,22 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use async_trait::async_trait;
+use proxy::problem::Problem;
+use proxy::request::Request;
 use store::{Group, Seen, Space, Store, StoreError};
 use tokio::time::Instant;
 
 use crate::requests::{Inquiry, RequestRecord, State, Verification};
 use crate::stage::{Passage, Stage, Stop};
-use crate::verify::Verifier;
+use crate::verify::{Question, Verifier};
 use crate::workload::Workload;
 
 /// How long a retry waits for the backend to be asked, at least.
 pub(super) const RETRY_WAIT: Duration = Duration::from_secs(10);
 
+/// A route with `read_after` has inquiries even with no `verify`: they finish what a crash left.
 pub struct Verifying {
-    pub verifier: Verifier,
+    pub verifier: Option<Verifier>,
     /// Where its inquiries are. Like keys, they stay with the route's `scope`.
     pub(crate) group: Group,
     pub(crate) workload: Arc<Workload>,
@@ -34,11 +37,21 @@ pub(crate) struct Prepare {
 pub(crate) struct Ask(pub Arc<Verifying>);
 
 impl Verifying {
-    pub(crate) fn new(scope: &str, verifier: Verifier, workload: Arc<Workload>) -> Self {
+    pub(crate) fn new(scope: &str, verifier: Option<Verifier>, workload: Arc<Workload>) -> Self {
         Self { verifier, group: Group::new(Space::Inquiry, scope), workload }
     }
 
-    fn verification(&self) -> Box<Verification> {
+    /// How many turns may be under way at once, and how long each may take.
+    pub(crate) fn limits(&self) -> (usize, Duration) {
+        let of = |it: &Verifier| (it.config.concurrency.get().into(), it.lease());
+        self.verifier.as_ref().map_or((8, Duration::from_secs(5)), of)
+    }
+
+    fn question(&self, request: &Request) -> Result<Option<Question>, Problem> {
+        self.verifier.as_ref().map(|verifier| verifier.question(request)).transpose()
+    }
+
+    pub(crate) fn verification(&self) -> Box<Verification> {
         Box::new(Verification { inquiry: self.group.key(&crate::chance::random()), question: None })
     }
 }
@@ -48,7 +61,7 @@ impl Stage for Prepare {
     async fn run(&self, passage: &mut Passage<'_>) -> Result<(), Stop> {
         let verification = passage.holdings.memo.verification.insert(self.verifying.verification());
         if self.is_final {
-            verification.question = self.verifying.verifier.question(&*passage.request).ok();
+            verification.question = self.verifying.question(passage.request).ok().flatten();
         }
         Ok(())
     }
@@ -57,9 +70,9 @@ impl Stage for Prepare {
 #[async_trait]
 impl Stage for Ask {
     async fn run(&self, passage: &mut Passage<'_>) -> Result<(), Stop> {
-        let question = self.0.verifier.question(&*passage.request)?;
+        let question = self.0.question(passage.request)?;
         let verification = &mut passage.holdings.memo.verification;
-        verification.get_or_insert_with(|| self.0.verification()).question = Some(question);
+        verification.get_or_insert_with(|| self.0.verification()).question = question;
         Ok(())
     }
 
@@ -75,9 +88,13 @@ pub(super) async fn await_verdict(
     until: Instant,
     store: &Store,
 ) -> Result<bool, StoreError> {
-    let Some(State::Done(_, Some(unclear))) = key.value.as_ref().map(|record| &record.state) else {
-        let Some(id) = Inquiry::id(key, store) else { return Ok(false) };
-        return Inquiry::hasten(id, until, store).await.map(|()| true);
+    let unclear = match key.value.as_ref().map(|record| &record.state) {
+        Some(State::Done(_, Some(unclear))) => unclear,
+        Some(State::Succeeded(..)) => return Ok(false),
+        _ => {
+            let Some(id) = Inquiry::id(key, store) else { return Ok(false) };
+            return Inquiry::hasten(id, until, store).await.map(|()| true);
+        }
     };
     if let Some(id) = Inquiry::id(&store.read(*unclear).await?, store) {
         Inquiry::hasten(id, until, store).await?;

@@ -4,6 +4,7 @@ use std::time::Duration;
 
 use bytes::Bytes;
 use config::OnUnknown;
+use proxy::problem::Problem;
 use proxy::request::Snapshot;
 use proxy::request::headers::{self, IDEMPOTENCY_KEY, REQUEST_ID};
 use proxy::upstream::{Outcome, Terms};
@@ -36,7 +37,7 @@ enum Obstacle {
 impl Job {
     pub(super) fn deadline(&self) -> Deadline {
         let lookup = self.machine.as_ref().map(|machine| machine.lookup_time()).unwrap_or_default();
-        Deadline::new(lookup + self.upstream.time_to_connect(), *self.upstream.config.timeout)
+        Deadline::new(lookup + self.upstream.time_to_call(), *self.upstream.config.timeout)
     }
 
     pub(super) async fn attempt(
@@ -90,7 +91,10 @@ impl Job {
             request.headers_mut().entry(name).or_insert_with(|| headers::escaped(id.as_bytes()));
         }
         let terms = Terms { send_by: deadline.send_by, ..self.upstream.terms(MAX_ANSWER) };
-        Ok(self.upstream.call(request, &terms).await)
+        match self.upstream.call(request, &terms).await {
+            Outcome::NotSent(why @ Problem::LoginFailed) => Err(Obstacle::Delay(why.code().into())),
+            outcome => Ok(outcome),
+        }
     }
 
     async fn pass_machine(

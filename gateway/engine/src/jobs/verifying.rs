@@ -33,7 +33,7 @@ impl Job {
         let (attempt, now) = (hearing.attempt(began), began + started.elapsed());
         verifier.count(&attempt.result);
         verification.attempts.add(attempt);
-        let pause = verifier.pause(&verification.attempts, period, now);
+        let pause = verifier.pause(&verification.question, &verification.attempts, period, now);
         let mut settlement = Settlement::default();
         let fate = match (hearing.finding, pause) {
             (Finding::Undecided(_), Some(pause)) => Fate::due_in(pause),

@@ -22,7 +22,7 @@ impl Gateway {
             ));
         }
         for verifying in rules.routes.values().filter_map(|route| route.verifying.clone()) {
-            let queue = (verifying.group, verifying.verifier.config.concurrency.get().into());
+            let queue = (verifying.group, verifying.limits().0);
             store.tasks.spawn(resume_orphans(verifying.group, store.clone()));
             let (workload, inquirer) =
                 (verifying.workload.clone(), Inquirer(self.clone(), verifying));

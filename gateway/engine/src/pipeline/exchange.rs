@@ -4,7 +4,7 @@ use std::sync::{Arc, LazyLock};
 use std::time::SystemTime;
 
 use http::header::{ACCEPT, ORIGIN};
-use http::{HeaderValue, StatusCode, Version};
+use http::{HeaderMap, HeaderValue, StatusCode, Version};
 use hyper::body::Body as _;
 use proxy::problem::Problem;
 use proxy::request::{Body, Peer, Request, Response, headers};
@@ -62,9 +62,10 @@ impl Exchange {
         let rules = &self.gateway.rules;
         let (mut response, problem) = match reply {
             Ok(mut response) => {
-                if let Some(route) = &self.route {
-                    route.make_public(response.headers_mut(), self.host.as_deref());
+                if let Some(forms) = self.route.as_ref().and_then(|route| route.forms.as_ref()) {
+                    forms.fill(&mut response, &mut self.request, &self.gateway.store);
                 }
+                self.make_public(response.headers_mut());
                 (response, None)
             }
             Err(problem) => {
@@ -72,7 +73,15 @@ impl Exchange {
                 let is_browser =
                     accept.is_some_and(|accept| accept.to_lowercase().contains("text/html"));
                 let route = self.route.as_ref().map(|route| &*route.name);
-                let page = rules.parts.pages.render(&problem, route, self.request.id(), is_browser);
+                let mut page =
+                    rules.parts.pages.render(&problem, route, self.request.id(), is_browser);
+                // A page that was read for the request may have changed the customer's session.
+                let mut cookies = HeaderMap::new();
+                self.request.jar.set_in(&mut cookies);
+                self.make_public(&mut cookies);
+                for (name, line) in &cookies {
+                    page.headers_mut().append(name, line.clone());
+                }
                 (page.map(Body::from), Some(problem))
             }
         };
@@ -97,6 +106,12 @@ impl Exchange {
         }
         self.record(response.status(), problem.as_ref(), is_replay);
         response
+    }
+
+    fn make_public(&self, headers: &mut HeaderMap) {
+        if let Some(route) = &self.route {
+            route.make_public(headers, self.host.as_deref());
+        }
     }
 
     fn record(&mut self, status: StatusCode, problem: Option<&Problem>, replayed: bool) {

@@ -3,9 +3,10 @@
 use std::sync::Arc;
 
 use futures_util::future::BoxFuture;
+use http::header::ACCEPT_ENCODING;
 use hyper::upgrade::OnUpgrade;
 use proxy::problem::Problem;
-use proxy::request::Request;
+use proxy::request::{Jar, Request};
 use proxy::upstream::{self, Outcome, Terms, Upstream};
 use tokio::sync::Notify;
 
@@ -20,9 +21,11 @@ pub(super) enum Forwarded {
     Listening(Reply, BoxFuture<'static, Outcome>),
 }
 
-pub(super) async fn streaming(route: &Route, request: &mut Request) -> Outcome {
-    match prepare(route, request) {
-        Ok((upstream, request, terms)) => upstream.send(request, &terms).await,
+pub(super) async fn streaming(route: &Route, passage: &mut Passage<'_>) -> Outcome {
+    match prepare(route, passage) {
+        Ok((upstream, request, terms)) => {
+            with_cookies(upstream.send(request, &terms).await, passage.request.jar.clone())
+        }
         Err(problem) => Outcome::NotSent(problem),
     }
 }
@@ -31,11 +34,12 @@ pub(super) async fn streaming(route: &Route, request: &mut Request) -> Outcome {
 pub(super) async fn once(route: &Route, passage: &mut Passage<'_>) -> Forwarded {
     // What passed through a WebSocket would pass no guard.
     passage.request.head.extensions.remove::<OnUpgrade>();
-    let (upstream, request, terms) = match prepare(route, passage.request) {
+    let (upstream, request, terms) = match prepare(route, passage) {
         Ok((upstream, request, terms)) => (upstream.clone(), request, terms),
         Err(problem) => return Forwarded::Ended(Outcome::NotSent(problem)),
     };
     let (send_by, keep) = (passage.deadline.send_by, Some(route.max_body));
+    let jar = passage.request.jar.clone();
     let overdue = Arc::new(Notify::new());
     let late = (overdue.clone(), route.late_answer);
     let mut sending = Box::pin(async move {
@@ -43,7 +47,7 @@ pub(super) async fn once(route: &Route, passage: &mut Passage<'_>) -> Forwarded 
         let terms = Terms { send_by, late, keep, is_repeatable: false, ..terms };
         match upstream.send(request, &terms).await {
             Outcome::Unknown(_) => Outcome::Unknown(Problem::OutcomeUnknown),
-            outcome => outcome,
+            outcome => with_cookies(outcome, jar),
         }
     });
     if let Some(claim) = passage.holdings.claim.as_ref().filter(|claim| claim.is_async) {
@@ -61,9 +65,18 @@ pub(super) async fn once(route: &Route, passage: &mut Passage<'_>) -> Forwarded 
     }
 }
 
+/// The cookies that `read_before` was given count as the answer's own.
+fn with_cookies(mut outcome: Outcome, mut jar: Jar) -> Outcome {
+    if let (Outcome::Answered(answer), false) = (&mut outcome, jar.is_empty()) {
+        jar.learn(answer.response.headers());
+        jar.set_in(answer.response.headers_mut());
+    }
+    outcome
+}
+
 fn prepare<'a>(
     route: &'a Route,
-    request: &mut Request,
+    Passage { request, server, .. }: &mut Passage,
 ) -> Result<(&'a Arc<Upstream>, upstream::Request, Terms<'static>), Problem> {
     let upstream = route.upstream.as_ref().ok_or(Problem::NoRoute)?;
     request.stage("forward");
@@ -74,7 +87,15 @@ fn prepare<'a>(
         charset: route.dialect.as_ref().and_then(|dialect| dialect.charset),
         is_repeatable: request.head.method.is_safe() && request.method_overrides().next().is_none(),
         affinity: upstream.affinity(request)?,
+        server: *server,
         ..upstream.terms(0)
     };
-    Ok((upstream, outgoing(route, request)?, terms))
+    let is_read_later = route.forms.is_some() || !route.config.response_headers.set.is_empty();
+    let mut sent = outgoing(&route.config, request, is_read_later)?;
+    if route.forms.is_some() {
+        Request::ask_for_whole_page(sent.headers_mut());
+    } else if route.reads_answer && !route.config.request_headers.sets(&ACCEPT_ENCODING) {
+        sent.headers_mut().remove(ACCEPT_ENCODING);
+    }
+    Ok((upstream, sent, terms))
 }

@@ -1,17 +1,19 @@
 //! An inquiry's turn: read the request's record, ask the backend, and settle on what it says.
 
+mod case;
+
 use std::sync::Arc;
 use std::time::Duration;
 
 use store::{DueQuery, Fate, Group, Lease, Queue, Seen, Store, StoreError, Stored, Write};
-use tokio::time::Instant;
 
+use self::case::Case;
 use super::Gateway;
-use super::resolve::{Resolved, route_of, settle_as};
+use super::resolve::{Resolved, route_of};
 use crate::call::StoredCall;
 use crate::guards::verifying::Verifying;
-use crate::requests::{Inquiry, RequestRecord, Resolution, Resolver, State};
-use crate::verify::{Attempt, Finding, Hearing, Question, Verifier};
+use crate::requests::{Inquiry, RequestRecord, State};
+use crate::verify::{Attempt, Hearing};
 use crate::workload::{Place, Worker};
 
 /// Works on one route's inquiries.
@@ -24,15 +26,6 @@ pub struct Report {
     pub hearing: Hearing,
 }
 
-/// A request in doubt, with all that asking about it takes.
-struct Case<'a> {
-    gateway: &'a Gateway,
-    request: Seen<RequestRecord>,
-    verifier: &'a Verifier,
-    /// `None` if it was never sent.
-    question: Option<Question>,
-}
-
 impl Worker for Inquirer {
     type Record = Inquiry;
 
@@ -43,7 +36,7 @@ impl Worker for Inquirer {
         store: &Store,
     ) -> Result<(), StoreError> {
         let Some(inquiry) = seen.value.clone() else { return Ok(()) };
-        if let Some(lease) = take(&seen, &inquiry, &self.1.verifier, store).await? {
+        if let Some(lease) = take(&seen, &inquiry, self.1.limits().1, store).await? {
             let gateway = self.0.clone();
             store.tasks.spawn(async move {
                 // After a failure of the store, the inquiry is due again when its lease lapses.
@@ -67,16 +60,17 @@ pub async fn verify(
         Ok(case) => case,
         Err(why) => return Ok(Err(why.into())),
     };
-    let (Some(question), Some(seen)) = (&case.question, inquiry) else {
-        return Ok(Err("it was never sent, and is about to be freed".into()));
+    let (asking, seen) = match (case.asking(), inquiry) {
+        (Ok(asking), Some(seen)) => (asking, seen),
+        (asking, _) => return Ok(Err(asking.err().unwrap_or("it changed meanwhile").into())),
     };
-    let (call, began) = (question.call.clone(), case.request.now);
+    let (call, began) = (asking.1.call.clone(), case.request.now);
     let hearing = match is_dry_run {
-        true => Some(case.ask(question).await),
+        true => Some(case.ask(asking).await),
         false => {
             let inquiry = seen.value.clone().unwrap_or_else(|| Inquiry::new(case.request.key));
-            match take(&seen, &inquiry, case.verifier, store).await? {
-                Some(lease) => case.decide(question, inquiry, lease).await?,
+            match take(&seen, &inquiry, asking.0.lease(), store).await? {
+                Some(lease) => case.decide(asking, inquiry, lease).await?,
                 None => None,
             }
         }
@@ -88,10 +82,13 @@ pub async fn verify(
 /// Whether `verify` is at work on the request, so that no person need be.
 pub fn is_being_verified(gateway: &Gateway, request: &Seen<RequestRecord>) -> bool {
     let verifying = route_of(request, gateway).and_then(|route| route.verifying.as_ref());
-    let inquiry = Inquiry::id(request, &gateway.store);
-    verifying.zip(inquiry).is_some_and(|(verifying, id)| {
-        id.group() == verifying.group
-            && request.now < verifying.verifier.gives_up_at(RequestRecord::period(request))
+    let state = RequestRecord::state_now(request, &gateway.store);
+    let verification = state.as_ref().and_then(|it| it.unsettled()?.verification.as_ref());
+    verifying.zip(verification).is_some_and(|(verifying, verification)| {
+        let period = RequestRecord::period(request);
+        verifying.verifier.is_some()
+            && verification.inquiry.group() == verifying.group
+            && verification.question.iter().all(|it| request.now < it.gives_up_at(period))
     })
 }
 
@@ -126,12 +123,12 @@ pub(super) async fn resume_orphans(group: Group, store: Store) -> Result<(), Sto
 async fn take(
     seen: &Seen<Inquiry>,
     inquiry: &Inquiry,
-    verifier: &Verifier,
+    lasting: Duration,
     store: &Store,
 ) -> Result<Option<Lease>, StoreError> {
     let mut asking = inquiry.clone();
     asking.is_asking = true;
-    Ok(store.take(seen, &asking, Fate::due_in(verifier.lease())).await?.ok())
+    Ok(store.take(seen, &asking, Fate::due_in(lasting)).await?.ok())
 }
 
 async fn turn(gateway: &Gateway, mut inquiry: Inquiry, lease: Lease) -> Result<(), StoreError> {
@@ -139,89 +136,22 @@ async fn turn(gateway: &Gateway, mut inquiry: Inquiry, lease: Lease) -> Result<(
     let request = store.read::<RequestRecord>(inquiry.subject).await?;
     inquiry.is_asking = false;
     let write = match RequestRecord::state_now(&request, store) {
-        // A resend is on its way.
-        Some(State::Running(memo)) if memo.inquiry(request.key) == Some(id) => {
+        // A resend is on its way, or a page is being read.
+        Some(State::Running(memo) | State::Succeeded(_, memo))
+            if memo.inquiry(request.key) == Some(id)
+                && RequestRecord::is_attended(&request, store) =>
+        {
             inquiry.write(id, Fate::due_in(request.lease_left()))
         }
         _ if Inquiry::id(&request, store) != Some(id) => Write::delete(id),
-        _ => match Case::of(gateway, request) {
-            Err(_) => inquiry.write(id, Fate::Keep),
-            Ok(case) => match &case.question {
-                Some(question) => return case.decide(question, inquiry, lease).await.map(drop),
-                None if case.settle(None, &inquiry).await? => return Ok(lease.leave()),
-                None => inquiry.write(id, Fate::due_in(Duration::ZERO)),
-            },
+        _ => match &Case::of(gateway, request) {
+            Ok(case) if case.is_plain() => return case.close(None, inquiry, lease).await.map(drop),
+            Ok(case) if let Ok(asking) = case.asking() => {
+                return case.decide(asking, inquiry, lease).await.map(drop);
+            }
+            // A reload may give its route a `verify` again.
+            _ => inquiry.write(id, Fate::due_in(Duration::from_secs(300))),
         },
     };
     lease.settle(store, write, Vec::new()).await.map(drop)
-}
-
-impl<'a> Case<'a> {
-    fn of(gateway: &'a Gateway, request: Seen<RequestRecord>) -> Result<Self, &'static str> {
-        let state = RequestRecord::state_now(&request, &gateway.store);
-        let memo = state.as_ref().and_then(State::in_doubt);
-        let memo = memo.ok_or("its outcome is not unknown or unclear")?;
-        let verifying = route_of(&request, gateway).and_then(|route| route.verifying.as_ref());
-        let verifier = &verifying.ok_or("its route has no `verify`")?.verifier;
-        let verification = memo.verification.as_ref();
-        let verification = verification.ok_or("it came before its route had `verify`")?;
-        Ok(Self { gateway, request, verifier, question: verification.question.clone() })
-    }
-
-    async fn ask(&self, question: &Question) -> Hearing {
-        self.verifier.ask(question, RequestRecord::period(&self.request), self.request.now).await
-    }
-
-    /// Asks, and settles the request or plans the next turn. `None` if the request changed meanwhile.
-    async fn decide(
-        &self,
-        question: &Question,
-        mut inquiry: Inquiry,
-        lease: Lease,
-    ) -> Result<Option<Hearing>, StoreError> {
-        let Self { gateway, request, verifier, .. } = self;
-        let (period, started) = (RequestRecord::period(request), Instant::now());
-        let hearing = self.ask(question).await;
-        let (attempt, now) = (hearing.attempt(request.now), request.now + started.elapsed());
-        verifier.count(&attempt.result);
-        inquiry.attempts.add(attempt);
-        let is_settled = match &hearing.finding {
-            Finding::Found(answer) => Some(self.settle(Some(answer), &inquiry).await?),
-            Finding::NotFound => Some(self.settle(None, &inquiry).await?),
-            Finding::Undecided(_) => None,
-        };
-        let pause = match is_settled {
-            Some(true) => {
-                verifier.count_resolution(period, now);
-                // Settling has removed the inquiry.
-                lease.leave();
-                return Ok(Some(hearing));
-            }
-            Some(false) => Some(Duration::ZERO),
-            None => verifier.pause(&inquiry.attempts, period, now),
-        };
-        if pause.is_none() {
-            verifier.count("given-up");
-            tracing::warn!(id = %request.key, "`verify` gave up, so a request needs an operator");
-        }
-        inquiry.is_asking = false;
-        let write = inquiry.write(lease.key, pause.map_or(Fate::Keep, Fate::due_in));
-        lease.settle(&gateway.store, write, Vec::new()).await?;
-        Ok(is_settled.is_none().then_some(hearing))
-    }
-
-    async fn settle(
-        &self,
-        answer: Option<&http::Response<bytes::Bytes>>,
-        inquiry: &Inquiry,
-    ) -> Result<bool, StoreError> {
-        let action = if answer.is_some() { "found" } else { "freed" };
-        let answer = answer.map(|answer| answer.clone().map(Into::into).into());
-        let resolution = Resolution { by: Resolver::Verify, attempts: inquiry.attempts.clone() };
-        let is_settled = settle_as(self.gateway, &self.request, answer, resolution).await?.is_ok();
-        if is_settled {
-            tracing::info!(id = %self.request.key, action, "`verify` resolved a request");
-        }
-        Ok(is_settled)
-    }
 }

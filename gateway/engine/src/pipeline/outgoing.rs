@@ -1,14 +1,12 @@
 //! The request as the backend gets it.
 
 use config::HeaderEdits;
-use http::header::{ACCEPT_ENCODING, CONTENT_LENGTH};
+use http::header::CONTENT_LENGTH;
 use http::{HeaderMap, Uri};
 use hyper::body::Body as _;
 use proxy::problem::Problem;
 use proxy::request::{Request, Values, headers, path, unless_missing};
 use proxy::upstream;
-
-use super::Route;
 
 /// Sets and removes headers. One whose template has no value is removed.
 pub(super) fn edit(edits: &HeaderEdits, request: &Request, headers: &mut HeaderMap) {
@@ -18,17 +16,18 @@ pub(super) fn edit(edits: &HeaderEdits, request: &Request, headers: &mut HeaderM
     }
 }
 
-pub(super) fn outgoing(route: &Route, request: &mut Request) -> Result<upstream::Request, Problem> {
-    let config = &route.config;
+/// Unless it `is_read_later`, the request gives up its headers and its body.
+pub(super) fn outgoing(
+    config: &config::Route,
+    request: &mut Request,
+    is_read_later: bool,
+) -> Result<upstream::Request, Problem> {
     config
         .request_headers
         .set
         .values()
         .try_for_each(|t| unless_missing(request.header(t)).map(drop))?;
-    // The request gives up its parts, unless templates have yet to read them.
-    let is_read_later =
-        !config.request_headers.set.is_empty() || !config.response_headers.set.is_empty();
-    let (mut sent, body) = match is_read_later {
+    let (mut sent, body) = match is_read_later || !config.request_headers.set.is_empty() {
         true => (request.head.headers.clone(), request.content.share()),
         false => (std::mem::take(&mut request.head.headers), request.content.take()),
     };
@@ -44,13 +43,11 @@ pub(super) fn outgoing(route: &Route, request: &mut Request) -> Result<upstream:
     if let Some(trace) = &request.trace {
         sent.insert(headers::TRACEPARENT, headers::escaped(trace.traceparent().as_bytes()));
     }
-    if route.reads_answer {
-        sent.remove(ACCEPT_ENCODING);
-    }
     if request.content.is_declared && body.is_end_stream() {
         sent.insert(CONTENT_LENGTH, 0.into());
     }
-    let target = target(route, request, &mut sent)?;
+    let target = target(config, request, &mut sent)?;
+    request.jar.send_with(&mut sent, Some(target.path()));
     edit(&config.request_headers, request, &mut sent);
 
     let mut outgoing = Box::new(http::Request::new(body));
@@ -66,9 +63,9 @@ pub(super) fn outgoing(route: &Route, request: &mut Request) -> Result<upstream:
 }
 
 /// The client's own path and query, less `strip_prefix`.
-fn target(route: &Route, request: &Request, sent: &mut HeaderMap) -> Result<Uri, Problem> {
+fn target(config: &config::Route, request: &Request, sent: &mut HeaderMap) -> Result<Uri, Problem> {
     let uri = &request.head.uri;
-    let Some(prefix) = &route.config.strip_prefix else {
+    let Some(prefix) = &config.strip_prefix else {
         return Ok(uri.path_and_query().cloned().map(Uri::from).unwrap_or_default());
     };
     sent.insert(

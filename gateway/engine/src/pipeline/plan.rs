@@ -4,6 +4,9 @@ mod planner;
 
 use std::sync::Arc;
 
+use config::template::{Placeholder, Template};
+use proxy::request::Values;
+
 pub(super) use self::planner::Planner;
 use crate::jobs::Job;
 use crate::judgement::Criteria;
@@ -21,6 +24,10 @@ pub struct Plan {
     pub(super) criteria: Criteria,
     pub(super) keys: KeyTerms,
     pub(super) jobs: Vec<Arc<Job>>,
+    /// The values that the jobs and the entity read.
+    pub(super) needs: Vec<Placeholder>,
+    /// The entity's id, if only the answer tells it.
+    newborn: Option<Template>,
     /// What `explain` says of forwarding and settling.
     ending: Vec<String>,
 }
@@ -72,6 +79,12 @@ impl Plan {
     pub(super) fn has_checks(&self) -> bool {
         let is_check = |step: &Step| !matches!(step.purpose, Purpose::Identify | Purpose::Other);
         self.is_guarded || self.steps().any(is_check)
+    }
+
+    /// Whether a success with these values leaves a job or the entity wanting.
+    pub(super) fn lacks_a_value(&self, values: &impl Values) -> bool {
+        self.newborn.iter().any(|id| values.identity(id).is_err())
+            || self.jobs.iter().any(|job| job.lacks_a_value(values))
     }
 
     pub(super) fn only(&self, purposes: &[Purpose]) -> Vec<Step> {

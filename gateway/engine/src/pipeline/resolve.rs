@@ -4,7 +4,7 @@
 use std::sync::Arc;
 
 use proxy::problem::Problem;
-use proxy::request::Answer;
+use proxy::request::{Answer, Reading, Scope, Snapshot, Values};
 use proxy::upstream::Outcome;
 use store::{Seen, StoreError};
 
@@ -13,6 +13,7 @@ use super::{Gateway, Plan, Route};
 use crate::judgement::Judgement;
 use crate::requests::{Claim, Inquiry, RequestRecord, Resolution, Resolver};
 use crate::stage::Holdings;
+use crate::verify::Proof;
 
 /// The inner error says why a request can't be resolved.
 pub(super) type Resolved<T = ()> = Result<Result<T, String>, StoreError>;
@@ -23,29 +24,41 @@ pub async fn resolve(
     seen: Seen<RequestRecord>,
     answer: Option<Answer>,
 ) -> Resolved {
+    if RequestRecord::state_now(&seen, &gateway.store).is_none_or(|it| it.in_doubt().is_none()) {
+        return Ok(Err("its outcome is not unknown or unclear".into()));
+    }
     let inquiry = Inquiry::of(&seen, &gateway.store).await?.and_then(|inquiry| inquiry.value);
     let attempts = inquiry.map(|inquiry| inquiry.attempts).unwrap_or_default();
-    settle_as(gateway, &seen, answer, Resolution { by: Resolver::Operator, attempts }).await
+    settle_as(gateway, &seen, answer, None, Resolution { by: Resolver::Operator, attempts }).await
 }
 
-/// It takes effect only if the record is still as it was `seen`.
+/// It takes effect only if the record is still as it was `seen`. What the answer lacks for the jobs
+/// and the entity is taken from the `proof`.
 pub(super) async fn settle_as(
     gateway: &Gateway,
     seen: &Seen<RequestRecord>,
     answer: Option<Answer>,
+    proof: Option<&Proof>,
     resolution: Resolution,
 ) -> Resolved {
     let Gateway { rules, store, .. } = gateway;
-    let (mut claim, memo) = match Claim::adopt(seen, store).await? {
+    let (mut claim, mut memo) = match Claim::adopt(seen, store).await? {
         Ok(adopted) => adopted,
         Err(why) => return Ok(Err(why.into())),
     };
     let no_plan = Plan::default();
     let plan = match route_of(seen, gateway) {
-        Some(route) => &route.plan,
+        Some(route) => {
+            // Its client may be polling, and must learn that it is to send it again.
+            claim.is_async = route.config.respond_async;
+            &route.plan
+        }
         None if answer.is_none() => &no_plan,
         None => return Ok(Err("its route is not in the config, so it can only be freed".into())),
     };
+    if let (Some(answer), Some(proof)) = (&answer, proof) {
+        supply(plan, &mut memo.values, answer, proof);
+    }
     let mut outcome = answer.map_or(Outcome::NotSent(Problem::OutcomeUnknown), Outcome::Answered);
     let resolver = resolution.by;
     let judgement = match (resolver, &outcome) {
@@ -65,6 +78,19 @@ pub(super) async fn settle_as(
     let settlement = decide(plan, holdings, &judgement, &mut outcome, Some(resolver));
     let is_settled = settlement.apply(&rules.payers, store).await?;
     Ok(if is_settled { Ok(()) } else { Err("it changed meanwhile".into()) })
+}
+
+fn supply(plan: &Plan, values: &mut Snapshot, answer: &Answer, proof: &Proof) {
+    let (vars, stand_in) = (&plan.criteria.vars, proof.answer.clone().map(Into::into).into());
+    let supplied = Scope { request: &proof.values, answer: Some(&stand_in), vars };
+    for needed in &plan.needs {
+        let own = Scope { request: values, answer: Some(answer), vars };
+        if !matches!(own.value(needed, Reading::Text), Ok(Some(_)))
+            && let Ok(Some(value)) = supplied.value(needed, Reading::Text)
+        {
+            values.set(needed, Some(&value));
+        }
+    }
 }
 
 /// A route that was renamed still has its keys, by `scope`.

@@ -12,7 +12,9 @@ use telemetry::RouteMeter;
 
 use super::Parts;
 use super::plan::{Plan, Planner};
+use super::reads::Reader;
 use crate::deadline::Deadline;
+use crate::guards::forms::Forms;
 use crate::guards::idempotency::{Idempotency, polling};
 use crate::guards::machines::Machine;
 use crate::guards::tokens::Tokens;
@@ -27,6 +29,8 @@ pub struct Route {
     pub plan: Plan,
     pub idempotency: Option<Arc<Idempotency>>,
     pub verifying: Option<Arc<Verifying>>,
+    pub(super) forms: Option<Forms>,
+    pub(super) read_after: Option<Reader>,
     pub(super) upstream: Option<Arc<Upstream>>,
     pub(super) dialect: Option<Arc<Dialect>>,
     pub(super) reads_answer: bool,
@@ -54,13 +58,7 @@ impl Route {
             let tokens = keys.token.as_ref().map(|name| Tokens::new(name, &all.tokens[name]));
             Arc::new(Idempotency::new(name, config, keys, tokens, max_body))
         });
-        let verifying = config.verify.as_ref().map(|verify| {
-            let asked = parts.upstreams[&verify.upstream].clone();
-            let scope = config.idempotency.as_ref().and_then(|keys| keys.scope.as_deref());
-            let workload = parts.workloads.get(&Parts::verify_workload(name)).cloned();
-            let verifier = Verifier::new(("route", name), verify, asked);
-            Arc::new(Verifying::new(scope.unwrap_or(name), verifier, workload.unwrap_or_default()))
-        });
+        let verifying = verifying(name, all, parts).map(Arc::new);
         let planner = Planner {
             name,
             route: config,
@@ -75,13 +73,29 @@ impl Route {
         let timeout = config.timeout.or(upstream.as_ref().map(|upstream| upstream.config.timeout));
         let timeout = timeout.as_deref().copied().unwrap_or_default();
         let late_answer = upstream.as_ref().and_then(|upstream| upstream.config.late_answer);
+        let dialect = Dialect::of(config, upstream.as_ref().map(|to| &to.config)).map(Arc::new);
+        let forms = config.form_tokens(all).map(|forms| Forms {
+            route: name.into(),
+            config: forms.clone(),
+            tokens: Tokens::new(&forms.name, &all.tokens[&forms.name]),
+            caller: config.caller.clone(),
+            keys: idempotency
+                .clone()
+                .filter(|keys| keys.config.token.as_ref() == Some(&forms.name)),
+            dialect: dialect.clone(),
+            max_body,
+        });
+        let read_after = config.read_after.as_ref().zip(upstream.as_ref());
+        let read_after = read_after.map(|(page, to)| Reader::new(page, config, to, max_body));
         let waits = plan.take.iter().map(|step| step.stage.longest());
         Self {
             name: name.into(),
             config: config.clone(),
             idempotency,
             verifying,
-            dialect: Dialect::of(config, upstream.as_ref().map(|to| &to.config)).map(Arc::new),
+            forms,
+            read_after,
+            dialect,
             reads_answer: config.reads(all).iter().any(|r| r.placeholder.source.is_response_body()),
             is_case_insensitive: config.case_insensitive.unwrap_or(all.server.case_insensitive),
             max_body,
@@ -92,6 +106,20 @@ impl Route {
             upstream,
             plan,
         }
+    }
+
+    /// Whether a request that has passed `other` has passed all that this route checks, and would go
+    /// to the same upstream.
+    pub(super) fn asks_no_more_than(&self, other: &Self) -> bool {
+        let (ours, theirs) = (&self.config, &other.config);
+        let within = |ours: &[String], theirs: &[String]| ours.iter().all(|it| theirs.contains(it));
+        ours.upstream == theirs.upstream
+            && !self.plan.is_guarded
+            && within(ours.auth.as_slice(), theirs.auth.as_slice())
+            && within(&ours.limits, &theirs.limits)
+            && within(&ours.plugins, &theirs.plugins)
+            && (ours.roles.is_empty()
+                || (!theirs.roles.is_empty() && within(&theirs.roles, &ours.roles)))
     }
 
     /// Makes the paths and cookie domains in a backend's headers hold from outside. `host` is the
@@ -113,8 +141,32 @@ impl Route {
 
     /// A passage whose deadline counts from now.
     pub(super) fn passage<'a>(&'a self, request: &'a mut Request, store: &'a Store) -> Passage<'a> {
-        let deadline = Deadline::new(self.time_to_send, self.timeout + self.late_answer);
+        let reading = self.read_after.as_ref().map(Reader::longest).unwrap_or_default();
+        let deadline = Deadline::new(self.time_to_send, self.timeout + self.late_answer + reading);
         let holdings = Holdings::default();
-        Passage { request, route: &self.name, store, deadline, entity: None, holdings }
+        Passage {
+            request,
+            route: &self.name,
+            store,
+            deadline,
+            entity: None,
+            server: None,
+            holdings,
+        }
     }
+}
+
+fn verifying(name: &str, all: &Config, parts: &Parts) -> Option<Verifying> {
+    let route = Some(&all.routes[name]).filter(|route| route.has_inquiries())?;
+    let verifier = route.verify.as_ref().map(|verify| {
+        let mut verifier =
+            Verifier::new(("route", name), verify, parts.upstreams[&verify.upstream].clone());
+        let needs = route.needs(all).into_iter().map(|(_, value)| value);
+        verifier.supplies =
+            needs.filter(|it| verify.vars.named_by(it).is_some()).cloned().collect();
+        verifier
+    });
+    let scope = route.idempotency.as_ref().and_then(|keys| keys.scope.as_deref());
+    let workload = parts.workloads.get(&Parts::verify_workload(name)).cloned();
+    Some(Verifying::new(scope.unwrap_or(name), verifier, workload.unwrap_or_default()))
 }

@@ -5,12 +5,13 @@ use std::sync::Arc;
 use futures_util::future::BoxFuture;
 use http::{HeaderMap, HeaderValue};
 use proxy::problem::Problem;
+use proxy::request::Request;
 use proxy::upstream::Outcome;
 use telemetry::{METRICS, labels};
 
-use super::{Gateway, Plan, Route};
+use super::{Gateway, Plan, Route, read_after};
 use crate::judgement::Judgement;
-use crate::requests::{Ending, Resolver};
+use crate::requests::{Ending, Resolver, StoredResponse};
 use crate::settlement::Settlement;
 use crate::stage::{Holdings, Reply};
 
@@ -20,17 +21,29 @@ pub(super) struct Settled {
     pub rest: Option<BoxFuture<'static, ()>>,
 }
 
+/// A guarded request that has been sent or refused, with all that it has taken.
+pub(super) struct Unsettled {
+    pub gateway: Arc<Gateway>,
+    pub route: Arc<Route>,
+    pub request_id: HeaderValue,
+    pub holdings: Holdings,
+    /// For `read_after`.
+    pub follow_up: Option<Box<Request>>,
+}
+
 /// Returns once all is stored, or as soon as the store has failed once. What the guards have to
 /// tell a client who is refused goes into `refusal_headers`.
 pub(super) async fn settle(
-    gateway: Arc<Gateway>,
-    route: Arc<Route>,
-    request_id: HeaderValue,
-    holdings: Holdings,
+    Unsettled { gateway, route, request_id, mut holdings, follow_up }: Unsettled,
     mut outcome: Outcome,
     refusal_headers: &mut HeaderMap,
 ) -> Settled {
     let judgement = judge(&route, &holdings, &mut outcome);
+    if let (Judgement::Success, Some(mut visit), Outcome::Answered(answer)) =
+        (&judgement, follow_up, &mut outcome)
+    {
+        Box::pin(read_after::run(&gateway, &route, &mut visit, &mut holdings, answer)).await;
+    }
     let mut settlement = decide(&route.plan, holdings, &judgement, &mut outcome, None);
     refusal_headers.extend(std::mem::take(&mut settlement.headers));
     let (store, is_verified) = (gateway.store.retrying(), route.verifying.is_some());
@@ -80,7 +93,13 @@ pub(super) fn decide(
     let is_unconditional = *judgement == Judgement::NotSent && resolver.is_none();
     let mut settlement = Settlement { is_unconditional, ..Settlement::default() };
     let (vars, key) = (&plan.criteria.vars, claim.as_ref().and_then(|claim| claim.key()));
-    let ending = Ending { judgement, outcome, memo: &memo, vars, key, resolver };
+    let mut ending =
+        Ending { judgement, outcome, memo: &memo, vars, key, resolver, is_partial: false };
+    let can_ask = resolver.is_none() && memo.verification.iter().any(|it| it.question.is_some());
+    let is_partial = *judgement == Judgement::Success
+        && can_ask
+        && ending.values().is_some_and(|values| plan.lacks_a_value(&values));
+    ending.is_partial = is_partial;
     settlement.give_back(ending.reservations_to_give_back());
     held.into_iter().rev().for_each(|held| held.settle(&ending, &mut settlement));
 
@@ -88,8 +107,13 @@ pub(super) fn decide(
     if let Outcome::Answered(answer) = outcome {
         answer.response.headers_mut().extend(std::mem::take(&mut settlement.headers));
     }
-    let ending = Ending { judgement, outcome, memo: &memo, vars, key, resolver };
+    let ending = Ending { judgement, outcome, memo: &memo, vars, key, resolver, is_partial };
     let Some(claim) = claim else { return settlement };
+    if let (true, Outcome::Answered(answer)) = (is_partial, ending.outcome) {
+        let stored = StoredResponse::of(&answer.response, plan.keys.config.replay_cookies);
+        claim.settle_in_part(stored, &memo, &mut settlement);
+        return settlement;
+    }
     if let (Judgement::Success, Some(values)) = (judgement, ending.values()) {
         let jobs = plan.jobs.iter();
         settlement

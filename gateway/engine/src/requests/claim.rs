@@ -7,7 +7,7 @@ use std::time::Duration;
 use proxy::problem::whole_seconds;
 use store::{Fate, Key, Lease, Queue, Seen, Store, StoreError, Stored, Time, Version, When, Write};
 
-use super::{Inquiry, Memo, RequestRecord, Resolution, State, Unclear};
+use super::{Inquiry, Memo, RequestRecord, Resolution, State, StoredResponse, Unclear};
 use crate::judgement::Judgement;
 use crate::origin::Origin;
 
@@ -23,6 +23,8 @@ pub(crate) struct Claim {
     pub is_resend: bool,
     /// The client has had a 202, and will poll.
     pub is_async: bool,
+    /// Its key is a token from a page's form.
+    pub is_form_token: bool,
 }
 
 enum Place {
@@ -59,7 +61,7 @@ impl Claim {
         store: &Store,
     ) -> Result<Result<(Box<Self>, Memo), &'static str>, StoreError> {
         let (memo, place) = match RequestRecord::state_now(seen, store) {
-            Some(State::Unknown(memo)) => (memo, None),
+            Some(State::Unknown(memo) | State::Succeeded(_, memo)) => (memo, None),
             Some(State::Unclear(Unclear { memo, key, .. })) => {
                 (memo, Some(Place::of_unclear(seen.key, key, store).await?))
             }
@@ -76,7 +78,15 @@ impl Claim {
     fn new(lapse: Time, lease: Lease, record: RequestRecord) -> Box<Self> {
         let has_key = lease.key.group() != RequestRecord::KEYLESS;
         let place = if has_key { Place::Key } else { Place::Nowhere(None) };
-        Box::new(Self { lease, lapse, record, place, is_resend: false, is_async: false })
+        Box::new(Self {
+            lease,
+            lapse,
+            record,
+            place,
+            is_resend: false,
+            is_async: false,
+            is_form_token: false,
+        })
     }
 
     /// Refuses an operator's word while the backend may yet prove it wrong. Nothing can undo a
@@ -105,13 +115,28 @@ impl Claim {
         matches!(&self.record.state, State::Running(it) if it.verification == memo.verification)
     }
 
-    /// Lets `verify` begin while the gateway still listens for a late answer.
+    /// Lets `verify` begin, and stops the caller's other forms, while the gateway still listens for
+    /// a late answer. If this fails, both begin at the end of the lease.
     pub(crate) async fn declare_unknown(&mut self, memo: &Memo, store: &Store) {
-        if let Some(inquiry) = self.inquire(memo, self.id()) {
+        let inquiry = self.inquire(memo, self.id());
+        if inquiry.is_some() || self.is_form_token {
             let write = self.leased(State::Unknown(memo.clone()));
-            // If this fails, the inquiry's first turn is at the end of the lease.
-            let _ = self.lease.amend(store, write, Some(inquiry)).await;
+            let _ = self.lease.amend(store, write, inquiry).await;
         }
+    }
+
+    /// Stores a success before a page is read for it. If this gateway gets no further, the memo's
+    /// inquiry finishes it. If this fails, settling stores it.
+    pub(crate) async fn declare_success(
+        &mut self,
+        answer: StoredResponse,
+        memo: &Memo,
+        store: &Store,
+    ) {
+        let left = self.lapse.since(self.lease.taken_at);
+        let inquiry = memo.inquiry(self.id()).map(|id| Inquiry::open(id, self.id(), left));
+        let write = self.leased(State::Succeeded(answer, memo.clone()));
+        let _ = self.lease.amend(store, write, inquiry).await;
     }
 
     pub(crate) fn note(&mut self, resolution: Resolution) {

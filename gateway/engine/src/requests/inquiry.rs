@@ -44,7 +44,7 @@ impl Inquiry {
     }
 
     pub(crate) fn id(request: &Seen<RequestRecord>, store: &Store) -> Option<Key> {
-        RequestRecord::state_now(request, store)?.in_doubt()?.inquiry(request.key)
+        RequestRecord::state_now(request, store)?.unsettled()?.inquiry(request.key)
     }
 
     /// A new inquiry with this id, whose first turn is `after` a time.

@@ -50,6 +50,8 @@ pub(crate) struct Ending<'a> {
     pub key: Option<Key>,
     /// `None` for the request's own outcome.
     pub resolver: Option<Resolver>,
+    /// It is a success that lacks a value, and will be settled once more.
+    pub is_partial: bool,
 }
 
 impl Memo {

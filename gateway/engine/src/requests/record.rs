@@ -14,7 +14,7 @@ pub struct RequestRecord {
     pub state: State,
     pub origin: Origin,
     pub(crate) fingerprint: Digest,
-    /// The caller who may poll for the result.
+    /// The caller who may poll for the result, or use the token.
     pub(crate) owner: Option<Digest>,
     /// The key's text, or nothing.
     pub key: String,
@@ -43,6 +43,8 @@ pub enum State {
     Done(StoredResponse, Option<Key>),
     /// Always under an id of its own, so that it can outlive its key.
     Unclear(Unclear),
+    /// A success that is replayed already, while its jobs and its entity wait for a value.
+    Succeeded(StoredResponse, Memo),
     /// Kept for operators alone, after its record has gone. With its status, unless it was freed.
     Resolved(Option<u16>),
 }
@@ -57,6 +59,11 @@ pub struct Unclear {
 }
 
 impl State {
+    /// The memo of a request that is answered or given up on, but not yet settled.
+    pub(crate) fn unsettled(&self) -> Option<&Memo> {
+        if let Self::Succeeded(_, memo) = self { Some(memo) } else { self.in_doubt() }
+    }
+
     /// The memo of a request that is unknown or unclear.
     pub fn in_doubt(&self) -> Option<&Memo> {
         match self {
@@ -81,8 +88,8 @@ impl RequestRecord {
     }
 
     /// Makes a token live, for the first time or again.
-    pub(crate) fn token(key: Key, origin: Origin, ttl: Duration) -> Write {
-        Self { origin, ..Self::default() }.write(key, Fate::lasting(Some(ttl)))
+    pub(crate) fn token(key: Key, origin: Origin, owner: Option<Digest>, ttl: Duration) -> Write {
+        Self { origin, owner, ..Self::default() }.write(key, Fate::lasting(Some(ttl)))
     }
 
     /// The record with this id; for a key whose answer is unclear, the one that says why.
@@ -109,12 +116,17 @@ impl RequestRecord {
         Period { since, lapse: record.and_then(|record| record.due()).unwrap_or(seen.now) }
     }
 
+    /// Whether the gateway that wrote it may still be at work on it.
+    pub(crate) fn is_attended(seen: &Seen<Self>, store: &Store) -> bool {
+        !seen.has_lapsed() && !seen.record.iter().any(|record| store.is_orphan(record))
+    }
+
     /// The state with time taken into account: a request whose gateway has not settled it in time,
     /// or is known to be gone, is unknown.
     pub fn state_now(seen: &Seen<Self>, store: &Store) -> Option<State> {
         let mut state = seen.value.as_ref()?.state.clone();
         if let State::Running(memo) = &mut state
-            && (seen.has_lapsed() || seen.record.iter().any(|record| store.is_orphan(record)))
+            && !Self::is_attended(seen, store)
         {
             state = State::Unknown(std::mem::take(memo));
         }

@@ -1,6 +1,9 @@
 //! A response that is kept for replays.
 
+use std::time::Duration;
+
 use bytes::Bytes;
+use config::ReplayCookies;
 use http::header::{CONTENT_ENCODING, CONTENT_LENGTH, SET_COOKIE};
 use http::{HeaderName, HeaderValue, StatusCode};
 use proxy::request::{Response, headers};
@@ -15,7 +18,8 @@ pub struct StoredResponse {
 }
 
 impl StoredResponse {
-    pub(super) fn of(response: &Response, with_cookies: bool) -> Self {
+    pub(crate) fn of(response: &Response, cookies: ReplayCookies) -> Self {
+        let with_cookies = !matches!(cookies, ReplayCookies::Whether(false));
         let body = response.body().whole().cloned();
         let is_kept = |name: &HeaderName| match *name {
             SET_COOKIE => with_cookies,
@@ -29,6 +33,15 @@ impl StoredResponse {
             }
         }
         Self { status: response.status().as_u16(), headers: lines.into(), body }
+    }
+
+    /// The response, once it has been stored for `age`.
+    pub(crate) fn after(&self, age: Duration, cookies: ReplayCookies) -> Response {
+        let mut response = self.response();
+        if matches!(cookies, ReplayCookies::For(time) if age >= *time) {
+            response.headers_mut().remove(SET_COOKIE);
+        }
+        response
     }
 
     pub(crate) fn response(&self) -> Response {

@@ -54,6 +54,7 @@ enum State2 {
     Done(Response1, Option<Key1>),
     Unclear { status: u16, reason: String, memo: Memo2, key: Option<Key1> },
     Resolved(Option<u16>),
+    Succeeded(Response1, Memo2),
 }
 
 #[derive(Serialize, Deserialize)]
@@ -174,6 +175,9 @@ impl From<State2> for State {
         };
         match state {
             State2::Issued => Self::Issued,
+            State2::Succeeded(Response1 { status, headers, body }, its) => {
+                Self::Succeeded(StoredResponse { status, headers, body }, memo(its))
+            }
             State2::Resolved(status) => Self::Resolved(status),
             State2::Running(its) => Self::Running(memo(its)),
             State2::Unknown(its) => Self::Unknown(memo(its)),
@@ -202,6 +206,10 @@ impl From<&State> for State2 {
         };
         match state {
             State::Issued => Self::Issued,
+            State::Succeeded(response, its) => {
+                let StoredResponse { status, headers, body } = response.clone();
+                Self::Succeeded(Response1 { status, headers, body }, memo(its))
+            }
             State::Resolved(status) => Self::Resolved(*status),
             State::Running(its) => Self::Running(memo(its)),
             State::Unknown(its) => Self::Unknown(memo(its)),

@@ -8,7 +8,6 @@ use store::{Key, Write};
 
 use super::{Ending, RequestRecord, Resolver};
 use crate::judgement::Judgement;
-use crate::origin::Origin;
 
 #[derive(Clone, Default)]
 pub(crate) struct KeyTerms {
@@ -17,8 +16,6 @@ pub(crate) struct KeyTerms {
     pub token_ttl: Option<Duration>,
     /// A success starts jobs, so an unclear answer stays listed until it is resolved.
     pub has_jobs: bool,
-    /// How long `verify` goes on, if the route has it.
-    pub verify_for: Option<Duration>,
 }
 
 impl KeyTerms {
@@ -33,9 +30,9 @@ impl KeyTerms {
         }
     }
 
-    pub(super) fn freed(&self, key: Key, origin: &Origin) -> Write {
+    pub(super) fn freed(&self, key: Key, record: &RequestRecord) -> Write {
         match self.token_ttl {
-            Some(ttl) => RequestRecord::token(key, origin.clone(), ttl),
+            Some(ttl) => RequestRecord::token(key, record.origin.clone(), record.owner, ttl),
             None => Write::delete(key),
         }
     }

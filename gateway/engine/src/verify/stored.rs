@@ -1,5 +1,7 @@
 //! Questions and attempts as they are stored. A released format may never change.
 
+use std::time::Duration;
+
 use bytes::Bytes;
 use proxy::request::Snapshot;
 use serde::{Deserialize, Serialize};
@@ -11,7 +13,10 @@ use crate::frozen::Call1;
 #[derive(Serialize, Deserialize)]
 pub(crate) struct Question2 {
     call: Call1,
+    upstream: String,
     values: Vec<(String, Bytes)>,
+    sought: Vec<String>,
+    give_up_after_ms: u64,
 }
 
 #[derive(Serialize, Deserialize)]
@@ -22,14 +27,16 @@ pub(crate) struct Attempts2 {
 }
 
 impl From<Question> for Question2 {
-    fn from(Question { call, values }: Question) -> Self {
-        Self { call: call.into(), values: values.0 }
+    fn from(Question { call, upstream, values, sought, give_up_after }: Question) -> Self {
+        let give_up_after_ms = (Time(0) + give_up_after).0;
+        Self { call: call.into(), upstream, values: values.0, sought, give_up_after_ms }
     }
 }
 
 impl From<Question2> for Question {
-    fn from(Question2 { call, values }: Question2) -> Self {
-        Self { call: call.into(), values: Snapshot(values) }
+    fn from(Question2 { call, upstream, values, sought, give_up_after_ms }: Question2) -> Self {
+        let give_up_after = Duration::from_millis(give_up_after_ms);
+        Self { call: call.into(), upstream, values: Snapshot(values), sought, give_up_after }
     }
 }
 

@@ -20,6 +20,8 @@ use crate::charset::{self, Labels};
 pub struct Answer {
     /// Its body is whole, unless it was too large to keep.
     pub response: Response,
+    /// Which of its upstream's servers gave it.
+    pub server: Option<usize>,
     /// For an answer that declares none.
     charset: Option<Charset>,
     /// The most that its body may be decoded to.
@@ -43,8 +45,8 @@ impl From<Response> for Answer {
 }
 
 impl Answer {
-    pub(crate) fn new(response: Response, charset: Option<Charset>, limit: usize) -> Self {
-        Self { response, charset, limit, readings: OnceLock::new() }
+    pub fn new(response: Response, charset: Option<Charset>, limit: usize) -> Self {
+        Self { response, server: None, charset, limit, readings: OnceLock::new() }
     }
 
     pub fn status(&self) -> http::StatusCode {

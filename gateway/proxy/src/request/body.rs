@@ -23,6 +23,8 @@ pub enum BodyError {
     Stalled,
     #[error("the body broke off")]
     Broken(#[source] hyper::Error),
+    #[error("the body can't be decoded")]
+    Undecodable,
 }
 
 impl Body {

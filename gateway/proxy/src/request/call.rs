@@ -3,36 +3,54 @@
 use std::collections::BTreeMap;
 
 use bytes::Bytes;
-use config::template::Template;
-use config::{Call, CallBody, Document, FieldName};
+use config::template::{Placeholder, Source, Template};
+use config::{Call, CallBody, Charset, Document, FieldName};
 use http::header::CONTENT_TYPE;
-use http::{HeaderMap, HeaderValue};
+use http::{HeaderMap, HeaderValue, Uri};
 use percent_encoding::{CONTROLS, percent_encode};
 use serde_json::Value;
 
+use super::blanks::{self, WithBlanks};
 use super::media_type::MediaType;
-use super::values::put_as_it_is;
-use super::{Reading, Values};
+use super::values::unreadable;
+use super::{Found, Reading, Values};
 use crate::charset;
-use crate::escape::{RESERVED, put_in_json, put_in_markup, put_in_url, put_in_xml};
+use crate::escape::{RESERVED, put_as_it_is, put_in_json, put_in_markup, put_in_url, put_in_xml};
 use crate::problem::Problem;
 
-pub fn render_call(call: &Call, values: &impl Values) -> Result<http::Request<Bytes>, Problem> {
+/// `charset` is the upstream's, for the URL and a form. A `{login...}` leaves a blank, which the upstream fills in.
+pub fn render_call(
+    call: &Call,
+    values: &impl Values,
+    charset: Option<Charset>,
+) -> Result<http::Request<Bytes>, Problem> {
+    let values = WithBlanks::new(values);
+    let (headers, body) = render_message(call.headers, call.bodies.first(), &values, charset)?;
+    let mut request = http::Request::new(body);
+    *request.method_mut() = call.method.clone();
+    *request.uri_mut() = render_target(call.path, &values, charset)?;
+    *request.headers_mut() = headers;
+    let mut read = call.templates().into_iter().flat_map(Template::placeholders);
+    if read.any(|value| matches!(value.source, Source::Login(_))) {
+        request.headers_mut().insert(blanks::MARK, values.mark);
+    }
+    Ok(request)
+}
+
+pub fn render_target(
+    path: &Template,
+    values: &impl Values,
+    charset: Option<Charset>,
+) -> Result<Uri, Problem> {
     // Servers resolve `..` even when it is encoded, so as a segment it can't be sent at all.
-    let target = values.render(call.path, Reading::as_bytes, |out, value| {
+    let target = Encoded(values, charset).render(path, Reading::as_bytes, |out, value| {
         let climbs =
             value.split(|b| b"/\\".contains(b)).any(|piece| piece == b"." || piece == b"..");
         (!climbs || out.contains(&b'?')).then(|| put_in_url(out, value))?
     })?;
     let target =
         percent_encode(&target, const { &CONTROLS.add(b' ').add(b'"').add(b'#') }).to_string();
-    let (headers, body) = render_message(call.headers, call.bodies.first(), values)?;
-    let mut request = http::Request::new(body);
-    *request.headers_mut() = headers;
-    *request.method_mut() = call.method.clone();
-    *request.uri_mut() =
-        target.parse().map_err(|e| Problem::bad_request(format!("The path: {e}.")))?;
-    Ok(request)
+    target.parse().map_err(|why| Problem::bad_request(format!("The path: {why}.")))
 }
 
 /// The headers, with a `Content-Type` for the body unless they have one, and the body.
@@ -40,6 +58,7 @@ pub fn render_message(
     templates: &BTreeMap<FieldName, Template>,
     body: Option<&CallBody>,
     values: &impl Values,
+    charset: Option<Charset>,
 ) -> Result<(HeaderMap, Bytes), Problem> {
     let mut headers = HeaderMap::new();
     for (name, template) in templates {
@@ -51,13 +70,15 @@ pub fn render_message(
             ("application/json".into(), json(document, values)?.to_string().into_bytes())
         }
         Some(CallBody::Form(fields)) => {
-            ("application/x-www-form-urlencoded".into(), form(fields, values)?)
+            ("application/x-www-form-urlencoded".into(), form(fields, &Encoded(values, charset))?)
         }
         Some(CallBody::Xml(template)) => {
             let text = values.render(template, Reading::as_text, put_in_xml)?;
             charset::encode_xml(&headers, text.trim_ascii_start())
         }
-        Some(CallBody::Text(template)) => ("text/plain".into(), text(template, &headers, values)?),
+        Some(CallBody::Text(template)) => {
+            ("text/plain".into(), text(template, &headers, values, charset)?)
+        }
     };
     if let Ok(media_type) = HeaderValue::try_from(media_type) {
         headers.entry(CONTENT_TYPE).or_insert(media_type);
@@ -69,11 +90,12 @@ fn text(
     template: &Template,
     headers: &HeaderMap,
     values: &impl Values,
+    charset: Option<Charset>,
 ) -> Result<Vec<u8>, Problem> {
     let label = headers.get(CONTENT_TYPE).and_then(|label| label.to_str().ok());
     match MediaType::of(headers) {
         MediaType::Json => values.render(template, Reading::as_text, put_in_json),
-        MediaType::Form => values.render(template, Reading::as_bytes, put_in_url),
+        MediaType::Form => Encoded(values, charset).render(template, Reading::as_bytes, put_in_url),
         _ if label.is_some_and(|label| label.contains("xml") || label.contains("html")) => {
             values.render(template, Reading::as_text, put_in_markup)
         }
@@ -104,4 +126,21 @@ fn json(document: &Document, values: &impl Values) -> Result<Value, Problem> {
             .map(|(name, member)| Ok((name, json(member, values)?)))
             .collect::<Result<_, Problem>>()?,
     })
+}
+
+/// Text in a character set of the backend's. A form's value is in that already.
+struct Encoded<'a, V>(&'a V, Option<Charset>);
+
+impl<V: Values> Values for Encoded<'_, V> {
+    fn source(&self, placeholder: &Placeholder, reading: Reading) -> Found<'_> {
+        let value = self.0.value(placeholder, reading)?;
+        let text = value.as_deref().and_then(|value| str::from_utf8(value).ok());
+        let Some((text, charset)) = text.zip(self.1).filter(|_| reading == Reading::Text) else {
+            return Ok(value);
+        };
+        match charset.encode(text) {
+            (bytes, _, false) => Ok(Some(bytes.into_owned().into())),
+            _ => Err(unreadable(placeholder, "the upstream's `charset` can't spell it")),
+        }
+    }
 }

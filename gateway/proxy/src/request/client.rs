@@ -25,6 +25,7 @@ impl Peer {
     }
 }
 
+#[derive(Clone)]
 pub struct Client {
     pub ip: IpAddr,
     /// The request came through a trusted proxy.

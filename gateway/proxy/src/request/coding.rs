@@ -1,12 +1,13 @@
 //! `Content-Encoding`: a body is decoded to be read, and for a client that can't take its coding.
 
-use std::io::{self, Read};
+use std::collections::VecDeque;
+use std::io::{self, Cursor, Read};
 
 use bytes::Bytes;
 use flate2::read::{MultiGzDecoder, ZlibDecoder};
 use http::HeaderMap;
 use http::header::{ACCEPT_ENCODING, CONTENT_ENCODING, CONTENT_LENGTH};
-use ruzstd::decoding::StreamingDecoder;
+use ruzstd::decoding::{FrameDecoder, StreamingDecoder};
 
 use super::{Body, headers};
 
@@ -58,40 +59,74 @@ pub fn decode_for(request: &HeaderMap, response: &mut http::Response<Body>, limi
     response.headers_mut().remove(CONTENT_LENGTH);
 }
 
-fn codings(headers: &HeaderMap) -> impl DoubleEndedIterator<Item = &str> {
-    // Some old clients put their charset here, which compresses nothing.
-    let is_plain =
-        |coding: &str| ["", "identity", "utf-8"].iter().any(|p| coding.eq_ignore_ascii_case(p));
+pub(super) fn codings(headers: &HeaderMap) -> impl DoubleEndedIterator<Item = &str> {
+    // Old software also puts a charset or a MIME encoding here, which compresses nothing.
+    let is_plain = |coding: &str| {
+        ["", "identity", "none", "binary", "utf-8"].iter().any(|p| coding.eq_ignore_ascii_case(p))
+    };
     headers::list(headers, &CONTENT_ENCODING).filter(move |coding| !is_plain(coding))
 }
 
-fn undo(coding: &str, mut body: &[u8], limit: usize) -> Result<Bytes, CodingError> {
+fn undo(coding: &str, body: &Bytes, limit: usize) -> Result<Bytes, CodingError> {
+    let decoder = decoder(coding, Cursor::new(body.clone()), body.len())?;
     let mut plain = Vec::new();
-    let mut append = |decoder: &mut dyn Read| {
-        let room = limit.saturating_add(1) - plain.len();
-        decoder.take(room as u64).read_to_end(&mut plain).map_err(|_| CodingError::Damaged)?;
-        if plain.len() > limit { Err(CodingError::TooLarge) } else { Ok(()) }
-    };
-    match coding.to_ascii_lowercase().as_str() {
-        _ if body.is_empty() => {}
-        "gzip" | "x-gzip" => append(&mut MultiGzDecoder::new(body))?,
-        "deflate" => append(&mut ZlibDecoder::new(body))?,
-        "br" => append(&mut brotli(body))?,
+    if !body.is_empty() {
+        let room = limit.saturating_add(1) as u64;
+        decoder.take(room).read_to_end(&mut plain).map_err(|_| CodingError::Damaged)?;
+    }
+    if plain.len() > limit { Err(CodingError::TooLarge) } else { Ok(plain.into()) }
+}
+
+/// Reads `source` decoded. It can go on after `source` has said `WouldBlock`. Of zstd, whose decoder
+/// can't, all must have come first, and that may be at most `limit` bytes.
+pub(super) fn decoder(
+    coding: &str,
+    source: impl Read + Send + 'static,
+    limit: usize,
+) -> Result<Box<dyn Read + Send>, CodingError> {
+    Ok(match coding.to_ascii_lowercase().as_str() {
+        "gzip" | "x-gzip" => Box::new(MultiGzDecoder::new(source)),
+        "deflate" => Box::new(ZlibDecoder::new(source)),
+        "br" => Box::new(brotli(source)),
         "zstd" => {
-            while !body.is_empty() {
-                let frame = StreamingDecoder::new_with_max_window_size(&mut body, ZSTD_WINDOW);
-                append(&mut frame.map_err(|_| CodingError::Damaged)?)?;
-            }
+            Box::new(Zstd { source: source.take(limit as u64), rest: VecDeque::new(), frame: None })
         }
         _ => return Err(CodingError::Unknown),
+    })
+}
+
+/// Any number of frames.
+struct Zstd<R> {
+    source: R,
+    /// The input between frames. A frame has it while it is being read.
+    rest: VecDeque<u8>,
+    frame: Option<StreamingDecoder<VecDeque<u8>, FrameDecoder>>,
+}
+
+impl<R: Read> Read for Zstd<R> {
+    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
+        io::copy(&mut self.source, &mut self.rest)?;
+        loop {
+            if let Some(frame) = &mut self.frame {
+                match frame.read(buffer)? {
+                    0 => self.rest = std::mem::take(frame.get_mut()),
+                    length => return Ok(length),
+                }
+            }
+            if self.rest.is_empty() {
+                return Ok(0);
+            }
+            let rest = std::mem::take(&mut self.rest);
+            let frame = StreamingDecoder::new_with_max_window_size(rest, ZSTD_WINDOW);
+            self.frame = Some(frame.map_err(io::Error::other)?);
+        }
     }
-    Ok(plain.into())
 }
 
 /// Without the large windows that HTTP's `br` doesn't have: one may ask for a gigabyte.
-fn brotli(body: &[u8]) -> impl io::Read {
+fn brotli(source: impl Read) -> impl Read {
     use brotli_decompressor::{BrotliDecoderParameter, Decompressor};
-    let mut decoder = Decompressor::new(body, 4096);
+    let mut decoder = Decompressor::new(source, 4096);
     decoder.set_parameter(BrotliDecoderParameter::BROTLI_DECODER_PARAM_LARGE_WINDOW, 0);
     decoder
 }

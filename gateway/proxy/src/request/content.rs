@@ -289,7 +289,9 @@ impl From<&BodyError> for Problem {
     fn from(error: &BodyError) -> Self {
         match error {
             BodyError::Stalled => Self::RequestTimeout,
-            BodyError::Broken(_) => Self::bad_request("The body is incomplete. Send it again."),
+            BodyError::Broken(_) | BodyError::Undecodable => {
+                Self::bad_request("The body is incomplete. Send it again.")
+            }
         }
     }
 }

@@ -8,6 +8,7 @@ use serde_json::Value;
 use super::{Digest, Hasher, Values};
 use crate::problem::Problem;
 
+#[derive(Clone)]
 pub struct Identity {
     /// An error if the route's `caller` template had no value; only stages that need one mind.
     pub caller: Result<Option<Caller>, Problem>,
@@ -37,6 +38,7 @@ impl Identity {
     }
 }
 
+#[derive(Clone)]
 pub struct Caller {
     pub text: Vec<u8>,
     /// Tells callers apart, even where their parts join to the same text.

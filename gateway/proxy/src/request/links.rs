@@ -1,7 +1,8 @@
 //! The addresses in an answer's headers: `Location`, `Refresh`, and the scope of its cookies.
 
 use http::header::{LOCATION, REFRESH, SET_COOKIE};
-use http::{HeaderMap, HeaderName, HeaderValue};
+use http::{HeaderMap, HeaderName, HeaderValue, Uri};
+use url::{Position, Url};
 
 /// Where a URL with a host leads.
 #[derive(Clone, Copy)]
@@ -23,8 +24,9 @@ impl<'a> Site<'a> {
             let (start, rest) = url.split_at_checked(scheme.len())?;
             start.eq_ignore_ascii_case(scheme.as_bytes()).then_some(rest)
         };
-        let (is_tls, rest) =
-            after("https://").map(|it| (true, it)).or(after("http://").map(|it| (false, it)))?;
+        let (is_tls, rest) = after("https://")
+            .map(|it| (true, it))
+            .or(after("http://").or(after("//")).map(|it| (false, it)))?;
         let end = rest.iter().position(|byte| b"/?#".contains(byte)).unwrap_or(rest.len());
         Some((Self::new(is_tls, str::from_utf8(&rest[..end]).ok()?), &rest[end..]))
     }
@@ -42,7 +44,10 @@ impl<'a> Site<'a> {
 pub(crate) fn edit_redirects(headers: &mut HeaderMap, edit: impl Fn(&[u8]) -> Option<Vec<u8>>) {
     edit_lines(headers, LOCATION, &edit);
     edit_lines(headers, REFRESH, |line| {
-        let start = line.windows(4).position(|word| word.eq_ignore_ascii_case(b"url="))? + 4;
+        let mut start = line.iter().position(|byte| !b"0123456789.;, ".contains(byte))?;
+        if line[start..].get(..4).is_some_and(|word| word.eq_ignore_ascii_case(b"url=")) {
+            start += 4;
+        }
         let quotes = line[start..].iter().take_while(|byte| b" '\"".contains(byte)).count();
         let end = line.iter().rposition(|byte| !b" '\"".contains(byte))? + 1;
         let url = line.get(start + quotes..end)?;
@@ -72,6 +77,20 @@ pub fn restore_prefix(headers: &mut HeaderMap, prefix: &str, host: Option<&str>,
         let rest = if path == b"/" { &[] } else { path };
         (is_free && lacks_prefix(path)).then(|| [b" Path=", prefix.as_bytes(), rest].concat())
     });
+}
+
+/// The path and query on this host that a browser at `from` would go to for `reference`.
+pub fn follow(host: &str, from: &str, reference: &[u8]) -> Option<Uri> {
+    let page = Url::parse(&format!("https://{host}{from}")).ok()?;
+    let next =
+        page.join(str::from_utf8(reference).ok()?).ok().filter(|it| is_same_site(it, &page))?;
+    next[Position::BeforePath..Position::AfterQuery].parse().ok()
+}
+
+/// The scheme doesn't count: behind a load balancer, neither we nor the backend may know it.
+pub(super) fn is_same_site(target: &Url, page: &Url) -> bool {
+    matches!(target.scheme(), "http" | "https")
+        && (target.host(), target.port()) == (page.host(), page.port())
 }
 
 /// Gives the cookies that name a domain this one. With "" they are for the host alone.

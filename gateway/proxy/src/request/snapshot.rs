@@ -5,7 +5,7 @@ use std::borrow::Cow;
 use bytes::Bytes;
 use config::template::{Placeholder, Source, Vars};
 
-use super::values::{Found, Reading, unreadable};
+use super::values::{Found, Reading, derive, unreadable};
 use super::{Answer, Request, Values};
 use crate::problem::Problem;
 
@@ -70,9 +70,23 @@ impl Snapshot {
         Ok(())
     }
 
+    /// Replaces a value. With `None` it can't be read, which is not the same as missing.
+    pub fn set(&mut self, placeholder: &Placeholder, value: Option<&[u8]>) {
+        self.0.retain(|(name, _)| !name.starts_with(&placeholder.name));
+        self.0.push((placeholder.name.clone(), Bytes::copy_from_slice(value.unwrap_or_default())));
+    }
+
     /// The values of a lookup.
     pub fn of_entity(id: Bytes) -> Self {
         Self(vec![("{id}".into(), id)])
+    }
+
+    fn read(&self, placeholder: &Placeholder, reading: Reading) -> Found<'_> {
+        let mut suffixes = READINGS.iter().rev().skip_while(|(other, _)| *other != reading);
+        match suffixes.find_map(|(_, suffix)| self.entry(placeholder, suffix)) {
+            Some([]) => Err(unreadable(placeholder, "the body or the page didn't give it")),
+            value => Ok(value.map(Cow::from)),
+        }
     }
 
     fn entry(&self, placeholder: &Placeholder, suffix: &str) -> Option<&[u8]> {
@@ -86,14 +100,18 @@ impl Values for Scope<'_> {
         if let (Source::Response(_), Some(answer)) = (&placeholder.source, self.answer) {
             return answer.source(placeholder, reading);
         }
-        let mut suffixes = READINGS.iter().rev().skip_while(|(other, _)| *other != reading);
-        match suffixes.find_map(|(_, suffix)| self.request.entry(placeholder, suffix)) {
-            Some([]) => Err(unreadable(placeholder, "the request's body could not be read")),
-            value => Ok(value.map(Cow::from)),
-        }
+        self.request.read(placeholder, reading)
     }
 
     fn vars(&self) -> &Vars {
         self.vars
+    }
+
+    /// What the snapshot has comes first: it may stand in for what the answer lacks.
+    fn value(&self, placeholder: &Placeholder, reading: Reading) -> Found<'_> {
+        match self.request.entry(placeholder, "") {
+            Some(_) => self.request.read(placeholder, reading),
+            None => derive(self, placeholder, reading),
+        }
     }
 }

@@ -48,7 +48,7 @@ impl Values for Request {
             },
             Source::Fingerprint => Ok(text(hex::encode(self.fingerprint(Reading::Identity)?))),
             Source::Marker => Ok(text(hex::encode(self.marker.get_or_init(rand::random)))),
-            Source::EntityId | Source::Response(_) => Ok(None),
+            Source::EntityId | Source::Login(_) | Source::Response(_) => Ok(None),
         }
     }
 

@@ -5,7 +5,8 @@ use std::fmt::Display;
 
 use config::template::{Part, Placeholder, Template, Var, Vars};
 
-use super::{Digest, Hasher};
+use super::{Digest, Hasher, html};
+use crate::escape::{put_as_it_is, put_in_header};
 use crate::problem::Problem;
 
 /// `None` if the value is missing, null or empty.
@@ -31,10 +32,7 @@ pub trait Values {
     }
 
     fn value(&self, placeholder: &Placeholder, reading: Reading) -> Found<'_> {
-        match self.vars().named_by(placeholder) {
-            Some(var) => extract(self, placeholder, var, reading),
-            None => self.source(placeholder, reading),
-        }
+        derive(self, placeholder, reading)
     }
 
     /// The value as a part of a key.
@@ -89,15 +87,7 @@ pub trait Values {
 
     /// The template as a header's value. Control characters are percent-encoded.
     fn header(&self, template: &Template) -> Result<http::HeaderValue, Problem> {
-        let text = self.render(template, Reading::as_bytes, |out, value| {
-            for byte in value {
-                match byte.is_ascii_control() {
-                    true => out.extend(percent_encoding::percent_encode_byte(*byte).bytes()),
-                    false => out.push(*byte),
-                }
-            }
-            Some(())
-        })?;
+        let text = self.render(template, Reading::as_bytes, put_in_header)?;
         text.try_into().map_err(|_| Problem::bad_request("A configured header has a line break."))
     }
 
@@ -146,11 +136,6 @@ pub fn unless_missing<T>(result: Result<T, Problem>) -> Result<Option<T>, Proble
     }
 }
 
-pub(super) fn put_as_it_is(out: &mut Vec<u8>, value: &[u8]) -> Option<()> {
-    out.extend_from_slice(value);
-    Some(())
-}
-
 pub(super) fn unreadable(placeholder: &Placeholder, why: impl Display) -> Problem {
     Problem::bad_request(format!("{} can't be read: {why}.", placeholder.name))
 }
@@ -173,21 +158,33 @@ fn required<'a>(found: Found<'a>, placeholder: &Placeholder) -> Result<Cow<'a, [
     found?.ok_or_else(|| Problem::MissingValue(placeholder.name.clone()))
 }
 
-fn extract(
-    values: &(impl Values + ?Sized),
+/// The value of a placeholder, whether it is one of `vars` or not.
+pub(super) fn derive<'a>(
+    values: &'a (impl Values + ?Sized),
     placeholder: &Placeholder,
-    Var { from, matches }: &Var,
     reading: Reading,
-) -> Found<'static> {
+) -> Found<'a> {
+    let Some(Var { from, select, attribute, matches }) = values.vars().named_by(placeholder) else {
+        return values.source(placeholder, reading);
+    };
     let reading = if reading == Reading::Identity { Reading::Text } else { reading };
     let bytes = values.or_empty(from, reading)?;
-    let text = String::from_utf8_lossy(&bytes);
-    let captures = matches.0.captures(&text);
-    let found = captures.and_then(|all| all.iter().skip(1).flatten().next().or(all.get(0)));
-    let is_in_doubt =
-        found.map_or(!matches.0.as_str().is_ascii(), |it| it.as_str().contains('\u{fffd}'));
-    if is_in_doubt && matches!(text, Cow::Owned(_)) {
+    let whole = String::from_utf8_lossy(&bytes);
+    let is_damaged = matches!(whole, Cow::Owned(_));
+    let text = match select {
+        Some(selector) => html::select(&whole, &selector.0, attribute.as_deref())
+            .map_err(|why| unreadable(placeholder, why))?
+            .unwrap_or_default()
+            .into(),
+        None => whole,
+    };
+    let found = matches.as_ref().map_or(Some(&*text), |pattern| {
+        let all = pattern.0.captures(&text)?;
+        Some(all.iter().skip(1).flatten().next().or(all.get(0))?.as_str())
+    });
+    let seeks_other_text = matches.iter().any(|pattern| !pattern.0.as_str().is_ascii());
+    if is_damaged && found.map_or(seeks_other_text, |found| found.contains('\u{fffd}')) {
         return Err(unreadable(placeholder, "its text is in a character set that is not declared"));
     }
-    Ok(found.filter(|it| !it.is_empty()).map(|it| it.as_str().as_bytes().to_vec().into()))
+    Ok(found.filter(|found| !found.is_empty()).map(|found| found.as_bytes().to_vec().into()))
 }

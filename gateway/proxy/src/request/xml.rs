@@ -53,8 +53,17 @@ impl Tree for Xml {
         self.nodes.capacity() * size_of::<Node>() + self.text.capacity()
     }
 
-    /// An element that holds other elements comes in canonical form.
+    /// An element that holds other elements, or only attributes, comes in canonical form. A last
+    /// step `name()` gives an element's name, so that an empty one can be told from none.
     fn values(&self, path: &[String], _: Reading) -> Vec<Cow<'_, [u8]>> {
+        let (path, is_for_name) = match path {
+            [path @ .., last] if last == "name()" => (path, true),
+            path => (path, false),
+        };
+        let value = |at: usize| match is_for_name {
+            true => self.piece(&self.nodes[at].name).as_bytes().into(),
+            false => self.value(at),
+        };
         let mut steps = path.iter().peekable();
         // Each is the nodes among which the next step looks, and the node that holds them.
         let mut found = vec![(0..self.nodes.len(), None)];
@@ -69,7 +78,7 @@ impl Tree for Xml {
             };
             found = found.into_iter().flat_map(step_into).collect();
         }
-        found.into_iter().map(|(_, at)| at.map(|at| self.value(at)).unwrap_or_default()).collect()
+        found.into_iter().map(|(_, at)| at.map(value).unwrap_or_default()).collect()
     }
 
     fn has_shape_of(&self, other: &Self) -> bool {
@@ -105,13 +114,18 @@ impl Xml {
 
     fn value(&self, at: usize) -> Cow<'_, [u8]> {
         let inside = &self.nodes[self.inside(at)];
-        if inside.iter().any(|node| node.kind == Kind::Element) {
+        let text = inside.iter().find(|node| node.kind == Kind::Text);
+        // One in a namespace, such as `xsi:nil`, says something of the value and is no part of it.
+        let is_content = |node: &Node| match node.kind {
+            Kind::Attribute => text.is_none() && node.namespace == 0,
+            kind => kind == Kind::Element,
+        };
+        if inside.iter().any(is_content) {
             let mut text = Vec::new();
             self.write(at, &mut text);
             return text.into();
         }
-        let holder = inside.iter().find(|node| node.kind == Kind::Text).unwrap_or(&self.nodes[at]);
-        self.piece(&holder.value).as_bytes().into()
+        self.piece(&text.unwrap_or(&self.nodes[at]).value).as_bytes().into()
     }
 
     fn write(&self, at: usize, out: &mut Vec<u8>) {

@@ -10,6 +10,7 @@ use super::{Server, Upstream};
 use crate::problem::Problem;
 use crate::request::{AllCookies, Digest, Hasher, Reading, Request, Values, unless_missing};
 
+#[derive(Clone)]
 pub struct Affinity {
     value: Digest,
     /// The server that the gateway's own cookie names.

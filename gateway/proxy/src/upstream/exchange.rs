@@ -15,7 +15,7 @@ use tokio::sync::OwnedSemaphorePermit;
 use tokio::time::{Instant, timeout, timeout_at};
 
 use self::bodies::{Busy, Download, Progress};
-use super::logins::Home;
+use super::pinning::Home;
 use super::redirects::Addressed;
 use super::{Outcome, Request, Server, Terms, Upstream, tunnel};
 use crate::problem::Problem;

@@ -18,6 +18,7 @@ use tokio_rustls::TlsConnector;
 
 use super::availability::Availability;
 use super::network::{self, Network};
+use super::session::Sessions;
 use super::wire::{NextLine, Wire};
 use crate::request::{Body, Digest, Hasher};
 
@@ -29,6 +30,7 @@ pub struct Server {
     pub url: String,
     pub in_flight: AtomicUsize,
     pub availability: Availability,
+    pub sessions: Sessions,
     pub(super) authority: HeaderValue,
     pub(super) weight: u16,
     /// The same on every gateway, and says nothing of the address.
@@ -78,6 +80,7 @@ impl Server {
             url,
             in_flight: AtomicUsize::new(0),
             availability: Availability::default(),
+            sessions: Sessions::default(),
             authority: authority.as_str().parse()?,
             weight: server.weight,
             host,

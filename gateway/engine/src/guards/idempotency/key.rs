@@ -9,12 +9,20 @@ use proxy::request::{Caller, Digest, Hasher, Reading, Request, Values, unless_mi
 use store::Key;
 
 use super::Idempotency;
+use crate::guards::tokens::Tokens;
 
 const MAX_KEY: usize = 255;
 
+/// The key that a request came with.
+pub(in crate::guards) struct Given {
+    pub key: Key,
+    /// Its text for operators.
+    pub label: String,
+    pub is_form_token: bool,
+}
+
 impl Idempotency {
-    /// The key in the store, and its text for operators.
-    pub(super) fn key(&self, request: &Request) -> Result<Option<(Key, String)>, Problem> {
+    pub(in crate::guards) fn key(&self, request: &Request) -> Result<Option<Given>, Problem> {
         let template = self.config.key.as_ref();
         let text = match (template, self.config.required) {
             (Some(template), true) => Some(request.identity(template)?),
@@ -23,7 +31,12 @@ impl Idempotency {
             (None, false) => from_header(&request.head.headers)?,
         };
         let Some(text) = text else { return Ok(None) };
-        let caller = if self.config.per_caller { request.identity.required()? } else { None };
+        let is_form_token = self.tokens.is_some() && Tokens::is_from_form(&text);
+        let caller = if self.config.per_caller && !is_form_token {
+            request.identity.required()?
+        } else {
+            None
+        };
         let mut hasher = Hasher::default();
         hasher.part(self.group.0).part(caller.map_or(&[][..], |caller| &caller.id));
         for header in &self.vary {
@@ -40,12 +53,12 @@ impl Idempotency {
             true => Caller::mask(&text),
             false => String::from_utf8_lossy(&text[..text.len().min(MAX_KEY)]).into_owned(),
         };
-        Ok(Some((key, label)))
+        Ok(Some(Given { key, label, is_form_token }))
     }
 
     /// Backends keep it, so it may never change. The caller is in it even where keys are shared.
     pub(super) fn marker(&self, request: &Request) -> Option<[u8; 16]> {
-        let (key, _) = self.key(request).ok()??;
+        let key = self.key(request).ok()??.key;
         let caller = request.identity.known().map_or(&[][..], |caller| &caller.id);
         Hasher::default().part("marker").part(key.0).part(caller).finish().first_chunk().copied()
     }

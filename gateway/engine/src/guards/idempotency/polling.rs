@@ -52,7 +52,9 @@ impl Idempotency {
                 None | Some(State::Issued | State::Unclear(_) | State::Resolved(_)) => {}
                 Some(State::Running(_)) => return Ok(accepted(&self.route, key)),
                 Some(State::Unknown(_)) => return Err(Problem::OutcomeUnknown),
-                Some(State::Done(stored, _)) => return Ok(self.recall(&stored, request)),
+                Some(State::Done(stored, _) | State::Succeeded(stored, _)) => {
+                    return Ok(self.recall(&stored, &seen, request));
+                }
             }
         }
         Err(Problem::NoRoute)

@@ -25,7 +25,7 @@ impl Machine {
         let entity = &mut hold.entity;
         let id = Snapshot::of_entity(entity.id.clone());
         let values = Scope { request: &id, answer: None, vars: &lookup.vars };
-        let request = render_call(&lookup.call(), &values)?;
+        let request = render_call(&lookup.call(), &values, backend.config.charset)?;
         let terms = Terms { is_repeatable: true, ..backend.terms(MAX_ANSWER) };
         let outcome =
             tokio::time::timeout_at(deadline.send_by, backend.call(request, &terms)).await;

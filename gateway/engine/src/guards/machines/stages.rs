@@ -90,6 +90,7 @@ impl Held for Name {
             .map(|values| values.identity(&config.id))
         {
             Some(Ok(id)) => Some(id.into()),
+            Some(Err(_)) if ending.is_partial => return,
             Some(Err(why)) => {
                 return tracing::warn!(machine = machine.name, %why, "the answer names no entity");
             }

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use config::template::{Phase, Placeholder, Source, Template};
-use config::{Config, EntityMode, Named, PluginStage};
+use config::{Config, EntityMode, IssueToken, Mode, Named, PluginStage};
 
 use super::{Plan, Purpose, Step};
 use crate::guards::body::ReadBody;
@@ -13,11 +13,13 @@ use crate::guards::limits::{Limit, Limits};
 use crate::guards::locks::Locks;
 use crate::guards::machines::{Act, Acting, Actor, Machine, Name, Report};
 use crate::guards::recording::{Record, Remember};
+use crate::guards::spent::NoneInDoubt;
 use crate::guards::tokens::{Issue, Tokens};
 use crate::guards::verifying::{Ask, Prepare, Verifying};
 use crate::jobs::Job;
 use crate::judgement::Criteria;
 use crate::pipeline::Parts;
+use crate::pipeline::reads::Reader;
 use crate::requests::KeyTerms;
 use crate::stage::Stage;
 
@@ -40,18 +42,23 @@ impl Planner<'_> {
         // "already paid". Plugins come last, so that guards go by the request as it was sent.
         let mut take: Vec<Step> = (name_entity.into_iter())
             .chain(keys.clone().map(|keys| self.step(keys, "idempotency")))
+            // Again under the lock, whose last holder may have ended in doubt meanwhile.
+            .chain(route.lock.as_ref().and(self.none_in_doubt(false)))
             .chain(route.lock.clone().map(|lock| self.step(Arc::new(Locks(lock)), "lock")))
+            .chain(self.none_in_doubt(true))
             .chain(entity)
             .collect();
         let has_guard = take.iter().any(|step| step.stage.takes());
+        take.extend(self.read_before());
         take.extend(self.plugins(PluginStage::Business, Purpose::Check));
-        take.extend(self.verifying.map(|it| Step::silent(Arc::new(Ask(it.clone())))));
+        take.extend(self.asking().map(|it| Step::silent(Arc::new(Ask(it.clone())))));
         let has_jobs = !route.jobs.is_empty();
-        let is_guarded = has_jobs || take.iter().any(|step| step.stage.takes());
+        let is_guarded =
+            has_jobs || route.has_inquiries() || take.iter().any(|step| step.stage.takes());
         if is_guarded {
             let remembered = self.remembered();
             take.splice(..0, self.notes(keys, remembered.clone()).map(Step::silent));
-            let is_needed = has_jobs || route.verify.is_some();
+            let is_needed = has_jobs || route.has_inquiries();
             take.push(Step::silent(Arc::new(Record { remembered, is_needed })));
         }
 
@@ -72,7 +79,6 @@ impl Planner<'_> {
 
         let config = route.idempotency.clone().unwrap_or_default();
         let token_ttl = config.token.as_ref().map(|name| *self.all.tokens[name].ttl);
-        let verify_for = route.verify.as_ref().map(|verify| *verify.give_up_after);
         Plan {
             admit,
             take,
@@ -82,8 +88,14 @@ impl Planner<'_> {
                 failure: route.failure.clone(),
                 vars: route.vars.clone(),
             },
-            keys: KeyTerms { config, token_ttl, has_jobs, verify_for },
+            keys: KeyTerms { config, token_ttl, has_jobs },
             jobs: route.jobs.iter().map(|name| self.jobs[name].clone()).collect(),
+            needs: route.needs(self.all).into_iter().map(|(_, value)| value.clone()).collect(),
+            newborn: route
+                .entity
+                .iter()
+                .map(|it| it.id.clone())
+                .find(|id| route.waits_for_answer(id)),
             ending: self.ending(is_guarded),
         }
     }
@@ -97,8 +109,9 @@ impl Planner<'_> {
         let reads = self.route.reads(self.all);
         let is_marked = reads.iter().any(|read| read.placeholder.source == Source::Marker);
         let mark = keys.filter(|_| is_marked).map(|keys| Arc::new(Mark(keys)) as _);
-        let is_final = !self.route.has_plugins(PluginStage::Business, self.all);
-        let prepare = self.verifying.cloned().map(|verifying| Prepare { verifying, is_final });
+        let is_final = self.route.read_before.is_none()
+            && !self.route.has_plugins(PluginStage::Business, self.all);
+        let prepare = self.asking().cloned().map(|verifying| Prepare { verifying, is_final });
         (mark.into_iter())
             .chain([Arc::new(Remember(remembered)) as _])
             .chain(prepare.map(|prepare| Arc::new(prepare) as _))
@@ -168,13 +181,31 @@ impl Planner<'_> {
         })
     }
 
+    fn asking(&self) -> Option<&Arc<Verifying>> {
+        self.verifying.filter(|verifying| verifying.verifier.is_some())
+    }
+
+    fn none_in_doubt(&self, enlists: bool) -> Option<Step> {
+        let name = &self.route.takes_form_tokens(self.all)?.name;
+        let is_enforced = self.route.idempotency.iter().all(|keys| keys.mode == Mode::Enforce);
+        let tokens = Tokens::new(name, &self.all.tokens[name]);
+        is_enforced.then(|| Step::silent(Arc::new(NoneInDoubt { tokens, enlists })))
+    }
+
+    fn read_before(&self) -> Option<Step> {
+        let upstream = &self.parts.upstreams[self.route.upstream.as_ref()?];
+        let reader =
+            Reader::new(self.route.read_before.as_ref()?, self.route, upstream, self.max_body);
+        Some(Step { purpose: Purpose::Check, ..self.step(Arc::new(reader), "read_before") })
+    }
+
     fn roles(&self) -> Option<Step> {
         let roles = Some(self.route.roles.to_vec()).filter(|roles| !roles.is_empty())?;
         Some(Step { span: None, ..self.step(Arc::new(RequireRole(roles)), "roles") })
     }
 
     fn token(&self) -> Option<Step> {
-        let name = self.route.issue_token.as_ref()?;
+        let IssueToken::Plain(name) = self.route.issue_token.as_ref()? else { return None };
         let issue = if self.route.upstream.is_some() { Issue::AsHeader } else { Issue::AsAnswer };
         let stage = Arc::new(issue(Tokens::new(name, &self.all.tokens[name])));
         Some(Step { span: Some("token"), ..self.step(stage, "issue_token") })
@@ -193,7 +224,7 @@ impl Planner<'_> {
         let is_notifier = config.mode == EntityMode::Observe && is_authenticated;
         let actor = if is_notifier { Actor::Notifier } else { Actor::Client };
         let reserves = plugins().any(|plugin| plugin.storage);
-        let is_named_by_answer = self.route.vars.reads_response(&config.id);
+        let is_named_by_answer = self.route.waits_for_answer(&config.id);
         let acting =
             Arc::new(Acting { machine, config, name, actor, reserves, is_named_by_answer });
         (
@@ -206,6 +237,7 @@ impl Planner<'_> {
     fn remembered(&self) -> Arc<[Placeholder]> {
         let reads = self.route.reads(self.all).into_iter();
         let later = reads.filter(|read| read.by == Phase::Response).map(|read| read.placeholder);
+        let later = later.filter(|value| !self.route.is_read_after(value));
         later.filter(|value| value.source.phase() != Phase::Response).cloned().collect()
     }
 
@@ -215,7 +247,8 @@ impl Planner<'_> {
             false => "streaming",
         };
         let forward = self.route.upstream.iter().map(|name| format!("forward to {name}: {manner}"));
-        let settings = ["success", "failure", "verify", "jobs"].into_iter();
+        let settings = ["success", "failure", "read_after", "verify", "jobs"].into_iter();
+        let settings = settings.chain(self.route.form_tokens(self.all).map(|_| "issue_token"));
         forward.chain(settings.filter_map(|name| self.setting(name))).collect()
     }
 

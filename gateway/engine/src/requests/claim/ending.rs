@@ -8,7 +8,7 @@ use store::{Fate, Queue, Space, When, Write};
 
 use super::{Claim, Place};
 use crate::judgement::Judgement;
-use crate::requests::{Ending, KeyTerms, RequestRecord, State, StoredResponse, Unclear};
+use crate::requests::{Ending, KeyTerms, Memo, RequestRecord, State, StoredResponse, Unclear};
 use crate::settlement::{Debt, Settlement};
 
 /// How long the answer to an asynchronous request stays readable, if it freed the key.
@@ -37,6 +37,19 @@ impl Claim {
         settlement.decision = Some((self.lease, decision));
     }
 
+    /// Stores a success that lacks a value, and leaves the rest to `verify`.
+    pub(crate) fn settle_in_part(
+        mut self: Box<Self>,
+        answer: StoredResponse,
+        memo: &Memo,
+        settlement: &mut Settlement,
+    ) {
+        settlement.with.extend(self.inquire(memo, self.id()));
+        let state = State::Succeeded(answer, memo.clone());
+        let write = self.write(self.id(), state, Fate::due_in(Duration::ZERO));
+        settlement.decision = Some((self.lease, write));
+    }
+
     /// The write of the leased record, for a request that is over.
     fn conclude(
         &mut self,
@@ -53,7 +66,8 @@ impl Claim {
             }
         };
         let is_freed = self.key().is_some() && terms.frees(ending);
-        let verify_for = terms.verify_for.filter(|_| ending.memo.verification.is_some());
+        let verify_for = (ending.memo.verification.as_ref())
+            .and_then(|it| Some(it.question.as_ref()?.give_up_after));
         let unclear = match ending.judgement {
             Judgement::Unclear(reason) if !is_freed => {
                 let (status, memo) = (response.status().as_u16(), ending.memo.clone());
@@ -90,7 +104,7 @@ impl Claim {
             settlement.with.push(self.write(key, done(), Fate::lasting(Some(RECEIPT))));
         }
         let key_write = |claim: &mut Self, key| match is_freed {
-            true => terms.freed(key, claim.origin()),
+            true => terms.freed(key, &claim.record),
             false => claim.write(key, done(), Fate::lasting(ttl)),
         };
         match self.place {

@@ -12,7 +12,7 @@ use tokio::sync::OwnedSemaphorePermit;
 use tokio::time::Instant;
 
 use crate::request::{Body, BodyError, Paced};
-use crate::upstream::logins::Home;
+use crate::upstream::pinning::Home;
 use crate::upstream::server::{Connection, Server};
 
 type Next = Poll<Option<Result<Frame<Bytes>, BodyError>>>;

@@ -12,9 +12,9 @@ use crate::request::Digest;
 
 /// The logged-in connections of one client's connection.
 #[derive(Clone, Default)]
-pub struct Logins(Arc<Mutex<Vec<Login>>>);
+pub struct Pinned(Arc<Mutex<Vec<Pin>>>);
 
-struct Login {
+struct Pin {
     upstream: String,
     server: Digest,
     connection: Connection,
@@ -24,12 +24,12 @@ struct Login {
 pub(super) enum Home {
     Pool,
     /// With the upstream's name.
-    Client(Logins, String),
+    Client(Pinned, String),
     /// The gateway itself logged it in, so it is closed.
     Nowhere,
 }
 
-impl Logins {
+impl Pinned {
     /// Lets the request use them and add to them, if it has any use for that.
     pub fn lend<B>(&self, request: &mut http::Request<B>) {
         if is_login(request.headers()) || !self.0.lock().is_empty() {
@@ -38,17 +38,17 @@ impl Logins {
     }
 
     pub(super) fn has(&self, upstream: &str, server: &Server) -> bool {
-        self.0.lock().iter().any(|login| login.is_to(upstream, server))
+        self.0.lock().iter().any(|pin| pin.is_to(upstream, server))
     }
 
     fn take(&self, upstream: &str, server: &Server) -> Option<Connection> {
-        let mut logins = self.0.lock();
-        let at = logins.iter().position(|login| login.is_to(upstream, server))?;
-        Some(logins.swap_remove(at).connection)
+        let mut pins = self.0.lock();
+        let at = pins.iter().position(|pin| pin.is_to(upstream, server))?;
+        Some(pins.swap_remove(at).connection)
     }
 }
 
-impl Login {
+impl Pin {
     fn is_to(&self, upstream: &str, server: &Server) -> bool {
         self.upstream == upstream && self.server == server.id
     }
@@ -61,11 +61,11 @@ impl Home {
         upstream: &str,
         server: &Server,
     ) -> (Self, Option<Connection>) {
-        let logins = request.extensions().get::<Logins>();
-        let own = logins.and_then(|logins| logins.take(upstream, server));
-        let home = match logins {
+        let pins = request.extensions().get::<Pinned>();
+        let own = pins.and_then(|pins| pins.take(upstream, server));
+        let home = match pins {
             _ if own.is_none() && !is_login(request.headers()) => Self::Pool,
-            Some(logins) => Self::Client(logins.clone(), upstream.into()),
+            Some(pins) => Self::Client(pins.clone(), upstream.into()),
             None => Self::Nowhere,
         };
         (home, own)
@@ -74,10 +74,10 @@ impl Home {
     pub(super) fn receive(self, connection: Connection, server: &Arc<Server>) {
         match self {
             Self::Pool => server.check_in(connection),
-            Self::Client(logins, upstream) => {
-                let mut logins = logins.0.lock();
-                logins.retain(|login| login.upstream != upstream);
-                logins.push(Login { upstream, server: server.id, connection });
+            Self::Client(pins, upstream) => {
+                let mut pins = pins.0.lock();
+                pins.retain(|pin| pin.upstream != upstream);
+                pins.push(Pin { upstream, server: server.id, connection });
             }
             Self::Nowhere => {}
         }
