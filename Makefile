@@ -38,11 +38,11 @@ lint-rust:
 lint-others:
 	@scripts/need shellcheck php=php-cli npx=npm
 	shellcheck --external-sources --source-path=SCRIPTDIR $$(git grep -lE '^#!/(usr/)?bin/(env )?(ba)?sh')
-	php -l tests/interop/shop.php
+	for file in $$(git ls-files '*.php'); do php -l $$file || exit; done
 	sdk/python/lint
 	scripts/lint-dashboard
 
-## Real Tomcat, PHP and spyne behind the gateway, and zeep and Stripe's library before it.
+## Real backends and shops behind the gateway, and real clients and a browser before it.
 interop: debug
 	tests/interop/run
 

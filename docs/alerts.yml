@@ -46,6 +46,14 @@ groups:
         annotations:
           summary: Upstream {{ $labels.upstream }} has no server in turn.
 
+      - alert: OrdergateLoginFailing
+        expr: max by (upstream) (ordergate_login_failing) == 1
+        for: 5m
+        labels: { severity: page }
+        annotations:
+          summary: The gateway can't log in to {{ $labels.upstream }}, so its jobs and lookups wait.
+          action: Search the log for "login failed".
+
       - alert: OrdergateServerErrors
         expr: |
           sum by (route) (rate(ordergate_requests_total{status="5xx"}[5m]))

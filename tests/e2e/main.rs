@@ -7,5 +7,6 @@ mod main_path;
 mod operations;
 mod order_rules;
 mod plugins;
+mod shops;
 mod stores;
 mod verify;

@@ -149,8 +149,12 @@ impl Route {
         self.vars.reads_response(template) || sources.iter().any(|it| self.is_read_after(it))
     }
 
+    /// Whether only `read_after` or `verify` gives the value.
     pub fn is_read_after(&self, placeholder: &Placeholder) -> bool {
-        self.read_after.iter().any(|read| read.vars.named_by(placeholder).is_some())
+        let has = |vars: &Vars| vars.named_by(placeholder).is_some();
+        let is_known_before = has(&self.vars) || self.read_before.iter().any(|it| has(&it.vars));
+        self.read_after.iter().any(|read| has(&read.vars))
+            || (self.verify.iter().any(|verify| has(&verify.vars)) && !is_known_before)
     }
 
     /// The values that its jobs and its entity read after a success, with the setting of each.
@@ -185,8 +189,9 @@ impl Route {
     }
 
     pub(crate) fn is_from_page(&self, source: &Source) -> bool {
-        let mut pages = self.read_before.iter().chain(&self.read_after);
-        pages.any(|page| page.vars.placeholders().any(|var| var.source == *source))
+        let pages = self.read_before.iter().chain(&self.read_after).map(|page| &page.vars);
+        let mut all = pages.chain(self.verify.iter().map(|verify| &verify.vars));
+        all.any(|vars| vars.placeholders().any(|var| var.source == *source))
     }
 
     /// Every value that the route reads, through its `vars`, limits, upstream and jobs too.

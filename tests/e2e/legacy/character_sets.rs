@@ -87,7 +87,7 @@ async fn an_answers_label_outranks_the_routes_charset_and_nothing_is_sniffed() {
     gateway.reload(&config).await;
     send("configured", "text/html", trapped(3)).await;
     heard(&backend, "/timer/3").await;
-    send("labelled", "text/html; charset=utf-8", r#"{"code":0,"id":"单"}"#.into()).await;
+    send("labelled", "text/html; charset=utf-8", r#"{"code":0,"id":"單"}"#.into()).await;
     heard(&backend, "/timer/%B3%E6").await;
 }
 

@@ -196,7 +196,7 @@ impl Checker<'_> {
                 "a route is chosen before its caller is known"
             }
             _ if route.is_read_after(read.placeholder) && !is_after_success => {
-                "`read_after` has not run by then"
+                "the page that gives it has not been read by then"
             }
             (_, Source::Var(_) | Source::Marker) if is_late => return None,
             (_, Source::Marker) if !is_stored => "it is made from the key, for the backend",

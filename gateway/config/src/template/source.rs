@@ -79,6 +79,12 @@ impl Source {
         }
     }
 
+    /// Whether it is a field such as a CSRF token, which logs should not show.
+    pub fn is_private_field(&self) -> bool {
+        let (Self::Form(name) | Self::Param(name) | Self::Query(name)) = self else { return false };
+        ["csrf", "session", "token"].iter().any(|word| name.to_lowercase().contains(word))
+    }
+
     pub fn is_response_body(&self) -> bool {
         use ResponseSource::{Json, Text, Xml};
         matches!(self, Self::Response(Json(_) | Xml(_) | Text))

@@ -118,6 +118,8 @@ impl Idempotency {
             if self.tokens.is_some() { store.read(key).await? } else { Seen::absent(key) };
         loop {
             let is_same = || seen.value.as_ref().is_some_and(|them| is_ours(them.fingerprint));
+            // A page with no `caller` issues its tokens to whoever holds them.
+            let is_for_us = || seen.value.iter().all(|it| it.owner.is_none() || it.owner == owner);
             if may_ask && is_same() {
                 let began = Instant::now();
                 if await_verdict(&seen, began + wait.max(RETRY_WAIT), store).await? {
@@ -129,9 +131,7 @@ impl Idempotency {
             }
             let earlier = match RequestRecord::state_now(&seen, store) {
                 None if self.tokens.is_some() => return Err(Problem::TokenInvalid.into()),
-                Some(State::Issued)
-                    if is_form_token && seen.value.iter().any(|it| it.owner != owner) =>
-                {
+                Some(State::Issued) if is_form_token && !is_for_us() => {
                     return Err(Problem::TokenInvalid.into());
                 }
                 None | Some(State::Issued | State::Resolved(_)) => None,

@@ -45,13 +45,15 @@ pub struct Caller {
     pub id: Digest,
     /// `auth` or a plugin vouches for it.
     pub is_verified: bool,
+    /// It is a credential, so not even a job gets it.
     is_secret: bool,
+    is_private: bool,
 }
 
 impl Caller {
     pub fn verified(name: &str) -> Self {
         let id = Hasher::default().part(name).finish();
-        Self { text: name.into(), id, is_verified: true, is_secret: false }
+        Self { text: name.into(), id, is_verified: true, is_secret: false, is_private: false }
     }
 
     pub fn from_template(template: &Template, values: &impl Values) -> Result<Self, Problem> {
@@ -60,12 +62,13 @@ impl Caller {
             id: values.key(template, &mut Hasher::default())?,
             is_verified: false,
             is_secret: values.vars().reads_credential(template),
+            is_private: template.placeholders().any(|value| value.source.is_private_field()),
         })
     }
 
     /// What logs and stored records show. A session id would let their reader act as the customer.
     pub fn label(&self) -> Cow<'_, str> {
-        if self.is_secret {
+        if self.is_secret || self.is_private {
             Self::mask(&self.text).into()
         } else {
             String::from_utf8_lossy(&self.text)
