@@ -11,8 +11,8 @@ define build_plugins
 	@cp -up $(patsubst %,$(TARGET)/wasm/$(WASM)/plugin/%.wasm,$(subst -,_,$(1))) $(TARGET)/$(2)
 endef
 
-.PHONY: demo serve plugins test lint interop faults bench dist install-check debug release tools
-.PHONY: lint-rust lint-others test-plugins test-programs
+.PHONY: demo serve plugins test lint interop faults stress bench dist install-check debug release tools
+.PHONY: lint-rust lint-others test-plugins test-programs test-valkey upgrade-check
 
 ## The naive shop, directly and through the gateway. `serve` leaves both running.
 demo serve:
@@ -26,6 +26,11 @@ plugins:
 ## Many tests only wait for a lease, so they run more than one to a core.
 test: test-programs debug test-plugins
 	cargo test --locked --workspace --no-fail-fast -- --test-threads=$$(($$(getconf _NPROCESSORS_ONLN) + 4))
+
+## The store's tests again, on Valkey.
+test-valkey: debug
+	REDIS_SERVER=$$(scripts/valkey) cargo test --locked --workspace --lib --test e2e -- \
+		--test-threads=4 _the_contract tests::a_repeated tests::asking stores::
 
 lint: lint-rust lint-others
 
@@ -46,10 +51,18 @@ lint-others:
 interop: debug
 	tests/interop/run
 
-## Both take their options from ARGS.
-faults: release tools
-	@scripts/need redis-server
-	$(TARGET)/release/faults $(TARGET)/release/ordergate $(ARGS)
+## These take their options from ARGS.
+faults stress: release tools
+	@scripts/need redis-server nginx prlimit=util-linux
+	PATH=$$PATH:/usr/sbin $(TARGET)/release/$@ $(TARGET)/release/ordergate $(ARGS)
+
+## The fault run, with the first release and this version on one Redis.
+upgrade-check: release tools
+	mkdir -p $(TARGET)/first-release
+	git archive 67153a6 | tar -x -C $(TARGET)/first-release
+	cd $(TARGET)/first-release && cargo build --locked --release -p ordergate --target-dir target
+	$(TARGET)/release/faults $(TARGET)/release/ordergate 100000 --only upgrade \
+		--earlier $(TARGET)/first-release/target/release/ordergate
 
 bench: release tools plugins
 	tests/bench/setup

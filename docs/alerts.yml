@@ -37,7 +37,21 @@ groups:
         for: 1m
         labels: { severity: page }
         annotations:
-          summary: "{{ $labels.instance }} can't reach its store, so guarded routes answer 503."
+          summary: "{{ $labels.instance }} can't reach its store, or that is full, so guarded routes answer 503."
+
+      - alert: OrdergateStoreReset
+        expr: max without (instance) (ordergate_store_reset) == 1
+        labels: { severity: page }
+        annotations:
+          summary: Redis has lost its data, so retries of earlier orders would be duplicates.
+          action: Restore it, or run ordergate store accept-loss.
+
+      - alert: OrdergateJobsOrphaned
+        expr: max without (instance) (ordergate_oldest_orphaned_job_seconds) > 60
+        labels: { severity: page }
+        annotations:
+          summary: No gateway delivers the jobs named {{ $labels.name }}.
+          action: Put their table back into the config.
 
       - alert: OrdergateUpstreamDown
         expr: max by (instance, upstream) (ordergate_upstream_up) == 0

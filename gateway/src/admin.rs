@@ -39,6 +39,7 @@ pub(crate) struct Admin {
 
 pub(crate) struct ReloadRequest {
     pub force: bool,
+    pub dry_run: bool,
     pub reply: oneshot::Sender<Arc<Reload>>,
 }
 
@@ -49,6 +50,7 @@ pub(crate) struct Reload {
     pub ok: bool,
     pub changes: Vec<String>,
     pub needs_restart: Vec<String>,
+    pub warnings: Vec<String>,
     pub errors: Vec<String>,
 }
 
@@ -62,6 +64,7 @@ pub(crate) fn router(admin: Arc<Admin>) -> Router {
     let api = Router::new()
         .route("/status", get(overview::status))
         .route("/reload", post(overview::reload))
+        .route("/store/accept-loss", post(overview::accept_loss))
         .route("/requests", get(requests::list))
         .route("/requests/resolve", post(requests::resolve_many))
         .route("/requests/{id}", get(requests::show))

@@ -6,7 +6,7 @@ mod output;
 mod plugin;
 mod records;
 mod sample;
-mod transfer;
+mod store;
 mod verify;
 
 use std::io::Write;
@@ -19,7 +19,6 @@ use clap::{Args, CommandFactory, Parser};
 use config::Config;
 use engine::pipeline::Rules;
 use proxy::upstream::Tcp;
-use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 
 use self::output::say;
 use crate::server::{self, Builder, Stamps};
@@ -29,7 +28,13 @@ use crate::server::{self, Builder, Stamps};
 #[command(name = "ordergate", version)]
 enum Command {
     /// Serve. Reloads on SIGHUP and when its files change; drains on SIGTERM
-    Run(ConfigPath),
+    Run {
+        #[command(flatten)]
+        path: ConfigPath,
+        /// Start although stored keys, entities or jobs would be cut off
+        #[arg(long)]
+        force: bool,
+    },
     /// Load the config and its plugins, opening no port and no store, and report every error
     Check(ConfigPath),
     /// Write a starter config
@@ -49,9 +54,9 @@ enum Command {
     /// Start a plugin, or try one
     #[command(subcommand)]
     Plugin(plugin::Command),
-    /// Back the store up, or move it
+    /// Back the store up, move it, or repair it
     #[command(subcommand)]
-    Store(transfer::Command),
+    Store(store::Command),
     /// Print a shell's completions
     Completions { shell: clap_complete::Shell },
 }
@@ -73,7 +78,7 @@ pub(crate) fn main() -> ExitCode {
         telemetry::start_logging();
     }
     let result = match command {
-        Command::Run(path) => run(&path),
+        Command::Run { path, force } => run(&path, force),
         command => runtime(1).and_then(|runtime| runtime.block_on(command.perform())),
     };
     telemetry::flush();
@@ -90,7 +95,7 @@ pub(crate) fn main() -> ExitCode {
 impl Command {
     async fn perform(self) -> anyhow::Result<()> {
         match self {
-            Self::Run(_) => unreachable!("it makes its own runtime"),
+            Self::Run { .. } => unreachable!("it makes its own runtime"),
             Self::Check(path) => check(&path).await,
             Self::Init(path) => init(&path),
             Self::Schema => output::json(&schemars::schema_for!(Config)),
@@ -120,16 +125,14 @@ impl ConfigPath {
     }
 }
 
-fn run(path: &ConfigPath) -> anyhow::Result<()> {
+fn run(path: &ConfigPath, force: bool) -> anyhow::Result<()> {
     let stamps = Stamps::of(&path.config);
     let config = path.load()?;
-    // The usual soft limit of 1,024 files is far below `max_connections`. If it stays, accepting
-    // says so.
-    let files = getrlimit(Resource::Nofile);
-    let _ = setrlimit(Resource::Nofile, Rlimit { current: files.maximum, ..files });
+    // Before any file is opened, since it raises the limit on those.
+    std::sync::LazyLock::force(&room::files::FILES);
     let workers = config.server.workers.map_or_else(std::thread::available_parallelism, Ok)?;
     let runtime = runtime(workers.get())?;
-    let result = runtime.block_on(server::run(config, stamps));
+    let result = runtime.block_on(server::run(config, stamps, force));
     // A name lookup or a compilation that is under way can't be stopped, and needn't be waited for.
     runtime.shutdown_background();
     result

@@ -31,16 +31,21 @@ pub(crate) use self::watch::Stamps;
 use crate::admin::{self, Admin};
 
 /// `stamps` are from before the config was read, so that no change can slip by unseen.
-pub(crate) async fn run(config: Config, mut stamps: Stamps) -> anyhow::Result<()> {
+pub(crate) async fn run(config: Config, mut stamps: Stamps, force: bool) -> anyhow::Result<()> {
     // First, since by default either signal would end the process at once.
     let hangups = signal(SignalKind::hangup())?;
     let (mut terminate, mut interrupt) =
         (signal(SignalKind::terminate())?, signal(SignalKind::interrupt())?);
+    // So would a limit on the size of files, which is to count as a full disk.
+    let _ = signal(SignalKind::from_raw(rustix::process::Signal::XFSZ.as_raw()))?;
     warn_of_replicas(&config);
     stamps.add(config.named_files());
     let mut builder = Builder::new(Arc::new(Tcp));
     let Built { rules, tls } = builder.build(config).await?;
     let store = Store::open(&rules.config.store, &rules.config.file).await?;
+    let (accepting, ()) =
+        tokio::join!(continuity::check_start(&rules, &store, force), store.watch());
+    let accepting = accepting?;
     let (tracer, exporter) = rules.config.telemetry.as_ref().map(otlp::start).transpose()?.unzip();
     let gateway = Arc::new(Gateway { rules, store: store.clone(), tracer });
     let config = &gateway.rules.config;
@@ -67,10 +72,10 @@ pub(crate) async fn run(config: Config, mut stamps: Stamps) -> anyhow::Result<()
             admin::router(admin.clone()),
         ));
     }
+    let reloader = Reloader::new(builder, admin.clone(), front.clone(), stamps, accepting);
     for (listener, is_tls) in listeners {
         tokio::spawn(listen::accept(front.clone(), listener, is_tls));
     }
-    let reloader = Reloader::new(builder, admin.clone(), front.clone(), stamps);
     drop(gateway);
     tokio::spawn(reloader.run(hangups, reload_requests));
     tracing::info!(version = env!("CARGO_PKG_VERSION"), "ready");

@@ -6,6 +6,7 @@ mod legacy;
 mod main_path;
 mod operations;
 mod order_rules;
+mod overload;
 mod plugins;
 mod shops;
 mod stores;

@@ -40,7 +40,7 @@ fn probes(backend: &Backend, probes: &[(&str, &str)]) -> String {
     tables.chain([shop(backend)]).chain(routes).collect()
 }
 
-async fn send(gateway: &Gateway, name: &str, body: Value) -> Answer {
+pub(crate) async fn send(gateway: &Gateway, name: &str, body: Value) -> Answer {
     gateway.post(&format!("/{name}")).json(&body).answer().await
 }
 

@@ -1,9 +1,13 @@
 //! Stores that fail, move and come back, seen through the gateway.
 
+mod cluster;
+mod damage;
 mod embedded;
 mod failover;
 mod format_1;
 mod outages;
+mod resets;
+mod restarts;
 mod transfer;
 
 use ordergate_tests::{Answer, Backend, Gateway, RequestExt, eventually, until};

@@ -65,8 +65,23 @@ impl Process {
 
     /// Resident memory, in bytes.
     pub fn resident(&self) -> u64 {
+        self.memory("VmRSS:")
+    }
+
+    /// The most that it has ever been.
+    pub fn peak_resident(&self) -> u64 {
+        self.memory("VmHWM:")
+    }
+
+    /// Makes every write past this size fail, as on a full disk.
+    pub async fn limit_files_to(&self, size: &str) {
+        let limit = format!("--fsize={size}:");
+        run(Command::new("prlimit").args(["--pid", &self.id().to_string(), &limit])).await.ok();
+    }
+
+    fn memory(&self, field: &str) -> u64 {
         let status = std::fs::read_to_string(format!("/proc/{}/status", self.id())).unwrap();
-        let line = status.lines().find_map(|line| line.strip_prefix("VmRSS:")).unwrap();
+        let line = status.lines().find_map(|line| line.strip_prefix(field)).unwrap();
         line.trim_end_matches("kB").trim().parse::<u64>().unwrap() * 1024
     }
 }

@@ -23,6 +23,8 @@ struct Faults {
     mode: watch::Sender<Mode>,
     cuts: watch::Sender<()>,
     lost: AtomicUsize,
+    /// In milliseconds.
+    delay: AtomicUsize,
 }
 
 #[derive(Clone, Default, PartialEq)]
@@ -75,6 +77,11 @@ impl Relay {
     /// The same, but no new connection gets through afterwards.
     pub fn cut_after(&self, bytes: impl Into<Vec<u8>>) {
         self.faults.mode.send_replace(Mode::LoseReplyTo(bytes.into(), Mode::Cut.into()));
+    }
+
+    /// From now on, bytes take so long in each direction.
+    pub fn delay(&self, millis: usize) {
+        self.faults.delay.store(millis, Ordering::SeqCst);
     }
 
     pub fn restore(&self) {
@@ -146,6 +153,9 @@ impl Faults {
     async fn next(&self, from: &mut ReadHalf<'_>) -> io::Result<Vec<u8>> {
         let mut bytes = Vec::with_capacity(64 << 10);
         let length = from.read_buf(&mut bytes).await?;
+        if let millis @ 1.. = self.delay.load(Ordering::SeqCst) {
+            tokio::time::sleep(std::time::Duration::from_millis(millis as u64)).await;
+        }
         let _ = self.mode.subscribe().wait_for(|mode| *mode != Mode::Freeze).await;
         if length == 0 { Err(io::ErrorKind::UnexpectedEof.into()) } else { Ok(bytes) }
     }

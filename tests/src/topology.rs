@@ -13,4 +13,4 @@ pub use cluster::{Cluster, Resharding};
 pub use replicated::Replicated;
 pub use secured::Secured;
 pub use sentinel::Sentinel;
-pub use server::Server;
+pub use server::{PASSWORD, Server};

@@ -38,9 +38,9 @@ pub use path_pattern::Segment;
 pub use plugin::{Instance, OnError, Plugin, PluginStage};
 pub use route::{HeaderEdits, Read, Route};
 pub use server::{Admin, Cors, ErrorPage, LimitHeaders, Server, Telemetry, Tls};
-pub use store::{Redis, Store, Topology};
+pub use store::{OnReset, Redis, Sentinel, Store, Topology};
 pub use units::{Charset, FieldName, List, Size, Span, Url};
-pub use upstream::{Health, Server as UpstreamServer, Upstream};
+pub use upstream::{Health, Pool, Server as UpstreamServer, Upstream};
 pub use verify::{Verify, VerifyAnswer};
 
 pub type Named<T> = BTreeMap<String, T>;

@@ -22,7 +22,7 @@ pub enum Segment {
 
 impl PathPattern {
     /// Equal for two paths that match the same requests.
-    pub(super) fn shape(&self, any_case: bool) -> String {
+    pub fn shape(&self, any_case: bool) -> String {
         let word = |segment: &Segment| match segment {
             Segment::Literal(text) if any_case => format!("/{}", text.to_lowercase()),
             Segment::Literal(text) => format!("/{text}"),

@@ -106,17 +106,6 @@ impl Route {
         self.methods.iter().any(|verb| verb.0 == method)
     }
 
-    /// Whether both have one path, and could match the same request there.
-    pub fn overlaps(&self, other: &Self) -> bool {
-        let shares_host = self.hosts.iter().any(|host| other.hosts.contains(host));
-        let differ_in_when =
-            self.when.iter().zip(&other.when).any(|(ours, theirs)| !ours.ties_with(theirs));
-        self.path.shape(false) == other.path.shape(false)
-            && (self.hosts.is_empty() || other.hosts.is_empty() || shares_host)
-            && (self.methods.is_empty() || self.methods.iter().any(|method| other.allows(method)))
-            && !differ_in_when
-    }
-
     pub fn has_plugins(&self, stage: PluginStage, config: &Config) -> bool {
         self.plugins.iter().filter_map(|name| config.plugins.get(name)).any(|p| p.stage == stage)
     }

@@ -22,12 +22,14 @@ pub struct Server {
     pub trusted_proxies: List<Network>,
     /// Bound on any body that is buffered.
     pub max_body: Size,
-    /// Bound on all buffered request bodies together.
+    /// Bound on all buffered uploads, answers and large stored records together.
     pub max_buffered: Size,
     /// Bound on a request's line and headers.
     pub max_header: Size,
     /// Client connections beyond this many are closed at once.
     pub max_connections: NonZeroUsize,
+    /// The most guarded requests at once, with those whose client has left.
+    pub max_guarded: NonZeroUsize,
     /// How long a client may take over a request's headers.
     pub header_timeout: Span,
     /// How long a client may stall while it sends a body or receives one.
@@ -42,6 +44,8 @@ pub struct Server {
     pub plugin_cache: Option<PathBuf>,
     /// Reload when the config or a file that it names changes.
     pub watch: bool,
+    /// Refuse to start with a config that would cut off stored keys, entities or jobs.
+    pub strict_start: bool,
     /// How long to keep accepting after SIGTERM, with `/readyz` failing.
     pub shutdown_delay: Pause,
     /// How long to wait for work in flight before exiting.
@@ -59,6 +63,7 @@ impl Default for Server {
             max_buffered: Size(256 << 20),
             max_header: Size(32 << 10),
             max_connections: const { NonZeroUsize::new(16_384).unwrap() },
+            max_guarded: const { NonZeroUsize::new(8192).unwrap() },
             header_timeout: Span::seconds(10),
             body_timeout: Span::seconds(30),
             idle_timeout: Span::seconds(75),
@@ -66,6 +71,7 @@ impl Default for Server {
             rate_limit_headers: LimitHeaders::Ietf,
             plugin_cache: None,
             watch: true,
+            strict_start: false,
             shutdown_delay: Pause::default(),
             drain_timeout: Pause(*Span::seconds(65)),
         }

@@ -23,6 +23,16 @@ pub struct Redis {
     pub ca: Option<PathBuf>,
     pub wait_replicas: u8,
     pub allow_eviction: bool,
+    pub on_reset: OnReset,
+}
+
+#[derive(Clone, Copy, Default, PartialEq, Deserialize, JsonSchema)]
+#[serde(rename_all = "kebab-case")]
+pub enum OnReset {
+    #[default]
+    Warn,
+    /// Guarded routes stop until an operator accepts the loss.
+    Refuse,
 }
 
 #[derive(Clone)]
@@ -75,6 +85,8 @@ struct StoreTable {
     /// Start although Redis may evict keys, which allows duplicates.
     #[serde(default)]
     allow_eviction: bool,
+    /// What to do when Redis comes back empty; "warn" by default.
+    on_reset: Option<OnReset>,
 }
 
 impl TryFrom<StoreTable> for Store {
@@ -85,6 +97,7 @@ impl TryFrom<StoreTable> for Store {
             || table.timeout.is_some()
             || table.ca.is_some()
             || table.wait_replicas > 0
+            || table.on_reset.is_some()
             || table.allow_eviction;
         let topology = match (table.path, table.url, table.cluster, table.sentinel) {
             (_, None, None, None) if for_redis => {
@@ -114,6 +127,7 @@ impl TryFrom<StoreTable> for Store {
             ca: table.ca,
             wait_replicas: table.wait_replicas,
             allow_eviction: table.allow_eviction,
+            on_reset: table.on_reset.unwrap_or_default(),
         }))
     }
 }

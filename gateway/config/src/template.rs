@@ -8,7 +8,7 @@ mod vars;
 
 use std::str::FromStr;
 
-pub use condition::{Condition, Expected};
+pub use condition::{Condition, Expected, Tests};
 pub use source::{Phase, ResponseSource, Source};
 pub use vars::{Pattern, Selector, Var, Vars};
 
@@ -45,6 +45,15 @@ impl From<Placeholder> for Template {
 }
 
 impl Template {
+    /// Its text, with the name of each value.
+    pub fn outline(&self) -> String {
+        let part = |part: &Part| match part {
+            Part::Text(text) => text.replace('{', "{{"),
+            Part::Value(placeholder) => placeholder.name.clone(),
+        };
+        self.parts.iter().map(part).collect()
+    }
+
     pub fn placeholders(&self) -> impl Iterator<Item = &Placeholder> {
         self.parts.iter().filter_map(|part| match part {
             Part::Text(_) => None,

@@ -24,6 +24,8 @@ pub struct Upstream {
     pub connect_timeout: Span,
     /// How long an unused connection is kept. Keep it below the backend's own.
     pub idle_timeout: Pause,
+    /// Which requests may go on a connection that has been used before.
+    pub pool: Pool,
     /// How long a WebSocket or an event stream may be silent.
     pub stream_timeout: Span,
     /// How often the servers' names are looked up again.
@@ -45,7 +47,7 @@ pub struct Upstream {
     pub max_fails: NonZeroU16,
     /// How long such a server stays out.
     pub fail_timeout: Span,
-    /// The most requests in flight at once; unbounded by default.
+    /// The most requests in flight at once from one gateway; unbounded by default.
     pub max_requests: Option<NonZeroUsize>,
     /// The most requests that wait for one of those places.
     pub max_queue: usize,
@@ -72,6 +74,7 @@ impl Default for Upstream {
             late_answer: None,
             connect_timeout: Span::seconds(2),
             idle_timeout: Pause(*Span::seconds(4)),
+            pool: Pool::All,
             stream_timeout: Span::seconds(3600),
             dns_refresh: Span::seconds(10),
             host: None,
@@ -100,6 +103,14 @@ impl Upstream {
     pub fn at(url: &Url) -> Self {
         Self { servers: List(vec![Server { url: url.clone(), weight: 1 }]), ..Self::default() }
     }
+}
+
+#[derive(Clone, Copy, PartialEq, Deserialize, JsonSchema)]
+#[serde(rename_all = "kebab-case")]
+pub enum Pool {
+    All,
+    /// A request that must not be sent twice gets a new connection.
+    Unguarded,
 }
 
 #[derive(Clone, Deserialize)]

@@ -5,7 +5,7 @@ use std::time::Duration;
 use tokio::time::Instant;
 
 /// The time allowed for the store's calls before forwarding.
-const STORE_TIME: Duration = Duration::from_secs(1);
+pub(crate) const STORE_TIME: Duration = Duration::from_secs(1);
 /// A lease outlasts the wait for the answer by this, for settling and for clocks that drift.
 const MARGIN: Duration = Duration::from_secs(1);
 

@@ -3,6 +3,7 @@
 use bytes::Bytes;
 use store::{Fate, Key, Queue, Record, Space, Stored, Time, When};
 
+use crate::continuity::Settings;
 use crate::guards::locks::LockRecord;
 use crate::guards::machines::{Doubt, Entity, News};
 use crate::guards::spent::Spent;
@@ -134,6 +135,14 @@ fn an_entity_in_format_2() {
     assert_eq!((holder.name.as_deref(), holder.serial), (Some("k"), 5));
     assert!(entity.awaited.is_some_and(|it| it.action == "pay" && it.since == Time(1000)));
     both_ways::<News>(&bytes("02 0137 03706179 01  01 aa*21 bb*16  01 00  01 01016b 05 01"));
+}
+
+#[test]
+fn accepted_settings_in_format_2() {
+    const KEYS: &str = "ee*5 0173 01 0174 01 01 0176  01 016b 02 00 01 0178  01 00 01 00  01 0166";
+    let route = format!("0172 0170 01 0168 01 016d  01 01 01 0177 01 0164  01 {KEYS}");
+    let spelled = format!("02 01 {route}  01 016d  01 016a  01 0164  01 0170");
+    assert_eq!(both_ways::<Settings>(&bytes(&spelled)).jobs_not_in(&[]), ["j", "d"]);
 }
 
 #[test]

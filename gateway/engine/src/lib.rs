@@ -27,6 +27,7 @@ mod frozen;
 mod backoff;
 pub mod call;
 mod chance;
+pub mod continuity;
 mod deadline;
 mod judgement;
 mod origin;

@@ -28,6 +28,7 @@ use std::sync::Arc;
 use proxy::problem::Problem;
 use proxy::request::{Body, Request, Response};
 use proxy::upstream::Outcome;
+use room::Rank;
 use tokio::sync::oneshot;
 
 pub use self::exchange::Exchange;
@@ -85,11 +86,22 @@ async fn stream(Exchange { gateway, request, .. }: &mut Exchange, route: &Route)
 
 /// Goes on in a task that outlives the client's connection, and that shutdown waits for.
 async fn detach(mut exchange: Box<Exchange>, route: Arc<Route>) -> Response {
+    let on_connection = match &exchange.streams {
+        Some(streams) => Some(Box::pin(streams.take(1, Rank::Live)).await),
+        None => None,
+    };
+    let Some(in_gateway) = exchange.gateway.rules.parts.guarded.try_take(1, Rank::Live) else {
+        let full = "The gateway has as many guarded requests as it can take.";
+        return exchange.respond(Err(Problem::Overloaded(full)));
+    };
     let (client, response) = oneshot::channel();
     exchange.gateway.store.tasks.clone().spawn(Box::pin(async move {
         let Settled { reply, rest } = guard(&exchange.gateway, route, &mut exchange.request).await;
+        let is_answer = reply.is_ok();
         // If the client has left, its retry will get the stored answer.
-        let _ = client.send(exchange.respond(reply));
+        let is_delivered = client.send(exchange.respond(reply)).is_ok();
+        // A client that has had its 202 may send the next request.
+        let _seats = (in_gateway, on_connection.filter(|_| !(is_answer && is_delivered)));
         if let Some(rest) = rest {
             rest.await;
         }

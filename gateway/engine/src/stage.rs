@@ -99,7 +99,10 @@ impl From<Problem> for Stop {
 }
 
 impl From<StoreError> for Stop {
-    fn from(_: StoreError) -> Self {
-        Self::Refused(Problem::StoreUnavailable)
+    fn from(error: StoreError) -> Self {
+        Self::Refused(match error.is_overload {
+            true => Problem::Overloaded("The gateway has no room for the stored answer."),
+            false => Problem::StoreUnavailable,
+        })
     }
 }

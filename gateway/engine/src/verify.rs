@@ -14,6 +14,7 @@ use proxy::request::{
     Answer, Scope, Snapshot, Truth, Values, WithVars, render_call, render_message,
 };
 use proxy::upstream::{Terms, Upstream};
+use room::Rank;
 use store::Time;
 use telemetry::{METRICS, labels};
 
@@ -25,6 +26,8 @@ use crate::deadline::Deadline;
 const MAX_ANSWER: usize = 4 << 20;
 /// The pause after the first call that decides nothing, and the longest.
 const PAUSES: (Duration, Duration) = (Duration::from_secs(1), Duration::from_secs(300));
+/// The pause after a call for which there was no room.
+pub(crate) const NO_ROOM: Duration = Duration::from_secs(1);
 
 pub struct Verifier {
     pub config: config::Verify,
@@ -79,6 +82,8 @@ pub enum Finding {
     NotFound,
     /// With the reason.
     Undecided(String),
+    /// The call was never sent, so it counts as no attempt.
+    NoRoom,
 }
 
 impl Verifier {
@@ -121,7 +126,12 @@ impl Verifier {
     }
 
     /// Makes the call. `now` is a time that the store gave before it.
-    pub(crate) async fn ask(&self, question: &Question, period: Period, now: Time) -> Hearing {
+    pub(crate) async fn ask(
+        &self,
+        question: &Question,
+        (period, now): (Period, Time),
+        rank: Rank,
+    ) -> Hearing {
         let undecided = |why: String| Hearing { finding: Finding::Undecided(why), heard: None };
         if question.upstream != self.config.upstream {
             return undecided(format!("its call is for the upstream `{}`", question.upstream));
@@ -132,9 +142,12 @@ impl Verifier {
         let Ok(request) = question.call.request() else {
             return undecided("its call can't be read".into());
         };
-        let terms = Terms { is_repeatable: true, ..self.upstream.terms(MAX_ANSWER) };
+        let terms = Terms { is_repeatable: true, rank, ..self.upstream.terms(MAX_ANSWER) };
         let heard = match self.upstream.call(request, &terms).await.into_result() {
             Ok(heard) => heard,
+            Err(Problem::Overloaded(_)) => {
+                return Hearing { finding: Finding::NoRoom, heard: None };
+            }
             Err(problem) => return undecided(problem.code().into()),
         };
         let finding = match self.read(question, &heard) {
@@ -234,6 +247,7 @@ impl Hearing {
             Finding::Found(_) => ("found", ""),
             Finding::NotFound => ("not-found", ""),
             Finding::Undecided(why) => ("undecided", why.as_str()),
+            Finding::NoRoom => ("undecided", "overloaded"),
         };
         let status = self.heard.as_ref().map(|answer| answer.status().as_u16());
         Attempt { time, status, result: result.into(), note: note.into() }

@@ -90,7 +90,8 @@ async fn start_due(
     places: Vec<Place>,
     store: &Store,
 ) -> Result<bool, StoreError> {
-    let due = store.due(&DueQuery::first(group, Queue::Active, places.len())).await?;
+    let query = DueQuery::first(group, Queue::Active, places.len());
+    let due = store.due(&DueQuery { may_be_partial: true, ..query }).await?;
     if due.records.is_empty() || worker.is_paused(store).await? {
         return Ok(false);
     }

@@ -76,7 +76,7 @@ pub enum Problem {
     #[error("The backend did not answer in time. It may have acted: check before trying again.")]
     UpstreamTimeout,
     #[error(
-        "The request reached the backend, but no answer came, so it may have taken effect. \
+        "The request may have reached the backend and taken effect, but no answer came. \
          Try again with the same key, never a new one."
     )]
     OutcomeUnknown,

@@ -3,7 +3,6 @@
 mod answer;
 pub(crate) mod blanks;
 mod body;
-mod budget;
 mod call;
 mod client;
 mod coding;
@@ -95,7 +94,7 @@ impl Request {
             id: given.filter(is_plain).cloned().unwrap_or_else(headers::random_id),
             raw_query: head.extensions.remove(),
             head,
-            content: Content::new(body, *server.max_buffered),
+            content: Content::new(body),
             started: Instant::now(),
             client,
             path: String::new(),

@@ -13,6 +13,7 @@ mod session;
 mod tunnel;
 mod wire;
 
+use std::num::NonZeroUsize;
 use std::sync::atomic::AtomicUsize;
 use std::sync::{Arc, Once};
 use std::time::Duration;
@@ -20,7 +21,8 @@ use std::time::Duration;
 use bytes::Bytes;
 use config::Named;
 use http::header::HOST;
-use tokio::sync::{Notify, OwnedSemaphorePermit, Semaphore};
+use room::{Rank, Room, Seat};
+use tokio::sync::Notify;
 use tokio::time::{Instant, timeout};
 
 pub use self::balance::Affinity;
@@ -33,6 +35,9 @@ use crate::request::{Answer, Body, blanks};
 
 /// Boxed, since each future on its way would otherwise make room for a copy.
 pub type Request = Box<http::Request<Body>>;
+
+/// One of an upstream's `max_requests`, if it has that setting.
+type Place = Option<Arc<Seat>>;
 
 /// How forwarding ended. Every guard settles from this.
 pub enum Outcome {
@@ -56,6 +61,10 @@ pub struct Terms<'a> {
     pub charset: Option<config::Charset>,
     /// Sending it twice does no harm.
     pub is_repeatable: bool,
+    /// If its answer is lost, someone must find out what became of it.
+    pub is_guarded: bool,
+    /// Where it stands in the line for `max_requests`.
+    pub rank: Rank,
     pub affinity: Option<Affinity>,
     /// Only the server with this index may have it.
     pub server: Option<usize>,
@@ -65,8 +74,8 @@ pub struct Upstream {
     pub name: String,
     pub config: config::Upstream,
     pub servers: Vec<Arc<Server>>,
-    /// With `max_requests`: the places in flight, and the places in the queue for those.
-    places: Option<(Arc<Semaphore>, Semaphore)>,
+    /// The room that `max_requests` bounds. A reload hands it on.
+    pub places: Arc<Room>,
     /// Breaks ties between servers that are equally busy.
     turn: AtomicUsize,
     tended: Once,
@@ -86,13 +95,11 @@ impl Upstream {
         network: &Arc<dyn Network>,
     ) -> anyhow::Result<Self> {
         let server = |server| Server::new(server, config, ca, network.clone()).map(Arc::new);
-        let places = |count: usize| Semaphore::new(count.min(Semaphore::MAX_PERMITS));
         Ok(Self {
             name: name.into(),
             config: config.clone(),
             servers: config.servers.iter().map(server).collect::<Result<_, _>>()?,
-            places: (config.max_requests)
-                .map(|most| (Arc::new(places(most.get())), places(config.max_queue))),
+            places: Room::new(config.max_requests.map_or(usize::MAX, NonZeroUsize::get)),
             turn: AtomicUsize::new(0),
             tended: Once::new(),
             issuers: Named::new(),
@@ -101,7 +108,7 @@ impl Upstream {
 
     /// The time that queueing and connecting may take.
     pub fn time_to_connect(&self) -> Duration {
-        let queueing = self.places.as_ref().map(|_| *self.config.queue_timeout);
+        let queueing = self.config.max_requests.map(|_| *self.config.queue_timeout);
         let connects = self.servers.len().min(CONNECTS) as u32;
         queueing.unwrap_or_default() + *self.config.connect_timeout * connects
     }
@@ -121,6 +128,8 @@ impl Upstream {
             keep: Some(keep),
             charset: self.config.charset,
             is_repeatable: false,
+            is_guarded: false,
+            rank: Rank::Live,
             affinity: None,
             server: None,
         }
@@ -155,25 +164,30 @@ impl Upstream {
     }
 
     pub async fn send(&self, mut request: Request, terms: &Terms<'_>) -> Outcome {
-        let mut place = match self.place().await {
+        let place = match self.place(terms).await {
             Ok(place) => place,
             Err(problem) => return Outcome::NotSent(problem),
         };
         if let Some(host) = &self.config.host {
             request.headers_mut().insert(HOST, host.0.clone());
         }
-        let mut failed = Vec::new();
+        let mut failed = if terms.is_guarded { self.hung() } else { Vec::new() };
+        if failed.len() == self.servers.len() || terms.server.is_some_and(|it| failed.contains(&it))
+        {
+            return Outcome::NotSent(Problem::Overloaded("The backend has stopped answering."));
+        }
         let mut is_repeat = false;
         let pins = request.extensions().get::<Pinned>();
         let mut logged_in = pins
             .and_then(|pins| self.servers.iter().position(|server| pins.has(&self.name, server)));
         let mut next = |failed: &[usize]| match terms.server {
-            Some(only) => Some(only).filter(|_| failed.is_empty()),
-            None => logged_in.take().or_else(|| self.choose(terms.affinity.as_ref(), failed)),
+            Some(only) => Some(only).filter(|only| !failed.contains(only)),
+            None => (logged_in.take().filter(|own| !failed.contains(own)))
+                .or_else(|| self.choose(terms.affinity.as_ref(), failed)),
         };
         while let Some(index) = next(&failed) {
             let server = &self.servers[index];
-            match self.attempt(server, request, is_repeat, &mut place, terms).await {
+            match self.attempt(server, request, is_repeat, &place, terms).await {
                 Attempt::Ended(mut outcome) => {
                     if let Outcome::Answered(answer) = &mut outcome {
                         self.pin(server, answer.response.headers_mut());
@@ -206,16 +220,21 @@ impl Upstream {
         Box::new(request.map(Body::from))
     }
 
-    async fn place(&self) -> Result<Option<OwnedSemaphorePermit>, Problem> {
-        let Some((places, queue)) = &self.places else { return Ok(None) };
-        if let Ok(place) = places.clone().try_acquire_owned() {
-            return Ok(Some(place));
+    /// The servers that would take a request and never answer it.
+    fn hung(&self) -> Vec<usize> {
+        (0..self.servers.len()).filter(|at| self.servers[*at].availability.is_hung()).collect()
+    }
+
+    async fn place(&self, terms: &Terms<'_>) -> Result<Place, Problem> {
+        if self.config.max_requests.is_none() {
+            return Ok(None);
         }
-        let overloaded = || Problem::Overloaded("The backend has as many requests as it can take.");
-        let _queued = queue.try_acquire().map_err(|_| overloaded())?;
-        match timeout(*self.config.queue_timeout, places.clone().acquire_owned()).await {
-            Ok(Ok(place)) => Ok(Some(place)),
-            _ => Err(overloaded()),
+        // Background work is bounded by its own `concurrency`, and takes no client's spot in the line.
+        let most = if terms.rank == Rank::Live { self.config.max_queue } else { usize::MAX };
+        let queueing = timeout(*self.config.queue_timeout, self.places.queue(1, terms.rank, most));
+        match Box::pin(queueing).await {
+            Ok(Some(place)) => Ok(Some(Arc::new(place))),
+            _ => Err(Problem::Overloaded("The backend has as many requests as it can take.")),
         }
     }
 }

@@ -5,10 +5,12 @@ use std::collections::BTreeMap;
 use axum::extract::State;
 use axum::http::header::CONTENT_TYPE;
 use axum::response::IntoResponse;
+use engine::continuity::Settings;
 use engine::pipeline::{Gateway, is_being_verified};
 use engine::requests::RequestRecord;
 use futures_util::future::join_all;
-use store::{DueQuery, Group, Key, Listed, Queue, Seen, Store};
+use room::memory::MEMORY;
+use store::{DueQuery, Group, Key, Listed, Queue, Seen, Space, Store};
 use telemetry::{Gauges, METRICS, labels};
 
 use super::{Shared, written};
@@ -19,11 +21,12 @@ type Ages = BTreeMap<String, f64>;
 pub(super) async fn metrics(State(admin): Shared) -> impl IntoResponse {
     let gateway = admin.gateway.load_full();
     let Gateway { rules, store, .. } = &*gateway;
-    let (unknown, unclear, due, parked, is_up) = tokio::join!(
+    let (unknown, unclear, due, parked, orphaned, is_up) = tokio::join!(
         unknown_ages(&gateway),
         unclear_ages(&gateway),
         job_ages(&gateway, Queue::Active),
         job_ages(&gateway, Queue::Parked),
+        orphan_ages(&gateway),
         is_up(store),
     );
     let text = METRICS.encode(|| {
@@ -31,7 +34,12 @@ pub(super) async fn metrics(State(admin): Shared) -> impl IntoResponse {
         fill(&METRICS.oldest_unclear_seconds, "route", unclear);
         fill(&METRICS.oldest_due_job_seconds, "name", due);
         fill(&METRICS.oldest_parked_job_seconds, "name", parked);
+        fill(&METRICS.oldest_orphaned_job_seconds, "name", orphaned.unwrap_or_default());
         METRICS.store_up.set(is_up.into());
+        METRICS.store_full.set(store.is_full().into());
+        METRICS.store_reset.set(store.is_reset().into());
+        METRICS.buffered_bytes.set(MEMORY.used() as i64);
+        METRICS.guarded_requests.set(rules.parts.guarded.used() as i64);
         METRICS.upstream_up.clear();
         METRICS.login_failing.clear();
         for (name, upstream) in &rules.parts.upstreams {
@@ -52,7 +60,7 @@ pub(super) async fn metrics(State(admin): Shared) -> impl IntoResponse {
 /// Asks for a queue, which on the embedded store also fails once its writer has.
 pub(super) async fn is_up(store: &Store) -> bool {
     let nobody = Key(Default::default()).group();
-    store.due(&DueQuery::first(nobody, Queue::Parked, 1)).await.is_ok()
+    !store.is_full() && store.due(&DueQuery::first(nobody, Queue::Parked, 1)).await.is_ok()
 }
 
 async fn unknown_ages(gateway: &Gateway) -> Ages {
@@ -107,10 +115,22 @@ async fn oldest(group: Group, queue: Queue, among: usize, gateway: &Gateway) -> 
 
 /// How long the first record of each job's queue has been due.
 async fn job_ages(Gateway { rules, store, .. }: &Gateway, queue: Queue) -> Ages {
-    let ages = rules.jobs.values().map(|job| async move {
-        let listed = store.due(&DueQuery::first(job.group, queue, 1)).await.ok()?;
+    lateness(rules.jobs.keys().collect(), queue, store).await
+}
+
+/// The same for the jobs that this config doesn't have. If they grow old, no other gateway has them.
+async fn orphan_ages(Gateway { rules, store, .. }: &Gateway) -> Option<Ages> {
+    let accepted = Settings::accepted(store).await.ok()??;
+    let own = Vec::from_iter(rules.jobs.keys().cloned());
+    Some(lateness(accepted.jobs_not_in(&own), Queue::Active, store).await)
+}
+
+async fn lateness(names: Vec<&String>, queue: Queue, store: &Store) -> Ages {
+    let ages = names.into_iter().map(|name| async move {
+        let listed =
+            store.due(&DueQuery::first(Group::new(Space::Job, name), queue, 1)).await.ok()?;
         let due = listed.records.first().and_then(|(_, record)| record.due());
-        Some((job.name.clone(), listed.now.since(due.unwrap_or(listed.now)).as_secs_f64()))
+        Some((name.clone(), listed.now.since(due.unwrap_or(listed.now)).as_secs_f64()))
     });
     join_all(ages).await.into_iter().flatten().collect()
 }

@@ -19,6 +19,8 @@ use super::{ApiError, ReloadRequest, Reply, Shared, log_change};
 pub(super) struct ReloadOptions {
     #[serde(default)]
     force: bool,
+    #[serde(default)]
+    dry_run: bool,
 }
 
 pub(super) async fn reload(
@@ -27,15 +29,20 @@ pub(super) async fn reload(
 ) -> Result<Response, ApiError> {
     let stopping = || ApiError(StatusCode::SERVICE_UNAVAILABLE, "the gateway is stopping".into());
     let (reply, report) = oneshot::channel();
-    log_change(if options.force { "forced reload" } else { "reload" }, "config");
-    admin
-        .reloads
-        .send(ReloadRequest { force: options.force, reply })
-        .await
-        .map_err(|_| stopping())?;
+    let ReloadOptions { force, dry_run } = options;
+    if !dry_run {
+        log_change(if force { "forced reload" } else { "reload" }, "config");
+    }
+    admin.reloads.send(ReloadRequest { force, dry_run, reply }).await.map_err(|_| stopping())?;
     let report = report.await.map_err(|_| stopping())?;
     let status = if report.ok { StatusCode::OK } else { StatusCode::UNPROCESSABLE_ENTITY };
     Ok((status, Json(&*report)).into_response())
+}
+
+pub(super) async fn accept_loss(State(admin): Shared) -> Reply {
+    log_change("accept loss", "store");
+    admin.gateway.load_full().store.accept_loss().await?;
+    Ok(Json(json!({})))
 }
 
 pub(super) async fn status(State(admin): Shared) -> Reply {
@@ -75,7 +82,7 @@ pub(super) async fn status(State(admin): Shared) -> Reply {
     Ok(Json(json!({
         "version": env!("CARGO_PKG_VERSION"),
         "started": Time::of(admin.started).to_string(),
-        "store": { "kind": kind, "up": is_up },
+        "store": { "kind": kind, "up": is_up, "full": store.is_full(), "reset": store.is_reset() },
         "routes": routes,
         "upstreams": upstreams,
         "plugins": rules.config.plugins.keys().collect::<Vec<_>>(),

@@ -60,7 +60,7 @@ fn describe(id: &str, Report { call, attempt, hearing }: &Report, dry_run: bool)
             let it = &proof.answer;
             Some(message(it.status().as_u16(), it.headers(), it.body()))
         }
-        Finding::NotFound | Finding::Undecided(_) => None,
+        Finding::NotFound | Finding::Undecided(_) | Finding::NoRoom => None,
     };
     json!({
         "id": id,

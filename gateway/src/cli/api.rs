@@ -46,6 +46,9 @@ pub(super) struct Reload {
     /// Reload although stored keys, entities or jobs would be cut off
     #[arg(long)]
     force: bool,
+    /// Say what a reload would do, and change nothing
+    #[arg(long)]
+    dry_run: bool,
 }
 
 impl Target {
@@ -125,29 +128,37 @@ impl Api {
 
 impl Reload {
     pub(super) async fn perform(self) -> anyhow::Result<()> {
-        let force = [("force", if self.force { "true" } else { "false" })];
+        let flags = [("force", self.force), ("dry_run", self.dry_run)].into_iter();
+        let flags =
+            Vec::from_iter(flags.filter_map(|(name, is_set)| is_set.then_some((name, "true"))));
         let report =
-            self.target.connect()?.call(Method::POST, &["reload"], &force, &Value::Null).await?;
+            self.target.connect()?.call(Method::POST, &["reload"], &flags, &Value::Null).await?;
         let lines = |field: &str| -> Vec<&str> {
             report[field].as_array().into_iter().flatten().filter_map(Value::as_str).collect()
         };
         if self.target.json {
             output::json(&report)?;
         } else if report["ok"] == true {
-            say(if lines("changes").is_empty() {
-                "Reloaded; nothing changed."
-            } else {
-                "Reloaded:"
+            say(match (self.dry_run, lines("changes").is_empty()) {
+                (false, true) => "Reloaded; nothing changed.",
+                (false, false) => "Reloaded:",
+                (true, true) => "A reload would change nothing.",
+                (true, false) => "A reload would be accepted:",
             })?;
             lines("changes").iter().try_for_each(|change| say(format!("  {change}")))?;
             lines("needs_restart")
                 .iter()
                 .try_for_each(|setting| say(format!("  {setting} needs a restart")))?;
+            lines("warnings").iter().try_for_each(|it| say(format!("  warning: {it}")))?;
         }
         anyhow::ensure!(
             report["ok"] == true,
-            "{}\nNot reloaded; the old config keeps serving.",
-            lines("errors").join("\n")
+            "{}\n{}",
+            lines("errors").join("\n"),
+            match self.dry_run {
+                true => "A reload would be refused.",
+                false => "Not reloaded; the old config keeps serving.",
+            }
         );
         Ok(())
     }

@@ -14,6 +14,7 @@ use host::{Engine, Plugin};
 use proxy::problem::Problem;
 use proxy::request::{Digest, Hasher};
 use proxy::upstream::{Network, Upstream};
+use room::Room;
 use rustls::ServerConfig;
 
 use super::tls;
@@ -26,6 +27,9 @@ pub(crate) struct Builder {
     auth: Kept<Auth>,
     plugins: Kept<Plugin>,
     workloads: Kept<Workload>,
+    /// Each upstream's, by its name alone: requests in flight count whatever a reload changes.
+    places: Kept<Room>,
+    guarded: Arc<Room>,
 }
 
 pub(crate) struct Built {
@@ -40,12 +44,14 @@ struct Kept<T>(HashMap<Digest, Weak<T>>);
 impl Builder {
     pub(crate) fn new(network: Arc<dyn Network>) -> Self {
         let (upstreams, auth, plugins) = (Kept::new(), Kept::new(), Kept::new());
-        Self { network, engine: None, upstreams, auth, plugins, workloads: Kept::new() }
+        let (workloads, places, guarded) = (Kept::new(), Kept::new(), Room::new(usize::MAX));
+        Self { network, engine: None, upstreams, auth, plugins, workloads, places, guarded }
     }
 
     pub(crate) async fn build(&mut self, config: Config) -> Result<Built, Diagnostics> {
         let (file, mut errors, mut parts) =
             (&config.file, Diagnostics::default(), Parts::default());
+        parts.guarded = self.guarded.clone();
         let mut fail =
             |at: &[&str], error: anyhow::Error| file.report(&mut errors, at, format!("{error:#}"));
         // A login may call an upstream that has none, so those come first.
@@ -112,6 +118,11 @@ impl Builder {
         }
         let mut upstream = Upstream::new(name, table, ca.as_deref(), &self.network)?;
         upstream.issuers = issuers;
+        let name = Hasher::default().part(name).finish();
+        upstream.places = self
+            .places
+            .get(&name)
+            .unwrap_or_else(|| self.places.keep(name, upstream.places.clone()));
         Ok(self.upstreams.keep(source, upstream))
     }
 
@@ -173,8 +184,8 @@ impl<T> Kept<T> {
         self.0.get(source)?.upgrade()
     }
 
-    fn keep(&mut self, source: Digest, part: T) -> Arc<T> {
-        let part = Arc::new(part);
+    fn keep(&mut self, source: Digest, part: impl Into<Arc<T>>) -> Arc<T> {
+        let part = part.into();
         self.0.retain(|_, part| part.strong_count() > 0);
         self.0.insert(source, Arc::downgrade(&part));
         part

@@ -6,7 +6,7 @@ mod socket;
 
 use std::convert::Infallible;
 use std::pin::{Pin, pin};
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
 use engine::pipeline::{self, Exchange};
@@ -17,6 +17,7 @@ use hyper::service::service_fn;
 use hyper_util::rt::{TokioExecutor, TokioIo};
 use proxy::request::{Body, Paced, Peer};
 use proxy::upstream::Pinned;
+use room::{Room, Seat};
 use rustls::ServerConfig;
 use tokio::io::{AsyncRead, AsyncWrite};
 use tokio::net::TcpStream;
@@ -32,7 +33,7 @@ use super::tls::HTTP2;
 /// The most requests at once on one HTTP/2 connection.
 const STREAMS: u32 = 128;
 /// The most that is buffered for one connection in either direction, unless a head is larger.
-const BUFFER: usize = 128 << 10;
+const BUFFER: usize = 64 << 10;
 
 struct Connection {
     front: Arc<Front>,
@@ -41,20 +42,22 @@ struct Connection {
     pinned: Pinned,
     queries: Queries,
     max_header: usize,
+    /// Set on HTTP/2.
+    streams: OnceLock<Arc<Room>>,
 }
 
 /// The connection keeps the limits that it began with; each request gets the rules of its moment.
 pub(super) fn serve(
     front: Arc<Front>,
-    socket: TcpStream,
+    (socket, file): (TcpStream, Seat),
     peer: Peer,
     tls: Option<Arc<ServerConfig>>,
     limits: &config::Server,
 ) -> impl Future<Output = ()> + use<> {
     let (activity, max_header) = (Activity::new(limits), *limits.max_header);
-    let (pinned, queries) = Default::default();
-    let connection = Connection { front, peer, activity, pinned, queries, max_header };
-    let socket = Socket::new(socket, connection.activity.clone());
+    let (pinned, queries, streams) = Default::default();
+    let connection = Connection { front, peer, activity, pinned, queries, max_header, streams };
+    let socket = Socket::new(socket, file, connection.activity.clone());
     async move {
         match tls {
             None => Arc::new(connection).http1(socket).await,
@@ -74,6 +77,7 @@ impl Connection {
             return self.http1(socket).await;
         }
         self.activity.multiplex();
+        self.streams.get_or_init(|| Room::new(STREAMS as usize));
         let this = self.clone();
         let serving = http2::Builder::new(TokioExecutor::new())
             .max_concurrent_streams(STREAMS)
@@ -148,7 +152,8 @@ impl Connection {
         let (gateway, open) = (self.front.gateway.load_full(), self.activity.open());
         let body_timeout = *gateway.rules.config.server.body_timeout;
         let request = request.map(|body| Body::stream(Paced::upload(body, body_timeout)));
-        let exchange = Exchange::new(gateway, request, &self.peer);
+        let mut exchange = Exchange::new(gateway, request, &self.peer);
+        exchange.streams = self.streams.get().cloned();
         // Boxed, so that an idle connection keeps no room for it.
         Box::pin(async move { Ok(pipeline::serve(exchange).await.map(|body| open.watch(body))) })
     }

@@ -8,6 +8,8 @@ use anyhow::Context;
 use hyper_util::rt::{TokioIo, TokioTimer};
 use hyper_util::service::TowerToHyperService;
 use proxy::request::Peer;
+use room::Rank;
+use room::files::FILES;
 use telemetry::METRICS;
 use tokio::net::{TcpListener, TcpSocket, TcpStream};
 
@@ -20,13 +22,21 @@ pub(super) async fn accept(front: Arc<Front>, listener: TcpListener, is_tls: boo
     while let Some((socket, address)) = front.closing.run_until_cancelled(next(&listener)).await {
         let gateway = front.gateway.load();
         let server = &gateway.rules.config.server;
-        if METRICS.connections.get() >= server.max_connections.get() as i64 {
+        let most = FILES.clients(server.max_connections.get()) as i64;
+        let file = FILES.traffic.try_take(1, Rank::Live);
+        let Some(file) = file.filter(|_| METRICS.connections.get() < most) else {
             METRICS.connections_refused.inc();
             continue;
-        }
+        };
         let (peer, tls) =
             (Peer::new(address.ip(), is_tls), front.tls.load_full().filter(|_| is_tls));
-        gateway.store.tasks.spawn(connection::serve(front.clone(), socket, peer, tls, server));
+        gateway.store.tasks.spawn(connection::serve(
+            front.clone(),
+            (socket, file),
+            peer,
+            tls,
+            server,
+        ));
     }
 }
 
@@ -47,10 +57,12 @@ pub(super) fn bind(listener: &str, address: SocketAddr) -> anyhow::Result<TcpLis
 /// Goes on through shutdown, so that `/readyz` can say so.
 pub(super) async fn serve_admin(listener: TcpListener, router: axum::Router) {
     loop {
+        let file = FILES.admin.take(1, Rank::Live).await;
         let (socket, _) = next(&listener).await;
         let service = TowerToHyperService::new(router.clone());
         let mut http = hyper::server::conn::http1::Builder::new();
-        tokio::spawn(http.timer(TokioTimer::new()).serve_connection(TokioIo::new(socket), service));
+        let serving = http.timer(TokioTimer::new()).serve_connection(TokioIo::new(socket), service);
+        tokio::spawn(async move { drop((serving.await, file)) });
     }
 }
 

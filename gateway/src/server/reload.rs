@@ -4,13 +4,17 @@ use std::sync::Arc;
 use std::time::SystemTime;
 
 use config::{Config, Diagnostics};
-use engine::pipeline::Gateway;
+use engine::continuity::Settings;
+use engine::pipeline::{Gateway, Rules};
+use room::files::FILES;
+use room::memory::MEMORY;
 use store::Time;
 use telemetry::{METRICS, labels};
 use tokio::signal::unix::Signal;
 use tokio::sync::mpsc;
 use tokio_util::sync::{CancellationToken, DropGuard};
 
+use super::continuity::Accepting;
 use super::front::Front;
 use super::watch::{POLL, Stamps, Watcher};
 use super::{Builder, Built, changes, continuity};
@@ -27,6 +31,7 @@ pub(super) struct Reloader {
     at_start: toml::Table,
     /// Stops the serving config's background work.
     _background: DropGuard,
+    _accepting: Accepting,
 }
 
 impl Reloader {
@@ -35,12 +40,13 @@ impl Reloader {
         admin: Arc<Admin>,
         front: Arc<Front>,
         stamps: Stamps,
+        _accepting: Accepting,
     ) -> Self {
         let gateway = admin.gateway.load_full();
         let at_start = gateway.rules.config.file.settings.clone();
         let (_background, watcher) =
             (start(&gateway, &front.closing), Watcher::new(stamps.clone()));
-        Self { builder, admin, front, watcher, serving: stamps, at_start, _background }
+        Self { builder, admin, front, watcher, serving: stamps, at_start, _background, _accepting }
     }
 
     pub(super) async fn run(
@@ -51,8 +57,11 @@ impl Reloader {
         loop {
             tokio::select! {
                 Some(()) = hangups.recv() => drop(self.reload(false).await),
-                Some(ReloadRequest { force, reply }) = requests.recv() => {
-                    let _ = reply.send(self.reload(force).await);
+                Some(ReloadRequest { force, dry_run, reply }) = requests.recv() => {
+                    let _ = reply.send(match dry_run {
+                        true => self.report(force, true).await,
+                        false => self.reload(force).await,
+                    });
                 }
                 () = tokio::time::sleep(POLL) => {
                     let is_watching = self.admin.gateway.load().rules.config.server.watch;
@@ -64,20 +73,25 @@ impl Reloader {
         }
     }
 
+    async fn report(&mut self, force: bool, dry_run: bool) -> Arc<Reload> {
+        let report = self.attempt(force, dry_run).await;
+        let report = report.unwrap_or_else(|errors| Reload { errors, ..Reload::default() });
+        Arc::new(Reload { time: Time::of(SystemTime::now()).to_string(), ..report })
+    }
+
     async fn reload(&mut self, force: bool) -> Arc<Reload> {
-        let mut report = self
-            .attempt(force)
-            .await
-            .unwrap_or_else(|errors| Reload { errors, ..Reload::default() });
-        report.time = Time::of(SystemTime::now()).to_string();
+        let report = self.report(force, false).await;
         METRICS.reload_failed.set((!report.ok).into());
         METRICS
             .reloads
             .get_or_create(&labels([("result", if report.ok { "ok" } else { "refused" })]))
             .inc();
-        let report = Arc::new(report);
         self.admin.last_reload.store(Some(report.clone()));
         if report.ok {
+            report
+                .warnings
+                .iter()
+                .for_each(|warning| tracing::warn!(warning, "the config loads, but"));
             let (changes, needs_restart) =
                 (report.changes.join("; "), report.needs_restart.join("; "));
             tracing::info!(changes, needs_restart, "reloaded");
@@ -87,27 +101,36 @@ impl Reloader {
         report
     }
 
-    async fn attempt(&mut self, force: bool) -> Result<Reload, Vec<String>> {
+    async fn attempt(&mut self, force: bool, dry_run: bool) -> Result<Reload, Vec<String>> {
         let lines = |errors: Diagnostics| errors.lines().map(String::from).collect::<Vec<_>>();
         let old = self.admin.gateway.load_full();
         let path = old.rules.config.file.path.clone();
         let mut stamps = Stamps::of(&path);
-        self.watcher.loaded = self.watcher.loaded.again();
+        if !dry_run {
+            self.watcher.loaded = self.watcher.loaded.again();
+        }
         let config = tokio::task::spawn_blocking(move || Config::load(&path)).await;
         let config = config.map_err(|panic| vec![panic.to_string()])?.map_err(lines)?;
         // Even if the build fails: the file that it lacks may be the next to change.
         stamps.add(config.named_files());
-        self.watcher.loaded = stamps.clone();
-        let Built { rules, tls } = self.builder.build(config).await.map_err(lines)?;
-        if !force {
-            continuity::require(&old.rules, &rules, &old.store).await?;
+        if !dry_run {
+            self.watcher.loaded = stamps.clone();
         }
+        let Built { rules, tls } = self.builder.build(config).await.map_err(lines)?;
+        let warnings = match force {
+            true => Vec::new(),
+            false => continuity::check_reload(&old.rules, &rules, &old.store).await?,
+        };
         let needs_restart = changes::needing_restart(&self.at_start, &rules.config.file.settings);
         let changes =
             changes::between(&old.rules.config, &rules.config, stamps.differing(&self.serving));
+        let report = Reload { ok: true, changes, needs_restart, warnings, ..Reload::default() };
+        if dry_run {
+            return Ok(report);
+        }
 
         // The admin listener stays where it is, and must not lose the token that it needs there.
-        if !needs_restart.iter().any(|setting| setting.starts_with("admin")) {
+        if !report.needs_restart.iter().any(|setting| setting.starts_with("admin")) {
             self.admin
                 .token
                 .store(rules.config.admin.as_ref().and_then(|a| a.token.clone()).map(Arc::new));
@@ -118,9 +141,10 @@ impl Reloader {
         let gateway =
             Arc::new(Gateway { rules, store: old.store.clone(), tracer: old.tracer.clone() });
         self._background = start(&gateway, &self.front.closing);
-        self.admin.gateway.store(gateway);
+        self.admin.gateway.store(gateway.clone());
         self.serving = stamps;
-        Ok(Reload { ok: true, changes, needs_restart, ..Reload::default() })
+        self._accepting = continuity::accept(Settings::of(&gateway.rules), &gateway.store).await;
+        Ok(report)
     }
 }
 
@@ -132,8 +156,23 @@ fn start(gateway: &Arc<Gateway>, closing: &CancellationToken) -> DropGuard {
         .warnings
         .lines()
         .for_each(|warning| tracing::warn!(warning, "the config loads, but"));
+    size_rooms(rules);
     rules.parts.upstreams.values().for_each(|upstream| upstream.tend());
     let stop = closing.child_token();
     gateway.start_background(&stop);
     stop.drop_guard()
+}
+
+fn size_rooms(Rules { config, parts, .. }: &Rules) {
+    MEMORY.resize(*config.server.max_buffered);
+    parts.guarded.resize(config.server.max_guarded.get());
+    let wanted = config.server.max_connections.get();
+    if FILES.clients(wanted) < wanted {
+        tracing::warn!(
+            limit = FILES.limit,
+            max_connections = FILES.clients(wanted),
+            "`max_connections` is lowered to fit the limit on open files; raise that limit \
+             (`ulimit -Hn`, or systemd's `LimitNOFILE`)"
+        );
+    }
 }

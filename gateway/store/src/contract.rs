@@ -19,13 +19,18 @@ pub trait Backend: Send + Sync {
     /// Records whose time has come, earliest first.
     async fn due(&self, query: &DueQuery) -> Result<Listed, StoreError>;
 
-    /// About `size` of the records whose keys start with `prefix`, in no promised order. Start with
-    /// the cursor "". A record that exists throughout is returned at least once.
+    /// About `size` of the records whose keys start with `prefix`, or fewer if they are large, in no
+    /// promised order. Start with the cursor "". A record that exists throughout is returned at least once.
     async fn scan(&self, prefix: &[u8], cursor: &str, size: usize) -> Result<Page, StoreError>;
 
     /// Takes one request from every bucket, unless a binding one is empty. Returns their backlogs
     /// from before.
     async fn throttle(&self, buckets: &[Bucket]) -> Result<Vec<Duration>, StoreError>;
+
+    /// Whether it refuses new requests for want of space.
+    fn is_full(&self) -> bool {
+        false
+    }
 
     /// Since when this process has been the store's only user, if it is.
     fn exclusive_since(&self) -> Option<Time> {
@@ -96,6 +101,8 @@ pub struct DueQuery {
     /// Go on after this due time and key.
     pub after: Option<(Time, Key)>,
     pub limit: usize,
+    /// Leave out the shards that can't answer, and don't fail for them.
+    pub may_be_partial: bool,
 }
 
 pub struct Listed {
@@ -145,6 +152,6 @@ impl Add {
 
 impl DueQuery {
     pub fn first(group: Group, queue: Queue, limit: usize) -> Self {
-        Self { group, queue, include_future: false, after: None, limit }
+        Self { group, queue, include_future: false, after: None, limit, may_be_partial: false }
     }
 }

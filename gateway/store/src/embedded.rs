@@ -1,18 +1,29 @@
 //! The embedded store, on fjall. Reads happen in place; one task groups and syncs all writes.
 
+mod disk;
+mod journal;
+mod recovery;
+mod snapshots;
 mod tables;
+mod witness;
 mod writer;
 
 use std::ops::Bound;
 use std::path::Path;
+use std::sync::Arc;
+use std::sync::atomic::Ordering::Relaxed;
 use std::time::{Duration, SystemTime};
 
-use anyhow::{Context, bail};
 use async_trait::async_trait;
 use tokio::sync::{mpsc, oneshot};
+use tokio_util::task::AbortOnDropHandle;
 
-use self::tables::Tables;
+use self::disk::Disk;
+pub(crate) use self::recovery::InUse;
+pub use self::recovery::{Repair, repair};
+pub(crate) use self::snapshots::fetch as fetch_snapshot;
 use self::writer::{Reply, Task};
+use super::large::{self, Transit};
 use super::{
     Add, Added, Backend, Bucket, Commit, Committed, DueQuery, Key, Limiter, Listed, Page, Record,
     StoreError, Time, rules,
@@ -22,28 +33,28 @@ use super::{
 const QUEUE: usize = 16_384;
 
 pub(super) struct Embedded {
-    tables: Tables,
+    disk: Arc<Disk>,
     writer: mpsc::Sender<Task>,
     limiter: Limiter,
+    transit: Transit,
     opened: Time,
+    _snapshots: Option<AbortOnDropHandle<()>>,
 }
 
 impl Embedded {
     pub(super) fn open(folder: &Path) -> anyhow::Result<Self> {
-        let tables = match Tables::open(folder) {
-            Err(fjall::Error::Locked) => bail!(
-                "the data folder {} is in use by another ordergate: stop that one, or give this \
-                 one another store.path. Gateways that must share keys need Redis (store.url)",
-                folder.display()
-            ),
-            Err(fjall::Error::Io(error)) => Err(anyhow::Error::from(error)),
-            tables => tables.map_err(Into::into),
-        };
-        let tables =
-            tables.with_context(|| format!("can't open the data folder {}", folder.display()))?;
+        let (disk, witness) = Disk::open(folder).map_err(|error| match error.is::<InUse>() {
+            true => error,
+            false => error.context(format!("can't open the data folder {}", folder.display())),
+        })?;
         let (writer, queue) = mpsc::channel(QUEUE);
-        tokio::spawn(writer::run(tables.clone(), queue));
-        Ok(Self { tables, writer, limiter: Limiter::default(), opened: now() })
+        tokio::spawn(writer::run(disk.clone(), witness, queue));
+        let serving = snapshots::listen(&disk).inspect_err(
+            |error| tracing::warn!(%error, "an export will need this gateway stopped"),
+        );
+        let _snapshots = serving.ok().map(|it| AbortOnDropHandle::new(tokio::spawn(it)));
+        let (limiter, transit) = Default::default();
+        Ok(Self { disk, writer, limiter, transit, opened: now(), _snapshots })
     }
 
     async fn ask<T>(&self, task: impl FnOnce(Reply<T>) -> Task) -> Result<T, StoreError> {
@@ -56,8 +67,15 @@ impl Embedded {
 #[async_trait]
 impl Backend for Embedded {
     async fn get(&self, key: Key) -> Result<(Time, Option<Record>), StoreError> {
-        let now = now();
-        Ok((now, self.tables.record(key)?.filter(|record| record.is_live(now))))
+        let read = || {
+            let now = now();
+            Ok((now, self.disk.tables()?.record(key)?.filter(|record| record.is_live(now))))
+        };
+        let length = match read()? {
+            (_, Some(record)) if record.is_large() => record.value.len(),
+            found => return Ok(found),
+        };
+        Box::pin(large::fetch(length, async { read() })).await
     }
 
     async fn commit(&self, commit: &Commit) -> Result<Committed, StoreError> {
@@ -68,6 +86,7 @@ impl Backend for Embedded {
                 return Ok(reply);
             }
         }
+        let _seat = self.transit.admit(commit).await;
         self.ask(|reply| Task::Commit(commit.clone(), reply)).await
     }
 
@@ -86,10 +105,10 @@ impl Backend for Embedded {
             Err(_) => return Err(StoreError::refused("the cursor is not from this store")),
         };
         let to = Bound::Included([prefix, &[u8::MAX; Key::LENGTH]].concat());
-        let tables = self.tables.clone();
+        let tables = self.disk.tables()?;
         let read = tokio::task::spawn_blocking(move || tables.records((from, to), size));
-        let mut records = read.await.map_err(StoreError::refused)??;
-        let next = records.get(size.saturating_sub(1)).map(|(key, _)| key.to_string());
+        let (mut records, is_last) = read.await.map_err(StoreError::refused)??;
+        let next = records.last().filter(|_| !is_last).map(|(key, _)| key.to_string());
         let now = now();
         records.retain(|(_, record)| record.is_live(now));
         Ok(Page { listed: Listed { now, records }, next })
@@ -97,6 +116,10 @@ impl Backend for Embedded {
 
     async fn throttle(&self, buckets: &[Bucket]) -> Result<Vec<Duration>, StoreError> {
         Ok(self.limiter.throttle(buckets))
+    }
+
+    fn is_full(&self) -> bool {
+        self.disk.is_full.load(Relaxed)
     }
 
     fn exclusive_since(&self) -> Option<Time> {

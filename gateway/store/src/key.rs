@@ -32,6 +32,10 @@ pub enum Space {
     Resolved = 13,
     /// The form tokens that one caller has spent, and whose requests may still be open.
     Spent = 14,
+    /// One in each partition of a shared store, by which an emptied one is noticed.
+    Marker = 15,
+    /// The settings that stored keys depend on, as the last accepted config had them.
+    Settings = 16,
 }
 
 /// The records of one kind that belong to one name in the config. It starts their keys.

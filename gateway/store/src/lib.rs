@@ -5,9 +5,12 @@
 mod contract;
 mod embedded;
 mod error;
+pub mod export;
 mod gcra;
 mod key;
+mod large;
 mod lease;
+mod markers;
 mod record;
 mod redis;
 mod reservation;
@@ -28,6 +31,7 @@ use tokio::time::Instant;
 use tokio_util::task::TaskTracker;
 
 pub use contract::{Add, Added, Backend, Commit, Committed, DueQuery, Expect, Listed, Page, Write};
+pub use embedded::{Repair, repair};
 pub use error::StoreError;
 pub use gcra::{Bucket, Limiter};
 pub use key::{Group, Key, Space};
@@ -36,12 +40,16 @@ pub use record::{Fate, Queue, Record, Time, Version, When};
 pub use reservation::Reservation;
 pub use stored::{Encoded, Stored, encode};
 
+use self::markers::Markers;
+
 #[derive(Clone)]
 pub struct Store {
     backend: Arc<dyn Backend>,
     /// Counts rate limits while the backend can't.
     fallback: Arc<Limiter>,
     lines: Arc<waiters::Lines>,
+    /// Only a store that others share has them.
+    markers: Option<Arc<Markers>>,
     /// Work that shutdown waits for.
     pub tasks: TaskTracker,
     /// Set on a store that retries failed calls.
@@ -56,17 +64,45 @@ struct Retries {
 
 impl Store {
     pub async fn open(config: &config::Store, file: &ConfigFile) -> anyhow::Result<Self> {
-        Ok(Self::new(match config {
+        Ok(match config {
             config::Store::Embedded(path) => {
-                Arc::new(embedded::Embedded::open(&file.resolve(path))?)
+                Self::new(Arc::new(embedded::Embedded::open(&file.resolve(path))?))
             }
-            config::Store::Redis(config) => Arc::new(redis::Redis::open(config, file).await?),
-        }))
+            config::Store::Redis(config) => {
+                let markers = Arc::<Markers>::default();
+                let redis = redis::Redis::open(config, file, markers.clone()).await?;
+                Self { markers: Some(markers), ..Self::new(Arc::new(redis)) }
+            }
+        })
+    }
+
+    /// From now on it notices when it has been emptied.
+    pub async fn watch(&self) {
+        if let Some(markers) = self.markers.clone() {
+            let _ = markers.look(&*self.backend, false).await;
+            tokio::spawn(markers.watch(Arc::downgrade(&self.backend)));
+        }
+    }
+
+    /// Whether it has lost its data, and no operator has accepted that.
+    pub fn is_reset(&self) -> bool {
+        self.markers.as_ref().is_some_and(|markers| markers.is_reset())
+    }
+
+    pub async fn accept_loss(&self) -> Result<(), StoreError> {
+        match &self.markers {
+            Some(markers) => markers.look(&*self.backend, true).await,
+            None => Ok(()),
+        }
+    }
+
+    pub fn is_full(&self) -> bool {
+        self.backend.is_full()
     }
 
     pub fn new(backend: Arc<dyn Backend>) -> Self {
-        let (fallback, lines) = Default::default();
-        Self { backend, fallback, lines, tasks: TaskTracker::new(), retries: None }
+        let (fallback, lines, markers) = Default::default();
+        Self { backend, fallback, lines, markers, tasks: TaskTracker::new(), retries: None }
     }
 
     /// The same store, but its calls are retried until they succeed, for up to an hour. For

@@ -48,10 +48,12 @@ pub enum Queue {
 }
 
 impl Record {
+    pub(crate) const HEADER: usize = 33;
+
     /// Version, time written, kind of fate, its time (big-endian), value. `record.lua` agrees.
     pub fn encode(&self) -> Vec<u8> {
         let (kind, time) = self.fate.parts();
-        let mut bytes = Vec::with_capacity(33 + self.value.len());
+        let mut bytes = Vec::with_capacity(Self::HEADER + self.value.len());
         bytes.put_slice(&self.version.0);
         bytes.put_u64(self.written.0);
         bytes.put_u8(kind);
@@ -60,20 +62,25 @@ impl Record {
         bytes
     }
 
-    pub fn decode(mut bytes: Bytes) -> Result<Self, StoreError> {
-        let mut decode = || {
-            let version = Version(bytes.try_get_u128().ok()?.to_be_bytes());
-            let written = Time(bytes.try_get_u64().ok()?);
-            let fate = match (bytes.try_get_u8().ok()?, Time(bytes.try_get_u64().ok()?)) {
-                (0, _) => Fate::Keep,
-                (1, time) => Fate::Expire(time),
-                (2, time) => Fate::Due(Queue::Active, time),
-                (3, time) => Fate::Due(Queue::Parked, time),
-                _ => return None,
-            };
-            Some(Self { version, written, fate, value: std::mem::take(&mut bytes) })
+    pub fn decode(bytes: Bytes) -> Result<Self, StoreError> {
+        Self::parse(bytes).ok_or_else(|| StoreError::unreadable("its header is damaged"))
+    }
+
+    pub(crate) fn parse(mut bytes: Bytes) -> Option<Self> {
+        let version = Version(bytes.try_get_u128().ok()?.to_be_bytes());
+        let written = Time(bytes.try_get_u64().ok()?);
+        let fate = match (bytes.try_get_u8().ok()?, Time(bytes.try_get_u64().ok()?)) {
+            (0, _) => Fate::Keep,
+            (1, time) => Fate::Expire(time),
+            (2, time) => Fate::Due(Queue::Active, time),
+            (3, time) => Fate::Due(Queue::Parked, time),
+            _ => return None,
         };
-        decode().ok_or_else(|| StoreError::unreadable("its header is damaged"))
+        Some(Self { version, written, fate, value: bytes })
+    }
+
+    pub fn is_large(&self) -> bool {
+        self.value.len() > crate::large::LARGE
     }
 
     pub fn due(&self) -> Option<Time> {

@@ -1,56 +1,63 @@
 //! The store on Redis. Each call is one Lua script, and so one round trip.
 
 mod link;
+mod lists;
+mod router;
+mod script;
+mod shard;
 mod topology;
+mod vetting;
 
-use std::sync::{Arc, LazyLock};
+use std::sync::Arc;
 use std::time::Duration;
 
 use async_trait::async_trait;
-use config::{ConfigFile, Topology};
-use redis::{FromRedisValue, ToRedisArgs};
+use config::{ConfigFile, OnReset, Topology};
+use redis::{FromRedisValue, ToRedisArgs, Value};
 
-use self::link::{Link, Script};
+use self::link::Dialler;
+use self::router::Router;
+use self::script::{ADD, COMMIT, Call, GET, Lane, THROTTLE};
 use super::key::PARTITIONS;
+use super::large::{self, Transit};
+use super::markers::Markers;
 use super::{
     Add, Added, Backend, Bucket, Commit, Committed, DueQuery, Expect, Group, Key, Listed, Page,
-    Queue, Record, StoreError, Time, Version, When,
+    Queue, Record, Space, StoreError, Time, Version, When, rules,
 };
 
-macro_rules! script {
-    ($file:literal) => {
-        LazyLock::new(|| {
-            Script::new(concat!(include_str!("redis/record.lua"), include_str!($file)))
-        })
-    };
-}
-
-static GET: LazyLock<Script> = script!("redis/get.lua");
-static COMMIT: LazyLock<Script> = script!("redis/commit.lua");
-static ADD: LazyLock<Script> = script!("redis/add.lua");
-static DUE: LazyLock<Script> = script!("redis/due.lua");
-static SCAN: LazyLock<Script> = script!("redis/scan.lua");
-static THROTTLE: LazyLock<Script> = script!("redis/throttle.lua");
+/// What `commit.lua` answers with first.
+const CONFLICT: i64 = 0;
+const APPLIED: i64 = 1;
 
 pub(super) struct Redis {
-    link: Arc<Link>,
-    /// For commits that wait for replicas: `WAIT` holds up everything behind it on its connection.
-    replicating: Option<(Arc<Link>, u8)>,
+    router: Arc<Router>,
+    transit: Transit,
+    /// Set if a loss of data must stop claims.
+    markers: Option<Arc<Markers>>,
+    waits_for_replicas: bool,
     prefix: String,
     is_cluster: bool,
 }
 
-type Rows = Vec<(String, Vec<u8>)>;
+/// What a script gives of a record.
+enum Shown {
+    Whole(Option<Record>),
+    /// Only its length.
+    Large(usize),
+}
 
 impl Redis {
-    pub(super) async fn open(config: &config::Redis, file: &ConfigFile) -> anyhow::Result<Self> {
-        let replicating = match config.wait_replicas {
-            0 => None,
-            replicas => Some((Link::open(config, file).await?, replicas)),
-        };
+    pub(super) async fn open(
+        config: &config::Redis,
+        file: &ConfigFile,
+        markers: Arc<Markers>,
+    ) -> anyhow::Result<Self> {
         Ok(Self {
-            link: Link::open(config, file).await?,
-            replicating,
+            router: Router::open(Dialler::new(config, file)?).await?,
+            transit: Transit::default(),
+            markers: (config.on_reset == OnReset::Refuse).then_some(markers),
+            waits_for_replicas: config.wait_replicas > 0,
             prefix: config.prefix.clone(),
             is_cluster: matches!(config.topology, Topology::Cluster(_)),
         })
@@ -64,41 +71,63 @@ impl Redis {
         format!("{}q{}:{}", stem(&self.prefix, partition), queue as u8, hex::encode(group.0))
     }
 
-    /// The partitions that one script may touch together.
-    fn reaches(&self) -> Vec<Vec<u8>> {
-        let all = 0..PARTITIONS;
-        if self.is_cluster {
-            all.map(|partition| vec![partition]).collect()
-        } else {
-            vec![all.collect()]
+    async fn run<T: FromRedisValue>(&self, call: &Call) -> Result<T, StoreError> {
+        parse(self.router.run(call).await?.0)
+    }
+
+    async fn read_large(
+        &self,
+        key: Key,
+        length: usize,
+    ) -> Result<(Time, Option<Record>), StoreError> {
+        let _seat = self.transit.take(length).await;
+        let call = Call::new(&GET, key.partition(), vec![self.name(key)], true).on(Lane::Large);
+        let (now, bytes): (u64, Option<Vec<u8>>) = self.run(&call).await?;
+        Ok((Time(now), bytes.map(|bytes| Record::decode(bytes.into())).transpose()?))
+    }
+
+    async fn record(
+        &self,
+        key: Key,
+        now: u64,
+        shown: Value,
+    ) -> Result<(Time, Option<Record>), StoreError> {
+        match Shown::of(shown)? {
+            Shown::Whole(record) => Ok((Time(now), record)),
+            Shown::Large(length) => {
+                Box::pin(large::fetch(length, self.read_large(key, length))).await
+            }
         }
     }
 
-    async fn run<T: FromRedisValue>(
-        &self,
-        script: &Script,
-        keys: &[String],
-        args: impl ToRedisArgs + Sync,
-    ) -> Result<T, StoreError> {
-        self.link.run(script, keys, args, 0).await
+    /// The terms of `commit.lua`, and the marker that they check.
+    fn terms(&self, commit: &Commit) -> (Vec<u8>, Option<Key>) {
+        let partition = commit.key.partition();
+        let is_new = commit.replicated || commit.expect == Expect::Absent;
+        let is_full = || self.router.owner(partition).is_ok_and(|shard| shard.is_full());
+        let markers = self.markers.as_ref().filter(|_| commit.replicated);
+        let word: &[u8] = match markers {
+            _ if is_new && commit.key.is_in(Space::Request) && is_full() => b"refuse",
+            Some(markers) if markers.is_reset() => b"refuse",
+            Some(markers) if let Some(version) = markers.version(partition) => {
+                return (version.0.into(), Some(Markers::key(partition)));
+            }
+            _ if commit.replicated => b"claim",
+            _ if commit.expect == Expect::Absent => b"",
+            _ => b"finish",
+        };
+        (word.into(), None)
     }
-}
 
-#[async_trait]
-impl Backend for Redis {
-    async fn get(&self, key: Key) -> Result<(Time, Option<Record>), StoreError> {
-        let (now, found) = self.run(&GET, &[self.name(key)], 0).await?;
-        Ok((Time(now), decode(found)?))
-    }
-
-    async fn commit(&self, commit: &Commit) -> Result<Committed, StoreError> {
+    fn commit_call(&self, commit: &Commit, is_large: bool) -> Call {
         let expect: &[u8] = match &commit.expect {
             Expect::Anything => b"anything",
             Expect::Absent => b"absent",
             Expect::Version(version) => &version.0,
         };
+        let (terms, marker) = self.terms(commit);
         let mut keys = vec![self.name(commit.key)];
-        let mut args = (expect, &commit.version.0[..]).to_redis_args();
+        let mut args = (expect, &commit.version.0[..], terms).to_redis_args();
         for write in &commit.writes {
             let key = write.key;
             let queue = |queue| self.queue_name(key.partition(), key.group(), queue);
@@ -114,22 +143,66 @@ impl Backend for Redis {
             };
             (kind, from_now, time.0, &value[..]).write_redis_args(&mut args);
         }
-        let (applied, now, current): (bool, u64, _) = match &self.replicating {
-            Some((link, replicas)) if commit.replicated => {
-                link.run(&COMMIT, &keys, args, *replicas).await?
-            }
-            _ => self.run(&COMMIT, &keys, args).await?,
-        };
-        let now = Time(now);
-        Ok(if applied {
-            Committed::Applied(now)
-        } else {
-            Committed::Conflict(now, decode(current)?)
+        keys.extend(marker.map(|marker| self.name(marker)));
+        Call::new(&COMMIT, commit.key.partition(), keys, args).on(match is_large {
+            true => Lane::Large,
+            false if commit.replicated && self.waits_for_replicas => Lane::Replicated,
+            false => Lane::Live,
         })
     }
 
+    /// `None` while its slot is moving.
+    async fn try_commit(&self, commit: &Commit) -> Result<Option<Value>, StoreError> {
+        let seat = self.transit.admit(commit).await;
+        let is_applied = |reply: &Value| {
+            reply.as_sequence().and_then(<[Value]>::first) == Some(&Value::Int(APPLIED))
+        };
+        let is_to_replicate = if commit.replicated { is_applied } else { |_: &Value| false };
+        let call = self.commit_call(commit, seat.is_some());
+        Ok(self.router.try_run(&call, is_to_replicate).await?.map(|(reply, _)| reply))
+    }
+}
+
+#[async_trait]
+impl Backend for Redis {
+    async fn get(&self, key: Key) -> Result<(Time, Option<Record>), StoreError> {
+        let call = Call::new(&GET, key.partition(), vec![self.name(key)], false);
+        let (now, shown) = self.run(&call).await?;
+        self.record(key, now, shown).await
+    }
+
+    async fn commit(&self, commit: &Commit) -> Result<Committed, StoreError> {
+        let mut patience = self.router.patience();
+        let (result, now, shown): (i64, u64, Value) = loop {
+            if let Some(reply) = self.try_commit(commit).await? {
+                break parse(reply)?;
+            }
+            // Redis takes no write to several keys of a slot that is moving, but one key can be read.
+            // So a replay needn't wait.
+            let (now, current) = self.get(commit.key).await?;
+            if let Some(conflict @ Committed::Conflict(..)) = rules::refuse(commit, current, now) {
+                return Ok(conflict);
+            }
+            patience.pause().await?;
+        };
+        match result {
+            APPLIED => Ok(Committed::Applied(Time(now))),
+            CONFLICT => {
+                let (now, current) = self.record(commit.key, now, shown).await?;
+                Ok(Committed::Conflict(now, current))
+            }
+            _ => {
+                self.markers
+                    .iter()
+                    .filter(|it| !it.is_reset())
+                    .for_each(|it| it.doubt.notify_one());
+                Err(StoreError::refused("Redis is full, or has lost its data"))
+            }
+        }
+    }
+
     async fn add(&self, add: &Add) -> Result<Added, StoreError> {
-        let keys = [self.name(add.key), self.name(add.operation_key())];
+        let keys = vec![self.name(add.key), self.name(add.operation_key())];
         let millis = |time: Duration| time.as_millis() as u64;
         let args = (
             &Version::random().0[..],
@@ -138,7 +211,8 @@ impl Backend for Redis {
             add.ttl.map_or(-1, |ttl| millis(ttl) as i64),
             if add.revocable { 0 } else { millis(Add::RETRY_WINDOW) },
         );
-        let (verdict, total): (String, i64) = self.run(&ADD, &keys, args).await?;
+        let call = Call::new(&ADD, add.key.partition(), keys, args);
+        let (verdict, total): (String, i64) = self.run(&call).await?;
         Ok(match verdict.as_str() {
             "total" => Added::Total(total),
             "over" => Added::OverLimit(total),
@@ -147,50 +221,21 @@ impl Backend for Redis {
     }
 
     async fn due(&self, query: &DueQuery) -> Result<Listed, StoreError> {
-        let (after_time, after_key) =
-            query.after.map_or((0, String::new()), |(t, k)| (t.0, k.to_string()));
-        let ask = async |partitions: Vec<u8>| {
-            let name = |partition: &u8| self.queue_name(*partition, query.group, query.queue);
-            let keys: Vec<String> = partitions.iter().map(name).collect();
-            let args = (query.include_future, after_time, &after_key, query.limit);
-            self.run::<(u64, Rows)>(&DUE, &keys, args).await
-        };
-        let replies =
-            futures_util::future::try_join_all(self.reaches().into_iter().map(ask)).await?;
-        // Nodes' clocks differ; each has already judged its own records by its own.
-        let now = Time(replies.iter().map(|(now, _)| *now).max().unwrap_or_default());
-        let mut records = decode_rows(replies.into_iter().flat_map(|(_, rows)| rows))?;
-        records.sort_by_key(|(key, record)| (record.due(), *key));
-        records.truncate(query.limit);
-        Ok(Listed { now, records })
+        self.list_due(query).await
     }
 
     async fn scan(&self, prefix: &[u8], cursor: &str, size: usize) -> Result<Page, StoreError> {
-        let parse =
-            |(reach, at): (&str, &str)| Some((reach.parse::<u8>().ok()?, at.parse::<u64>().ok()?));
-        let place =
-            if cursor.is_empty() { Some((0, 0)) } else { cursor.split_once('-').and_then(parse) };
-        let (reach, at) =
-            place.ok_or_else(|| StoreError::refused("the cursor is not from this store"))?;
-        let tag = if self.is_cluster { reach.to_string() } else { "*".into() };
-        let pattern = format!("{}{{{tag}}}:{}*", self.prefix, hex::encode(prefix));
-        let keys = [stem(&self.prefix, reach)];
-        let (now, at, rows): (u64, u64, Rows) = self.run(&SCAN, &keys, (at, pattern, size)).await?;
-        let next = match at {
-            0 if usize::from(reach) + 1 >= self.reaches().len() => None,
-            0 => Some(format!("{}-0", reach + 1)),
-            at => Some(format!("{reach}-{at}")),
-        };
-        Ok(Page { listed: Listed { now: Time(now), records: decode_rows(rows)? }, next })
+        self.list_page(prefix, cursor, size).await
     }
 
     async fn throttle(&self, buckets: &[Bucket]) -> Result<Vec<Duration>, StoreError> {
         let ask = async |buckets: &[Bucket], take: bool| {
-            let keys: Vec<String> = buckets.iter().map(|bucket| self.name(bucket.key)).collect();
+            let keys = buckets.iter().map(|bucket| self.name(bucket.key)).collect();
             let micros = |time: Duration| time.as_micros() as u64;
             let terms = buckets.iter().map(|b| (micros(b.interval), micros(b.capacity), b.binding));
-            let backlogs: Vec<u64> =
-                self.run(&THROTTLE, &keys, (take, terms.collect::<Vec<_>>())).await?;
+            let partition = buckets.first().map_or(0, |bucket| bucket.key.partition());
+            let call = Call::new(&THROTTLE, partition, keys, (take, Vec::from_iter(terms)));
+            let backlogs: Vec<u64> = self.run(&call).await?;
             Ok::<Vec<_>, StoreError>(backlogs.into_iter().map(Duration::from_micros).collect())
         };
         if !self.is_cluster || buckets.len() == 1 {
@@ -206,6 +251,20 @@ impl Backend for Redis {
             buckets.iter().zip(&backlogs).any(|(b, backlog)| b.binding && !b.admits(*backlog));
         if refused { Ok(backlogs) } else { each(true).await }
     }
+
+    fn is_full(&self) -> bool {
+        (0..PARTITIONS).any(|it| self.router.owner(it).is_ok_and(|shard| shard.is_full()))
+    }
+}
+
+impl Shown {
+    fn of(value: Value) -> Result<Self, StoreError> {
+        Ok(match value {
+            Value::Int(length) => Self::Large(length as usize),
+            Value::BulkString(bytes) => Self::Whole(Some(Record::decode(bytes.into())?)),
+            _ => Self::Whole(None),
+        })
+    }
 }
 
 /// What the names of one partition's keys start with.
@@ -213,15 +272,6 @@ fn stem(prefix: &str, partition: u8) -> String {
     format!("{prefix}{{{partition}}}:")
 }
 
-fn decode(bytes: Option<Vec<u8>>) -> Result<Option<Record>, StoreError> {
-    bytes.map(|bytes| Record::decode(bytes.into())).transpose()
-}
-
-fn decode_rows(
-    rows: impl IntoIterator<Item = (String, Vec<u8>)>,
-) -> Result<Vec<(Key, Record)>, StoreError> {
-    let decode = |(key, bytes): (String, Vec<u8>)| {
-        Ok((key.parse().map_err(StoreError::unreadable)?, Record::decode(bytes.into())?))
-    };
-    rows.into_iter().map(decode).collect()
+fn parse<T: FromRedisValue>(reply: Value) -> Result<T, StoreError> {
+    T::from_redis_value(reply).map_err(StoreError::in_doubt)
 }

@@ -75,6 +75,20 @@ async fn asking_for_due_records_while_their_slots_move_loses_none() {
     assert_eq!(listed.records.len(), 200);
 }
 
+/// On Valkey, a `WAIT` after no write on its connection returns at once.
+#[tokio::test]
+async fn a_repeated_commit_waits_for_the_replicas_again() {
+    let redis = Replicated::start().await;
+    let table = redis.store() + "wait_replicas = 1\ntimeout = \"2s\"\n";
+    let write = put(key_in(new_group()), "claim", Fate::Keep);
+    let commit = Commit { replicated: true, ..Commit::new(Expect::Absent, write) };
+    redis.replica.process.signal(ordergate_tests::Signal::STOP);
+    for _connection in 0..2 {
+        let store = open(Path::new(""), &table).await.unwrap();
+        assert!(store.commit(&commit).await.is_err_and(|error| error.in_doubt));
+    }
+}
+
 #[tokio::test]
 async fn a_data_folder_has_one_user() {
     let folder = tempfile::tempdir().unwrap();
@@ -86,15 +100,37 @@ async fn a_data_folder_has_one_user() {
 #[tokio::test]
 async fn prefixes_keep_the_users_of_one_redis_apart() {
     let redis = Server::start().await;
-    let ours = open_redis(&(redis.store() + "prefix = \"ours:\"\n")).await;
-    let theirs = open_redis(&(redis.store() + "prefix = \"theirs:\"\n")).await;
+    let ours = open_redis(&(redis.store() + "prefix = \"ordergate:ours:\"\n")).await;
+    let theirs = open_redis(&(redis.store() + "prefix = \"ordergate:theirs:\"\n")).await;
     let key = key_in(new_group());
     apply(&ours, put(key, "value", Fate::Keep)).await;
     assert_eq!(value(&theirs, key).await, None);
     assert!(theirs.scan(&[], "", 100).await.unwrap().listed.records.is_empty());
 }
 
+async fn large_records_are_whole_however_they_are_read(store: &Store) {
+    let (group, text) = (new_group(), "x".repeat(300_000));
+    let keys = [(); 40].map(|()| key_in(group));
+    for key in keys {
+        apply(store, put(key, &text, Fate::due_in(Duration::ZERO))).await;
+    }
+    let again = Commit::new(Expect::Absent, put(keys[0], "", Fate::Keep));
+    let Committed::Conflict(_, mut found) = store.commit(&again).await.unwrap() else { panic!() };
+    let mut all = Vec::from_iter(found.take().into_iter().chain(record(store, keys[0]).await));
+    let due = store.due(&DueQuery::first(group, Queue::Active, 3)).await.unwrap();
+    all.extend(due.records.into_iter().map(|(_, record)| record));
+    let mut cursor = Some(String::new());
+    while let Some(from) = cursor {
+        let page = store.scan(&group.0, &from, 100).await.unwrap();
+        assert!(page.listed.records.len() < 30, "a page is not bounded by bytes");
+        all.extend(page.listed.records.into_iter().map(|(_, record)| record));
+        cursor = page.next;
+    }
+    assert!(all.len() >= 45 && all.iter().all(|record| record.value == text));
+}
+
 async fn suite(store: &Store) {
+    large_records_are_whole_however_they_are_read(store).await;
     commits::all(store).await;
     lists::all(store).await;
     counters::all(store).await;

@@ -35,6 +35,11 @@ impl Store {
 }
 
 impl Waiter<'_> {
+    /// Whether others were waiting first. Who wants to take the record must then wait too.
+    pub fn is_behind(&self) -> bool {
+        self.front.is_none() && self.lines.0.lock().contains_key(&self.key)
+    }
+
     /// Waits until another look is worth taking. False if the time is up or the line is full.
     ///
     /// A change made on this gateway gives no earlier sign than one made elsewhere: if it did, a

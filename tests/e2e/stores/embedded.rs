@@ -2,23 +2,18 @@
 
 use std::os::unix::fs::MetadataExt;
 use std::path::Path;
-use std::process::Command;
 
 use bytes::Bytes;
 use futures_util::StreamExt;
-use ordergate_tests::{Backend, Gateway, Reply, Setup, binary, eventually, run};
+use ordergate_tests::{Backend, Gateway, Reply, Setup, eventually};
 
 use super::{assert_kept, assert_recovers, assert_refuses, config, order, times_forwarded};
 
 #[tokio::test]
-async fn a_disk_that_refuses_writes_gives_503_and_loses_nothing_acknowledged() {
+async fn a_full_disk_gives_503_until_there_is_room_and_loses_nothing() {
     let backend = Backend::orders();
-    // `sh run`: with the signal ignored, a write past the size limit fails as on a full disk.
-    let script = format!("trap '' XFSZ; exec {:?} run", binary());
-    let setup = Setup::new(&config(&backend, "", "0s")).binary("sh").file("run", script);
-    let mut gateway = setup.start().await;
-    let pid = gateway.process().id().to_string();
-    run(Command::new("prlimit").args(["--pid", &pid, "--fsize=30000"])).await.ok();
+    let mut gateway = Gateway::start(&config(&backend, "", "0s")).await;
+    gateway.process().limit_files_to("30000").await;
 
     let mut placed = Vec::new();
     let refused = loop {
@@ -32,18 +27,44 @@ async fn a_disk_that_refuses_writes_gives_503_and_loses_nothing_acknowledged() {
     refused.1.expect_problem(503, "store-unavailable");
     assert_refuses(&gateway, &backend, "later").await;
 
-    gateway.restart().await;
-    // The disk may have filled up between the last order's claim and its answer.
-    let (last, answer) = placed.pop().unwrap();
-    let retry = order(&gateway, &last).await;
-    assert!(retry.body == answer.body || retry.code() == "outcome-unknown", "{retry:?}");
-    assert_eq!(times_forwarded(&backend, &last), 1);
-    assert!(!placed.is_empty());
-    for (key, answer) in &placed {
-        assert_kept(&gateway, &backend, key, answer).await;
-    }
+    order(&gateway, "0").await.expect_replay_of(&placed[0].1);
+    assert_eq!(gateway.metric("ordergate_store_up", &[]).await, 0.0);
+    gateway.wait_for_log("the storage engine warns").await;
+
+    gateway.process().limit_files_to("unlimited").await;
     assert_eq!(times_forwarded(&backend, &refused.0), 0);
-    assert_recovers(&gateway, &backend, "later").await;
+    assert_recovers(&gateway, &backend, &refused.0).await;
+    for _ in ["without a restart", "and after one"] {
+        for (key, answer) in &placed {
+            assert_kept(&gateway, &backend, key, answer).await;
+        }
+        gateway.restart().await;
+    }
+}
+
+#[tokio::test]
+async fn a_running_gateways_export_has_each_order_with_its_job() {
+    let backend = Backend::orders();
+    let gateway = Gateway::start(&config(&backend, "", "1h")).await;
+    let first = order(&gateway, "first").await;
+    let place = async |number: usize| drop(order(&gateway, &number.to_string()).await);
+    let traffic = futures_util::stream::iter(0..).for_each_concurrent(4, place);
+    let export = async {
+        backend.wait_for(50).await;
+        gateway.cli(&["store", "export", "live.export"]).await.ok()
+    };
+    tokio::select! {
+        () = traffic => {}
+        _ = export => {}
+    }
+
+    let copy = Setup::new(&config(&backend, "", "1h"));
+    let file = gateway.folder().join("live.export");
+    copy.cli(&["store", "import", file.to_str().unwrap()]).await.ok();
+    let copy = copy.start().await;
+    order(&copy, "first").await.expect_replay_of(&first);
+    let (done, jobs) = (copy.api_list("/requests?state=done").await, copy.api_list("/jobs").await);
+    assert!(done.len() > 40 && done.len() == jobs.len(), "{} {}", done.len(), jobs.len());
 }
 
 #[tokio::test]

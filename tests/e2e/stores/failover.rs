@@ -3,8 +3,8 @@
 use std::time::Duration;
 
 use futures_util::future::join_all;
-use ordergate_tests::topology::{Cluster, Replicated, Sentinel};
-use ordergate_tests::{Answer, Backend, Gateway, RequestExt, Signal};
+use ordergate_tests::topology::{Cluster, Replicated, Sentinel, Server};
+use ordergate_tests::{Answer, Backend, Gateway, Relay, RequestExt, Signal};
 
 use super::{
     assert_kept, assert_recovers, assert_refuses, config, gateway_on, order, order_patiently,
@@ -59,6 +59,29 @@ async fn wait_replicas_keeps_a_forwarded_request_from_repeating_after_a_failover
     assert!(matches!(&*code, "in-progress" | "outcome-unknown"), "{code}");
     assert_eq!(times_forwarded(&backend, "a"), 1);
     sent.abort();
+}
+
+#[tokio::test]
+async fn a_burst_shares_its_waits_for_a_distant_replica() {
+    let (backend, primary, replica) =
+        (Backend::orders(), Server::start().await, Server::start().await);
+    let distance = Relay::to(primary.address());
+    distance.delay(10);
+    replica
+        .command::<()>(&["REPLICAOF", "127.0.0.1", &distance.address().port().to_string()])
+        .await;
+    replica.catch_up_with(&primary).await;
+    let store = primary.store() + "wait_replicas = 1\ntimeout = '3s'";
+    let gateway = Gateway::start(&config(&backend, &store, "1h")).await;
+    order_patiently(&gateway, "first").await;
+
+    for answer in join_all((0..200).map(async |key| order(&gateway, &key.to_string()).await)).await
+    {
+        answer.expect(201);
+    }
+    let calls = primary.command::<redis::InfoDict>(&["INFO", "commandstats"]).await;
+    let waits: String = calls.get("cmdstat_wait").unwrap();
+    assert!(waits.split(['=', ',']).nth(1).unwrap().parse::<u32>().unwrap() < 100, "{waits}");
 }
 
 #[tokio::test]

@@ -72,7 +72,7 @@ async fn a_full_redis_refuses_new_keys_and_still_replays() {
 }
 
 #[tokio::test]
-async fn an_answer_that_found_redis_full_is_stored_once_there_is_room() {
+async fn an_answer_is_stored_though_redis_is_full_by_then() {
     let (backend, redis) = (Backend::orders(), Server::start().await);
     let gateway = gateway_on(&redis.store(), &backend).await;
     let gate = backend.hold();
@@ -81,9 +81,26 @@ async fn an_answer_that_found_redis_full_is_stored_once_there_is_room() {
     redis.command::<()>(&["CONFIG", "SET", "maxmemory", "1"]).await;
     gate.open();
     let answer = sent.await.unwrap().expect(201);
+    order(&gateway, "a").await.expect_replay_of(&answer);
 
     redis.command::<()>(&["CONFIG", "SET", "maxmemory", "0"]).await;
     assert_kept(&gateway, &backend, "a", &answer).await;
+}
+
+#[tokio::test]
+async fn a_redis_that_is_nearly_full_shows_and_takes_no_claim() {
+    let (backend, redis) = (Backend::orders(), Server::start().await);
+    let gateway = gateway_on(&redis.store(), &backend).await;
+    redis.command::<()>(&["SETRANGE", "ballast", "50000000", "x"]).await;
+    let used: u64 = redis.command::<redis::InfoDict>(&["INFO"]).await.get("used_memory").unwrap();
+    redis.command::<()>(&["CONFIG", "SET", "maxmemory", &(used + used / 20).to_string()]).await;
+    gateway.wait_for_log("Redis is full").await;
+    assert_refuses(&gateway, &backend, "a").await;
+    for (gauge, value) in [("ordergate_store_up", 0.0), ("ordergate_store_full", 1.0)] {
+        assert_eq!(gateway.metric(gauge, &[]).await, value);
+    }
+    redis.command::<()>(&["DEL", "ballast"]).await;
+    assert_recovers(&gateway, &backend, "a").await;
 }
 
 #[tokio::test]

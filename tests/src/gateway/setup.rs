@@ -60,6 +60,12 @@ impl Setup {
         self
     }
 
+    /// Runs it with this hard limit on open files.
+    pub fn open_files(self, limit: usize) -> Self {
+        let script = format!("ulimit -n {limit}; exec {:?} run", self.binary);
+        self.binary("sh").file("run", script)
+    }
+
     /// Nobody reads the access log, so its pipe fills up.
     pub fn stall_stdout(mut self) -> Self {
         self.read_stdout = false;

@@ -62,7 +62,8 @@ impl Cluster {
     }
 
     pub fn store(&self) -> String {
-        let urls: Vec<String> = self.primaries.iter().map(|node| node.server.url()).collect();
+        let urls: Vec<String> =
+            self.primaries.iter().map(|node| node.server.gateways_url()).collect();
         format!("[store]\ncluster = {urls:?}\n")
     }
 
@@ -70,8 +71,9 @@ impl Cluster {
     pub async fn reshard(&self) -> Resharding<'_> {
         let (from, to) = (&self.primaries[0], &self.primaries[1]);
         let mut slots = BTreeSet::new();
-        for key in from.server.command::<Vec<String>>(&["KEYS", "*"]).await {
-            slots.insert(from.ask(&["KEYSLOT", &key]).await);
+        for partition in 0..32 {
+            let slot = from.ask(&["KEYSLOT", &format!("{{{partition}}}")]).await;
+            slots.extend((from.ask(&["COUNTKEYSINSLOT", &slot]).await != "0").then_some(slot));
         }
         assert!(!slots.is_empty(), "there is nothing to move");
         for slot in &slots {
@@ -103,6 +105,11 @@ impl Cluster {
         eventually("the replica to be elected", elected).await;
     }
 
+    /// The first primary and its replica.
+    pub fn first_shard(&self) -> (&Server, &Server) {
+        (&self.primaries[0].server, &self.replicas[0].server)
+    }
+
     fn nodes(&self) -> impl Iterator<Item = &Node> {
         self.primaries.iter().chain(&self.replicas)
     }
@@ -125,17 +132,22 @@ impl Resharding<'_> {
 
     async fn migrate(&self, keys: &[String]) {
         let port = self.to.server.port();
-        let mut words =
-            vec!["MIGRATE", "127.0.0.1", &port, "", "0", "30000", "AUTH", PASSWORD, "KEYS"];
-        words.extend(keys.iter().map(String::as_str));
-        self.from.server.command::<()>(&words).await;
+        for keys in keys.chunks(1000) {
+            let mut words =
+                vec!["MIGRATE", "127.0.0.1", &port, "", "0", "30000", "AUTH", PASSWORD, "KEYS"];
+            words.extend(keys.iter().map(String::as_str));
+            self.from.server.command::<()>(&words).await;
+        }
     }
 }
 
 impl Node {
     async fn start() -> Self {
         let bus = Port::reserve();
-        let config = format!("cluster-enabled yes\ncluster-port {}", bus.number());
+        let config = format!(
+            "cluster-enabled yes\ncluster-require-full-coverage no\ncluster-port {}",
+            bus.number()
+        );
         let server = Server::with_config(&config).await;
         Self { id: server.command(&["CLUSTER", "MYID"]).await, server, bus }
     }

@@ -1,4 +1,4 @@
-//! A server that is reached over TLS, by a user who may do only what the gateway needs.
+//! A server that is reached over TLS, by a user who has only the rights that the first release listed.
 
 use tempfile::TempDir;
 
@@ -28,7 +28,7 @@ impl Secured {
         }
         let config = format!(
             "tls-port {}\ntls-cert-file {:?}\ntls-key-file {:?}\ntls-auth-clients no\n\
-             user ordergate on >{} {RIGHTS}",
+             user first on >{} {RIGHTS}",
             port.number(),
             folder.path().join("cert"),
             folder.path().join("key"),
@@ -38,7 +38,7 @@ impl Secured {
     }
 
     pub fn store(&self) -> String {
-        let url = format!("rediss://ordergate:{}@{}", Self::PASSWORD, self.port.address());
+        let url = format!("rediss://first:{}@{}", Self::PASSWORD, self.port.address());
         format!("[store]\nurl = {url:?}\nca = {:?}\n", self.folder.path().join("ca"))
     }
 }

@@ -36,7 +36,7 @@ impl Sentinel {
     pub fn store(&self) -> String {
         let urls: Vec<String> = self.sentinels.iter().map(Server::url).collect();
         format!(
-            "[store]\nsentinel = {{ name = \"main\", urls = {urls:?}, password = {PASSWORD:?} }}\n"
+            "[store]\nsentinel = {{ name = \"main\", urls = {urls:?}, username = \"ordergate\", password = {PASSWORD:?} }}\n"
         )
     }
 

@@ -7,7 +7,7 @@ use tempfile::TempDir;
 
 use crate::{Port, Process, eventually, within};
 
-pub(super) const PASSWORD: &str = "open-sesame";
+pub const PASSWORD: &str = "open-sesame";
 
 pub struct Server {
     pub process: Process,
@@ -22,6 +22,7 @@ impl Server {
 
     pub(super) async fn with_config(lines: &str) -> Self {
         let common = format!("masterauth {PASSWORD}\nsave \"\"\nrepl-diskless-sync-delay 0");
+        let common = format!("{common}\nuser ordergate on >{PASSWORD} {}", documented_rights());
         Self::launch(&format!("{common}\n{lines}"), &[]).await
     }
 
@@ -43,7 +44,7 @@ impl Server {
     }
 
     pub fn store(&self) -> String {
-        format!("[store]\nurl = \"{}\"\n", self.url())
+        format!("[store]\nurl = \"{}\"\n", self.gateways_url())
     }
 
     /// Runs one command, such as `["SCRIPT", "FLUSH"]`.
@@ -62,7 +63,7 @@ impl Server {
     }
 
     /// Waits until this replica has all that the primary has now.
-    pub(super) async fn catch_up_with(&self, primary: &Self) {
+    pub async fn catch_up_with(&self, primary: &Self) {
         let offset =
             async |server: &Self| server.info("master_repl_offset").await.parse::<u64>().unwrap();
         let wanted = offset(primary).await;
@@ -85,6 +86,15 @@ impl Server {
         format!("redis://:{PASSWORD}@{}", self.port.address())
     }
 
+    /// For the user who has only the documented rights.
+    pub(super) fn gateways_url(&self) -> String {
+        format!("redis://ordergate:{PASSWORD}@{}", self.port.address())
+    }
+
+    pub fn address(&self) -> std::net::SocketAddr {
+        self.port.address()
+    }
+
     async fn info(&self, field: &str) -> String {
         self.command::<InfoDict>(&["INFO", "replication"]).await.get(field).unwrap_or_default()
     }
@@ -99,4 +109,9 @@ impl Server {
         };
         within("Redis to answer", exchange).await
     }
+}
+
+fn documented_rights() -> String {
+    let page = std::fs::read_to_string(crate::root().join("docs/store.md")).unwrap();
+    page.lines().find(|line| line.starts_with("~ordergate:*")).expect("the rights").into()
 }

@@ -23,6 +23,9 @@ pub enum Expected {
     Not(Vec<Expected>),
 }
 
+/// Tables of templates, each with its tests.
+pub type Tests = Vec<Vec<(String, Vec<String>)>>;
+
 impl Condition {
     pub fn placeholders(&self) -> impl Iterator<Item = &Placeholder> {
         self.templates().into_iter().flat_map(Template::placeholders)
@@ -60,19 +63,44 @@ impl Condition {
         self.any_of.iter().map(measure).min().unwrap_or_default()
     }
 
-    /// Whether some request meets both conditions by the very same tests.
+    /// Its tests as plain text, which stays the same from one version to the next.
+    pub fn outline(&self, mut hide: impl FnMut(String) -> String) -> Tests {
+        let mut test = |(template, values): &(Template, Vec<Expected>)| {
+            (template.outline(), values.iter().map(|it| hide(it.outline())).collect())
+        };
+        self.any_of.iter().map(|table| table.iter().map(&mut test).collect()).collect()
+    }
+
     pub fn ties_with(&self, other: &Self) -> bool {
-        let shares = |(template, values): &(Template, Vec<Expected>), theirs: &[(_, Vec<_>)]| {
+        Self::outlines_tie(&self.outline(|it| it), &other.outline(|it| it))
+    }
+
+    /// Whether some request meets both conditions by the very same tests.
+    pub fn outlines_tie(ours: &Tests, theirs: &Tests) -> bool {
+        let shares = |(template, values): &(String, Vec<String>), theirs: &[(_, Vec<_>)]| {
             theirs.iter().any(|(t, v)| t == template && v.iter().any(|v| values.contains(v)))
         };
-        self.any_of.iter().any(|ours| {
-            (other.any_of.iter())
+        ours.iter().any(|ours| {
+            (theirs.iter())
                 .any(|theirs| ours.len() == theirs.len() && ours.iter().all(|t| shares(t, theirs)))
         })
     }
 }
 
 impl Expected {
+    fn outline(&self) -> String {
+        match self {
+            Self::Exactly(text) => format!("is {text}"),
+            Self::Prefix(text) => format!("prefix {text}"),
+            Self::Contains(text) => format!("contains {text}"),
+            Self::Matches(pattern) => format!("matches {}", pattern.0),
+            Self::Equals(template) => format!("equals {}", template.outline()),
+            Self::Not(all) => {
+                format!("not {}", Vec::from_iter(all.iter().map(Self::outline)).join("\n"))
+            }
+        }
+    }
+
     fn templates(&self) -> Vec<&Template> {
         match self {
             Self::Equals(template) => vec![template],

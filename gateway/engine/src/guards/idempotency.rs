@@ -11,6 +11,7 @@ use config::template::Placeholder;
 use config::{Mode, OnUnknown};
 use proxy::problem::Problem;
 use proxy::request::{Reading, Request, Response, decode_for, headers};
+use room::memory::keeping;
 use store::{Group, Seen, Space};
 use telemetry::shadow_refusal;
 use tokio::time::Instant;
@@ -18,8 +19,9 @@ use tokio::time::Instant;
 use self::key::Given;
 use super::tokens::Tokens;
 use super::verifying::{RETRY_WAIT, await_verdict};
+use crate::deadline::STORE_TIME;
 use crate::requests::{Claim, RequestRecord, State, StoredResponse};
-use crate::stage::{Passage, Stage, Stop};
+use crate::stage::{Holdings, Passage, Stage, Stop};
 
 pub struct Idempotency {
     pub config: config::Idempotency,
@@ -95,6 +97,10 @@ impl Idempotency {
         let age = seen.now.since(RequestRecord::period(seen).since);
         let mut response = stored.after(age, self.config.replay_cookies);
         decode_for(&request.head.headers, &mut response, self.max_body);
+        // A large record has its room in memory, which stands for this copy too.
+        if let Some(record) = seen.record.as_ref().filter(|record| record.is_large()) {
+            response.body_mut().map_read(|body| keeping(body, record.value.clone()));
+        }
         response
     }
 
@@ -171,16 +177,31 @@ impl Idempotency {
                 key: label.clone(),
                 ..RequestRecord::of(request, &self.route, State::Running(memo))
             };
+            let began = Instant::now();
             match Claim::take(&seen, ours, passage.deadline.lease(), store).await? {
                 Ok(mut claim) => {
                     (claim.is_resend, claim.is_async) = (earlier.is_some(), is_async);
                     claim.is_form_token = is_form_token;
                     earlier.iter().for_each(|earlier| passage.holdings.memo.follow(earlier));
                     passage.holdings.claim = Some(claim);
-                    return Ok(());
+                    return make_up_for(began.elapsed(), passage).await;
                 }
                 Err(current) => seen = current,
             }
         }
     }
+}
+
+/// A claim that the store kept waiting, as it does while a slot moves, gets that time back. Nothing
+/// else is taken yet, so no other lease has to allow for it.
+async fn make_up_for(waited: Duration, passage: &mut Passage<'_>) -> Result<(), Stop> {
+    let Holdings { claim: Some(claim), memo, .. } = &mut passage.holdings else { return Ok(()) };
+    if waited > STORE_TIME {
+        claim.extend(waited);
+        passage.deadline.postpone(waited);
+        if !Box::pin(claim.amend(memo, passage.store)).await? {
+            return Err(Problem::StoreUnavailable.into());
+        }
+    }
+    Ok(())
 }

@@ -28,7 +28,7 @@ impl Stage for Locks {
             let mut waiter = store.waiter(key, until);
             let mut seen = Seen::absent(key);
             loop {
-                if seen.value.is_none() {
+                if seen.value.is_none() && !waiter.is_behind() {
                     let fate = Fate::lasting(Some(deadline.lease()));
                     match store.take(&seen, &LockRecord, fate).await? {
                         Ok(lease) => break passage.holdings.held.push(Box::new(HeldLock(lease))),

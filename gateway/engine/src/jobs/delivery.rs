@@ -8,6 +8,7 @@ use proxy::problem::Problem;
 use proxy::request::Snapshot;
 use proxy::request::headers::{self, IDEMPOTENCY_KEY, REQUEST_ID};
 use proxy::upstream::{Outcome, Terms};
+use room::Rank;
 use store::{Commit, Committed, Expect, Fate, Group, Key, Lease, Space, Store, Stored, Write};
 use tokio::time::Instant;
 
@@ -90,9 +91,16 @@ impl Job {
         for (name, id) in ids {
             request.headers_mut().entry(name).or_insert_with(|| headers::escaped(id.as_bytes()));
         }
-        let terms = Terms { send_by: deadline.send_by, ..self.upstream.terms(MAX_ANSWER) };
+        let terms = Terms {
+            send_by: deadline.send_by,
+            is_guarded: self.config.on_unknown == OnUnknown::Hold,
+            rank: Rank::Background,
+            ..self.upstream.terms(MAX_ANSWER)
+        };
         match self.upstream.call(request, &terms).await {
-            Outcome::NotSent(why @ Problem::LoginFailed) => Err(Obstacle::Delay(why.code().into())),
+            Outcome::NotSent(why @ (Problem::LoginFailed | Problem::Overloaded(_))) => {
+                Err(Obstacle::Delay(why.code().into()))
+            }
             outcome => Ok(outcome),
         }
     }
@@ -147,13 +155,20 @@ impl Job {
         let put = (Bytes::copy_from_slice(&job.0), Fate::lasting(*self.config.key_ttl));
         let write =
             Write { key: Group::new(Space::JobKey, &self.name).key(digest), put: Some(put) };
-        match store.commit(&Commit { replicated: true, ..Commit::new(Expect::Absent, write) }).await
-        {
-            Ok(Committed::Conflict(_, Some(owner))) if *owner.value != job.0 => {
-                Err(Obstacle::Lasting(State::Skipped, "another job has used its key".into()))
+        let mut commit = Commit { replicated: true, ..Commit::new(Expect::Absent, write) };
+        loop {
+            match store.commit(&commit).await {
+                Ok(Committed::Applied(_)) => return Ok(()),
+                Ok(Committed::Conflict(_, Some(owner))) if *owner.value != job.0 => {
+                    let note = "another job has used its key".into();
+                    return Err(Obstacle::Lasting(State::Skipped, note));
+                }
+                // As a repeat of the commit that claimed it, which the replicas may never have got.
+                Ok(Committed::Conflict(_, own)) => {
+                    commit.version = own.map_or(commit.version, |it| it.version)
+                }
+                Err(error) => return Err(Obstacle::Delay(error.to_string())),
             }
-            Ok(_) => Ok(()),
-            Err(error) => Err(Obstacle::Delay(error.to_string())),
         }
     }
 

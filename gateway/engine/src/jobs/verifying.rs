@@ -3,13 +3,14 @@
 use std::sync::Arc;
 use std::time::Duration;
 
+use room::Rank;
 use store::{Fate, Lease, Store, Stored};
 use tokio::time::Instant;
 
 use super::{Job, JobRecord, State};
 use crate::guards::machines::Holder;
 use crate::settlement::{Payer, Settlement};
-use crate::verify::{Attempts, Finding, Period};
+use crate::verify::{Attempts, Finding, NO_ROOM, Period};
 
 impl Job {
     /// Ends the turn of an attempt that may have taken effect.
@@ -29,13 +30,16 @@ impl Job {
             return lease.leave();
         };
         let (period, began, started) = (verification.period, lease.taken_at, Instant::now());
-        let hearing = verifier.ask(&verification.question, period, began).await;
+        let hearing = verifier.ask(&verification.question, (period, began), Rank::Background).await;
         let (attempt, now) = (hearing.attempt(began), began + started.elapsed());
-        verifier.count(&attempt.result);
-        verification.attempts.add(attempt);
+        if !matches!(hearing.finding, Finding::NoRoom) {
+            verifier.count(&attempt.result);
+            verification.attempts.add(attempt);
+        }
         let pause = verifier.pause(&verification.question, &verification.attempts, period, now);
         let mut settlement = Settlement::default();
         let fate = match (hearing.finding, pause) {
+            (Finding::NoRoom, _) => Fate::due_in(NO_ROOM),
             (Finding::Undecided(_), Some(pause)) => Fate::due_in(pause),
             (Finding::Undecided(why), None) => {
                 verifier.count("given-up");

@@ -8,6 +8,7 @@ use http::{HeaderMap, HeaderValue, StatusCode, Version};
 use hyper::body::Body as _;
 use proxy::problem::Problem;
 use proxy::request::{Body, Peer, Request, Response, headers};
+use room::Room;
 use telemetry::{Access, METRICS, RouteMeter, labels};
 
 use super::{Gateway, Route};
@@ -20,6 +21,8 @@ const CLIENT_LEFT: u16 = 499;
 pub struct Exchange {
     pub(super) gateway: Arc<Gateway>,
     pub(super) request: Request,
+    /// On HTTP/2, bounds the connection's guarded requests, whose streams the client can cancel.
+    pub streams: Option<Arc<Room>>,
     route: Option<Arc<Route>>,
     /// Keeps a reload from removing the jobs that the route may yet schedule.
     prospects: Vec<Prospect>,
@@ -42,6 +45,7 @@ impl Exchange {
         Box::new(Self {
             gateway,
             request,
+            streams: None,
             route: None,
             prospects: Vec::new(),
             origin,

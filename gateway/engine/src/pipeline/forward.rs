@@ -32,6 +32,10 @@ pub(super) async fn streaming(route: &Route, passage: &mut Passage<'_>) -> Outco
 
 /// Sends the request at most once, and goes on listening after the client has had its 504.
 pub(super) async fn once(route: &Route, passage: &mut Passage<'_>) -> Forwarded {
+    // Every other wait is allowed for.
+    if tokio::time::Instant::now() >= passage.deadline.send_by {
+        return Forwarded::Ended(Outcome::NotSent(Problem::StoreUnavailable));
+    }
     // What passed through a WebSocket would pass no guard.
     passage.request.head.extensions.remove::<OnUpgrade>();
     let (upstream, request, terms) = match prepare(route, passage) {
@@ -44,7 +48,7 @@ pub(super) async fn once(route: &Route, passage: &mut Passage<'_>) -> Forwarded 
     let late = (overdue.clone(), route.late_answer);
     let mut sending = Box::pin(async move {
         let late = Some((&*late.0, late.1));
-        let terms = Terms { send_by, late, keep, is_repeatable: false, ..terms };
+        let terms = Terms { send_by, late, keep, is_repeatable: false, is_guarded: true, ..terms };
         match upstream.send(request, &terms).await {
             Outcome::Unknown(_) => Outcome::Unknown(Problem::OutcomeUnknown),
             outcome => with_cookies(outcome, jar),

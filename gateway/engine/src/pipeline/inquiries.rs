@@ -5,6 +5,7 @@ mod case;
 use std::sync::Arc;
 use std::time::Duration;
 
+use room::Rank;
 use store::{DueQuery, Fate, Group, Lease, Queue, Seen, Store, StoreError, Stored, Write};
 
 use self::case::Case;
@@ -66,11 +67,11 @@ pub async fn verify(
     };
     let (call, began) = (asking.1.call.clone(), case.request.now);
     let hearing = match is_dry_run {
-        true => Some(case.ask(asking).await),
+        true => Some(case.ask(asking, Rank::Live).await),
         false => {
             let inquiry = seen.value.clone().unwrap_or_else(|| Inquiry::new(case.request.key));
             match take(&seen, &inquiry, asking.0.lease(), store).await? {
-                Some(lease) => case.decide(asking, inquiry, lease).await?,
+                Some(lease) => case.decide(asking, inquiry, lease, Rank::Live).await?,
                 None => None,
             }
         }
@@ -147,7 +148,9 @@ async fn turn(gateway: &Gateway, mut inquiry: Inquiry, lease: Lease) -> Result<(
         _ => match &Case::of(gateway, request) {
             Ok(case) if case.is_plain() => return case.close(None, inquiry, lease).await.map(drop),
             Ok(case) if let Ok(asking) = case.asking() => {
-                return case.decide(asking, inquiry, lease).await.map(drop);
+                let is_awaited = inquiry.is_awaited(lease.taken_at);
+                let rank = if is_awaited { Rank::Live } else { Rank::Background };
+                return case.decide(asking, inquiry, lease, rank).await.map(drop);
             }
             // A reload may give its route a `verify` again.
             _ => inquiry.write(id, Fate::due_in(Duration::from_secs(300))),

@@ -6,11 +6,11 @@ use config::Named;
 use host::Plugin;
 use proxy::problem::Pages;
 use proxy::upstream::Upstream;
+use room::Room;
 
 use crate::guards::auth::Auth;
 use crate::workload::Workload;
 
-#[derive(Default)]
 pub struct Parts {
     pub upstreams: Named<Arc<Upstream>>,
     pub auth: Named<Arc<Auth>>,
@@ -18,6 +18,15 @@ pub struct Parts {
     /// By the job's name, or by `verify_workload`.
     pub workloads: Named<Arc<Workload>>,
     pub pages: Pages,
+    /// The room that `server.max_guarded` bounds.
+    pub guarded: Arc<Room>,
+}
+
+impl Default for Parts {
+    fn default() -> Self {
+        let (upstreams, auth, plugins, workloads, pages) = Default::default();
+        Self { upstreams, auth, plugins, workloads, pages, guarded: Room::new(usize::MAX) }
+    }
 }
 
 impl Parts {

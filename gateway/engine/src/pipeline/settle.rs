@@ -46,6 +46,8 @@ pub(super) async fn settle(
     }
     let mut settlement = decide(&route.plan, holdings, &judgement, &mut outcome, None);
     refusal_headers.extend(std::mem::take(&mut settlement.headers));
+    // What was parsed of the answer is not kept while the store is waited for.
+    let reply = outcome.into_result().map(|answer| answer.response);
     let (store, is_verified) = (gateway.store.retrying(), route.verifying.is_some());
     let retries = store.clone();
     let mut storing = Box::pin(async move {
@@ -64,7 +66,7 @@ pub(super) async fn settle(
         () = &mut storing => None,
         () = retries.first_failure() => Some(storing),
     };
-    Settled { reply: outcome.into_result().map(|answer| answer.response), rest }
+    Settled { reply, rest }
 }
 
 fn judge(route: &Route, holdings: &Holdings, outcome: &mut Outcome) -> Judgement {

@@ -111,6 +111,11 @@ impl Claim {
         self.lease.amend(store, write, inquiry).await
     }
 
+    /// Makes the lease longer, from the next `amend` on.
+    pub(crate) fn extend(&mut self, by: Duration) {
+        self.lapse = self.lapse + by;
+    }
+
     pub(crate) fn has_verification_of(&self, memo: &Memo) -> bool {
         matches!(&self.record.state, State::Running(it) if it.verification == memo.verification)
     }

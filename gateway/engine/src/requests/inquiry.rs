@@ -52,6 +52,12 @@ impl Inquiry {
         Self::new(subject).write(id, Fate::due_in(after))
     }
 
+    /// Whether a client's retry has asked for its next call.
+    pub(crate) fn is_awaited(&self, now: Time) -> bool {
+        let last = self.attempts.kept.last().map_or(Time(0), |attempt| attempt.time);
+        self.hastened > last && now.since(self.hastened) < Duration::from_secs(60)
+    }
+
     /// Puts it at the front of its queue unless a call is under way, and waits for that call.
     pub(crate) async fn hasten(id: Key, until: Instant, store: &Store) -> Result<(), StoreError> {
         let (mut waiter, mut calls) = (store.waiter(id, until), None);

@@ -14,7 +14,8 @@ const POLL: Duration = Duration::from_millis(500);
 const BATCH: usize = 64;
 
 pub(crate) async fn reconcile(payers: Vec<Arc<dyn Payer>>, store: Store, stop: CancellationToken) {
-    let first = DueQuery::first(Debts::group(), Queue::Active, BATCH);
+    let first =
+        DueQuery { may_be_partial: true, ..DueQuery::first(Debts::group(), Queue::Active, BATCH) };
     while !stop.is_cancelled() {
         let due = store.due(&first).await.map(|due| due.records).unwrap_or_default();
         let results = join_all(due.iter().map(|(key, record)| pay(*key, record, &payers, &store)));

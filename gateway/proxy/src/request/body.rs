@@ -4,10 +4,13 @@ use std::pin::Pin;
 use std::task::{Context, Poll, ready};
 use std::time::Duration;
 
-use bytes::{Bytes, BytesMut};
+use bytes::Bytes;
 use http_body_util::BodyExt;
 use hyper::body::{Body as HttpBody, Frame, Incoming, SizeHint};
 use tokio::time::{Instant, Sleep};
+
+/// The most that is handed to hyper at once. It copies each piece into a buffer that never shrinks.
+const PIECE: usize = 32 << 10;
 
 type Stream = Pin<Box<dyn HttpBody<Data = Bytes, Error = BodyError> + Send + Sync>>;
 
@@ -42,25 +45,36 @@ impl Body {
 
     /// Reads on until the body ends, or `go_on` says no to the length in hand.
     pub async fn fill(&mut self, mut go_on: impl FnMut(usize) -> bool) -> Result<(), BodyError> {
+        let (mut length, mut blocks) = (self.read.len(), Vec::<Vec<u8>>::new());
         while let Some(rest) = &mut self.rest
-            && go_on(self.read.len())
+            && go_on(length)
         {
             let frame = rest.frame().await.transpose()?;
             if frame.is_none() || rest.is_end_stream() {
                 self.rest = None;
             }
-            match frame.and_then(|frame| frame.into_data().ok()) {
-                Some(data) if self.read.is_empty() => self.read = data,
-                Some(data) => {
-                    // No copy once the buffer is ours alone.
-                    let mut joined = BytesMut::from(std::mem::take(&mut self.read));
-                    joined.extend_from_slice(&data);
-                    self.read = joined.freeze();
-                }
-                None => {}
+            let data = frame.and_then(|frame| frame.into_data().ok()).unwrap_or_default();
+            length += data.len();
+            if length == data.len() && self.rest.is_none() {
+                self.read = data;
+                break;
+            }
+            // A piece keeps all of hyper's buffer alive, and one growing buffer wastes up to half.
+            match blocks.last_mut().filter(|block| block.len() < PIECE / 8) {
+                Some(block) => block.extend_from_slice(&data),
+                None => blocks.push(data.to_vec()),
             }
         }
+        if !blocks.is_empty() {
+            let parts = std::iter::once(&self.read[..]).chain(blocks.iter().map(Vec::as_slice));
+            self.read = Vec::from_iter(parts).concat().into();
+        }
         Ok(())
+    }
+
+    /// Replaces the bytes in hand.
+    pub fn map_read(&mut self, change: impl FnOnce(Bytes) -> Bytes) {
+        self.read = change(std::mem::take(&mut self.read));
     }
 }
 
@@ -79,7 +93,11 @@ impl HttpBody for Body {
         cx: &mut Context,
     ) -> Poll<Option<Result<Frame<Bytes>, BodyError>>> {
         if !self.read.is_empty() {
-            return Poll::Ready(Some(Ok(Frame::data(std::mem::take(&mut self.read)))));
+            let piece = match self.read.len() > PIECE {
+                true => self.read.split_to(PIECE),
+                false => std::mem::take(&mut self.read),
+            };
+            return Poll::Ready(Some(Ok(Frame::data(piece))));
         }
         self.rest.as_mut().map_or(Poll::Ready(None), |rest| rest.as_mut().poll_frame(cx))
     }

@@ -8,8 +8,8 @@ use encoding_rs::Encoding;
 use http::HeaderMap;
 use http::header::CONTENT_TYPE;
 use hyper::body::Body as _;
+use room::memory::Share;
 
-use super::budget::Share;
 use super::coding::{self, CodingError};
 use super::document::{Document, Tree};
 use super::fields::{self, Fields};
@@ -58,9 +58,9 @@ const MISLABELLED: &str = "The body's byte order mark, Content-Type and XML decl
     different character sets. Declare one.";
 
 impl Content {
-    pub(super) fn new(body: Body, max_buffered: usize) -> Self {
+    pub(super) fn new(body: Body) -> Self {
         let (is_declared, charset, may_be_compressed, plain, parsed, charged) = Default::default();
-        let share = Share::of(max_buffered);
+        let share = Share::default();
         Self { body, is_declared, charset, may_be_compressed, plain, parsed, share, charged }
     }
 
@@ -86,7 +86,7 @@ impl Content {
     async fn read_past(&mut self, length: usize) -> Result<(), Problem> {
         let Self { body, charged, share, .. } = self;
         let mut charge = |in_hand: usize| {
-            share.charge(in_hand.saturating_sub(*charged))?;
+            charge(share, in_hand.saturating_sub(*charged))?;
             *charged = in_hand.max(*charged);
             Ok(())
         };
@@ -134,7 +134,7 @@ impl Content {
             CodingError::TooLarge => Problem::BodyTooLarge(limit),
             why => Problem::bad_request(format!("The body {why}.")),
         })?;
-        self.share.charge(plain.len())?;
+        charge(&self.share, plain.len())?;
         (self.plain, self.parsed) = (Some(plain), OnceLock::new());
         Ok(())
     }
@@ -190,7 +190,7 @@ impl Content {
             }
             MediaType::Json | MediaType::Other => Ok(Fields::new()),
         };
-        let charged = |fields: Fields| self.share.charge(fields::size(&fields)).map(|()| fields);
+        let charged = |fields: Fields| charge(&self.share, fields::size(&fields)).map(|()| fields);
         self.parsed().form.get_or_init(|| parse().and_then(charged)).as_ref().map_err(Clone::clone)
     }
 
@@ -254,7 +254,7 @@ impl Content {
                     charset.name()
                 ))),
                 Ok(document) if document.is_ambiguous() => Err(ambiguous()),
-                Ok(it) => self.share.charge(it.size()).map(|()| it).map_err(Unfit::Refused),
+                Ok(it) => charge(&self.share, it.size()).map(|()| it).map_err(Unfit::Refused),
                 Err(unparsed) if unparsed.is_ambiguous => Err(ambiguous()),
                 Err(unparsed) => Err(invalid(&unparsed.why)),
             }
@@ -270,6 +270,11 @@ impl Content {
     pub fn is_form(headers: &HeaderMap) -> bool {
         matches!(MediaType::of(headers), MediaType::Form | MediaType::Multipart)
     }
+}
+
+fn charge(share: &Share, size: usize) -> Result<(), Problem> {
+    let full = Problem::Overloaded("The gateway is holding as many bodies as it has room for.");
+    if share.grow(size) { Ok(()) } else { Err(full) }
 }
 
 impl Unfit {

@@ -24,7 +24,7 @@ impl Request {
         });
         Box::new(Self {
             head,
-            content: Content::new(Body::default(), 0),
+            content: Content::new(Body::default()),
             id: self.id.clone(),
             started: self.started,
             client: self.client.clone(),

@@ -1,25 +1,32 @@
 //! One request to one server, and its answer.
 
 mod bodies;
+mod hearing;
 
 use std::error::Error;
+use std::fmt::Display;
 use std::pin::pin;
 use std::sync::Arc;
+use std::time::Duration;
 
-use http::header::{CONTENT_LENGTH, CONTENT_TYPE, HOST, TRANSFER_ENCODING};
+use config::Pool;
+use http::header::{CONNECTION, CONTENT_LENGTH, CONTENT_TYPE, HOST, TRANSFER_ENCODING};
 use http::{HeaderValue, Method, StatusCode, Version};
 use hyper::body::{Body as _, Incoming};
 use hyper::upgrade::OnUpgrade;
 use telemetry::Causes;
-use tokio::sync::OwnedSemaphorePermit;
-use tokio::time::{Instant, timeout, timeout_at};
+use tokio::time::Instant;
 
 use self::bodies::{Busy, Download, Progress};
+use self::hearing::{Patience, hear_out};
 use super::pinning::Home;
 use super::redirects::Addressed;
-use super::{Outcome, Request, Server, Terms, Upstream, tunnel};
+use super::server::Connection;
+use super::{Outcome, Place, Request, Server, Terms, Upstream, tunnel};
 use crate::problem::Problem;
 use crate::request::{Answer, BodyError, Paced, headers};
+
+const TOO_LATE: &str = "it did not answer in time";
 
 pub(super) enum Attempt {
     Ended(Outcome),
@@ -32,6 +39,15 @@ pub(super) enum Attempt {
     },
 }
 
+/// What is known of a request that may be left without an answer.
+struct Sent<'a> {
+    upstream: &'a Upstream,
+    server: &'a Server,
+    was_stale: bool,
+    /// Set if it is guarded.
+    request_id: Option<HeaderValue>,
+}
+
 impl Upstream {
     /// A request that has been written before `is_repeat`: it gets a new connection, and no third
     /// try.
@@ -40,22 +56,20 @@ impl Upstream {
         server: &Arc<Server>,
         mut request: Request,
         is_repeat: bool,
-        place: &mut Option<OwnedSemaphorePermit>,
+        place: &Place,
         terms: &Terms<'_>,
     ) -> Attempt {
-        let mut busy = Busy::new(server);
-        let (home, mut known) = Home::of(&request, &self.name, server);
-        if let Some(own) = &mut known {
-            known = own.sender.ready().await.ok().and(known);
-        } else if matches!(home, Home::Pool) && !is_repeat {
-            known = server.check_out();
-        }
+        let busy = Busy::new(server, place);
+        let (home, known) = self.known_connection(server, &mut request, is_repeat, terms).await;
         let was_stale = known.is_some();
         let mut connection = match known {
             Some(connection) => connection,
             // Boxed, so that the rare handshake doesn't enlarge every request's future.
             None => match Box::pin(server.connect()).await {
                 Ok(connection) => connection,
+                Err(error) if room::files::is_exhaustion(&error) && !is_repeat => {
+                    return Attempt::Ended(Outcome::NotSent(out_of_files()));
+                }
                 Err(error) => {
                     self.blame(server, Causes(&error));
                     return Attempt::Again { copy: request, was_written: false, was_stale };
@@ -69,101 +83,150 @@ impl Upstream {
         let for_repeat = (terms.is_repeatable && !is_repeat).then(|| copy_of(&request)).flatten();
         let client_socket = tunnel::offer(&mut request);
         frame(&mut request, server);
-        let progress = Progress::of(request.body_mut());
+        let mut patience = Patience::new(now, terms, Progress::of(request.body_mut()));
         let addressed = Addressed::of(request.headers());
+        let id = terms.is_guarded.then(|| request.headers().get(headers::REQUEST_ID).cloned());
+        let sent = Sent { upstream: self, server, was_stale, request_id: id.flatten() };
         connection.next_line.prepare(&request);
 
-        let mut exchange = pin!(async {
-            let response = match connection.sender.try_send_request(*request).await {
-                Ok(response) => response,
-                Err(mut failure) => {
-                    let unwritten = failure.take_message().map(Box::new);
-                    let blames = (!was_stale).then_some(server);
-                    return self.failed(blames, &failure.into_error(), unwritten, for_repeat);
-                }
+        let head = connection.sender.try_send_request(*request);
+        let head = match place {
+            None => patience.within(pin!(head)).await,
+            Some(_) => {
+                let head = hear_out(head, place.clone(), self.hearing(now, terms));
+                patience.within(Box::pin(head).as_mut()).await.flatten()
+            }
+        };
+        let response = match head {
+            Some(Ok(response)) => response,
+            Some(Err(mut failure)) => {
+                let unwritten = failure.take_message().map(Box::new);
+                return sent.failed(&failure.into_error(), unwritten, for_repeat);
+            }
+            None => return sent.timed_out(),
+        };
+        server.availability.answered();
+        if response.status() == StatusCode::SWITCHING_PROTOCOLS {
+            return match client_socket {
+                Some(client) => self.upgraded(response, client, busy),
+                None => sent.lost(Problem::UpstreamFailed, "it switched protocols unasked"),
             };
-            server.availability.answered();
-            busy.place = place.take();
-            if response.status() == StatusCode::SWITCHING_PROTOCOLS {
-                return Attempt::Ended(self.upgraded(response, client_socket, busy));
-            }
-            let (mut head, body) = response.into_parts();
-            if headers::has_unknown_coding(&head.headers) {
-                return Attempt::Ended(Outcome::Unknown(Problem::UpstreamFailed));
-            }
-            head.version = Version::HTTP_11;
-            headers::strip_hop_by_hop(&mut head.headers);
-            addressed.mend(&mut head.headers, server);
-            let is_event_stream = (head.headers.get(CONTENT_TYPE))
-                .is_some_and(|kind| kind.as_bytes().starts_with(b"text/event-stream"));
-            let pause = if is_event_stream { *self.config.stream_timeout } else { terms.timeout };
-            let pause = pause + terms.late.map(|(_, late)| late).unwrap_or_default();
-            let mut body = Download::start(Paced::download(body, pause), (connection, home, busy));
-            if let Some(keep) = terms.keep
-                && body.fill(|in_hand| in_hand <= keep).await.is_err()
-            {
-                return Attempt::Ended(Outcome::Unknown(Problem::UpstreamFailed));
-            }
-            let (response, limit) =
-                (http::Response::from_parts(head, body), terms.keep.unwrap_or(0));
-            Attempt::Ended(Outcome::Answered(Answer::new(response, terms.charset, limit)))
-        });
-
-        // While a body is on its way up, the wait for the answer has not begun.
-        let mut deadline = now + terms.timeout;
-        loop {
-            if let Ok(attempt) = timeout_at(deadline, &mut exchange).await {
-                return attempt;
-            }
-            match progress.as_ref().map(|progress| progress.last() + terms.timeout) {
-                Some(later) if later > deadline => deadline = later,
-                _ => break,
+        }
+        let (mut head, body) = response.into_parts();
+        if headers::has_unknown_coding(&head.headers) {
+            return sent.lost(Problem::UpstreamFailed, "its `Transfer-Encoding` is unknown");
+        }
+        connection.note_answer(&head.headers);
+        head.version = Version::HTTP_11;
+        headers::strip_hop_by_hop(&mut head.headers);
+        addressed.mend(&mut head.headers, server);
+        let is_event_stream = (head.headers.get(CONTENT_TYPE))
+            .is_some_and(|kind| kind.as_bytes().starts_with(b"text/event-stream"));
+        let pause = if is_event_stream { *self.config.stream_timeout } else { terms.timeout };
+        let pause = pause + terms.late.map(|(_, late)| late).unwrap_or_default();
+        let mut body = Download::start(Paced::download(body, pause), (connection, home, busy));
+        if let Some(keep) = terms.keep {
+            match patience.keep(&mut body, keep).await {
+                Some(Ok(())) => {}
+                Some(Err(error)) => return sent.lost(Problem::UpstreamFailed, Causes(&error)),
+                None => return sent.timed_out(),
             }
         }
-        if let Some((overdue, late)) = terms.late {
-            overdue.notify_one();
-            if let Ok(attempt) = timeout(late, exchange).await {
-                return attempt;
-            }
-        }
-        self.blame(server, "it did not answer in time");
-        Attempt::Ended(Outcome::Unknown(Problem::UpstreamTimeout))
+        let (response, limit) = (http::Response::from_parts(head, body), terms.keep.unwrap_or(0));
+        Attempt::Ended(Outcome::Answered(Answer::new(response, terms.charset, limit)))
     }
 
-    fn failed(
+    /// A connection that is open already, if the request may use one, and where it goes afterwards.
+    async fn known_connection(
         &self,
-        blames: Option<&Arc<Server>>,
-        error: &hyper::Error,
-        unwritten: Option<Request>,
-        for_repeat: Option<Request>,
-    ) -> Attempt {
-        if let Some(clients) = error.source().and_then(|cause| cause.downcast_ref::<BodyError>()) {
-            return Attempt::Ended(Outcome::Unknown(clients.into()));
+        server: &Server,
+        request: &mut Request,
+        is_repeat: bool,
+        terms: &Terms<'_>,
+    ) -> (Home, Option<Connection>) {
+        match Home::of(request, &self.name, server) {
+            (home, Some(mut own)) => {
+                let is_open = own.is_trusted() && own.sender.ready().await.is_ok();
+                (home, is_open.then_some(own))
+            }
+            (Home::Pool, _) if terms.is_guarded && self.config.pool == Pool::Unguarded => {
+                // Whoever closes first keeps the port for a minute, and we have fewer to spare.
+                request.headers_mut().insert(CONNECTION, HeaderValue::from_static("close"));
+                (Home::Nowhere, None)
+            }
+            (Home::Pool, _) if !is_repeat => (Home::Pool, server.check_out()),
+            (home, _) => (home, None),
         }
-        if let Some(server) = blames {
-            self.blame(server, Causes(error));
-        }
-        let (was_written, was_stale) = (unwritten.is_none(), blames.is_none());
-        match for_repeat.or(unwritten) {
-            Some(copy) => Attempt::Again { copy, was_written, was_stale },
-            None => Attempt::Ended(Outcome::Unknown(Problem::UpstreamFailed)),
-        }
+    }
+
+    /// When `timeout` passes, and how long the backend may be at work after that.
+    fn hearing(&self, now: Instant, terms: &Terms<'_>) -> (Instant, Duration) {
+        let late = self.config.late_answer.map_or(terms.timeout, |late| *late);
+        // With `late` in its terms, the caller itself waits for that long.
+        (now + terms.timeout, if terms.late.is_some() { Duration::ZERO } else { late })
     }
 
     fn upgraded(
         &self,
         response: http::Response<Incoming>,
-        client_socket: Option<OnUpgrade>,
+        client: OnUpgrade,
         busy: Busy,
-    ) -> Outcome {
-        match client_socket {
-            Some(client) => {
-                let response = tunnel::open(response, client, *self.config.stream_timeout, busy);
-                Outcome::Answered(response.into())
+    ) -> Attempt {
+        let response = tunnel::open(response, client, *self.config.stream_timeout, busy);
+        Attempt::Ended(Outcome::Answered(response.into()))
+    }
+}
+
+impl Sent<'_> {
+    fn failed(
+        &self,
+        error: &hyper::Error,
+        unwritten: Option<Request>,
+        for_repeat: Option<Request>,
+    ) -> Attempt {
+        if let Some(clients) = error.source().and_then(|cause| cause.downcast_ref::<BodyError>()) {
+            return self.lost(clients.into(), "the client's body broke off");
+        }
+        if !self.was_stale {
+            self.upstream.blame(self.server, Causes(error));
+        }
+        match (unwritten.is_none(), for_repeat.or(unwritten)) {
+            (was_written, Some(copy)) => {
+                Attempt::Again { copy, was_written, was_stale: self.was_stale }
             }
-            None => Outcome::Unknown(Problem::UpstreamFailed),
+            (_, None) if self.was_stale => self.lost(
+                Problem::UpstreamFailed,
+                format_args!(
+                    "{}, on a connection that had been idle; if the backend was just closing it, \
+                     `pool = \"unguarded\"` prevents this",
+                    Causes(error)
+                ),
+            ),
+            (_, None) => self.lost(Problem::UpstreamFailed, Causes(error)),
         }
     }
+
+    fn timed_out(&self) -> Attempt {
+        self.upstream.blame(self.server, TOO_LATE);
+        self.lost(Problem::UpstreamTimeout, TOO_LATE)
+    }
+
+    fn lost(&self, problem: Problem, cause: impl Display) -> Attempt {
+        if let Some(request_id) = self.request_id.as_ref().and_then(|id| id.to_str().ok()) {
+            let (upstream, server) = (&self.upstream.name, &self.server.url);
+            tracing::warn!(upstream, server, request_id, %cause, "an outcome is unknown");
+        }
+        Attempt::Ended(Outcome::Unknown(problem))
+    }
+}
+
+fn out_of_files() -> Problem {
+    static WARNING: std::sync::Once = std::sync::Once::new();
+    WARNING.call_once(|| {
+        let limit = room::files::FILES.limit;
+        tracing::error!(limit, "no file is left for a backend: raise the limit on open files");
+    });
+    Problem::Overloaded("The gateway has reached its limit on open files.")
 }
 
 /// Gives the request a host, and its body a length: old backends need both.

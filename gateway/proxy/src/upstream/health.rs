@@ -1,6 +1,7 @@
 //! Health checks, and the other chores that keep an upstream fresh.
 
 use std::fmt::Display;
+use std::num::NonZeroUsize;
 use std::sync::{Arc, Weak};
 use std::time::Duration;
 
@@ -11,11 +12,13 @@ use http::header::HOST;
 use tokio::time::sleep;
 
 use super::{Attempt, Outcome, Server, Terms, Upstream};
+use crate::problem::Problem;
 
 impl Upstream {
     /// Starts closing idle connections, looking names up and checking health, for as long as the
     /// upstream is in use.
     pub fn tend(self: &Arc<Self>) {
+        self.places.resize(self.config.max_requests.map_or(usize::MAX, NonZeroUsize::get));
         self.tended.call_once(|| {
             tokio::spawn(every(
                 Duration::from_secs(1),
@@ -56,16 +59,18 @@ impl Upstream {
         request.headers_mut().extend(self.config.host.iter().map(|host| (HOST, host.0.clone())));
         let terms = Terms { timeout: *health.timeout, is_repeatable: true, ..self.terms(KEEP) };
         let mut request = self.as_own(request);
-        let passes = loop {
-            match self.attempt(server, request, false, &mut None, &terms).await {
+        server.availability.begin_check();
+        let (passes, timed_out) = loop {
+            match self.attempt(server, request, false, &None, &terms).await {
                 Attempt::Again { copy, was_stale: true, .. } => request = copy,
                 Attempt::Ended(Outcome::Answered(answer)) => {
-                    break answer.meets(health.success.as_ref(), &answer).is_yes();
+                    break (answer.meets(health.success.as_ref(), &answer).is_yes(), false);
                 }
-                _ => break false,
+                Attempt::Ended(Outcome::Unknown(Problem::UpstreamTimeout)) => break (false, true),
+                _ => break (false, false),
             }
         };
-        let did_fail = server.availability.checked(passes);
+        let did_fail = server.availability.checked(passes, timed_out);
         let (upstream, server) = (&self.name, &server.url);
         match (did_fail, passes) {
             (false, false) => tracing::warn!(upstream, server, "a server fails its health check"),

@@ -40,6 +40,10 @@ impl Upstream {
                     problem = why;
                     failed.push(index);
                 }
+                Outcome::NotSent(why) if self.servers[index].availability.is_hung() => {
+                    problem = why;
+                    failed.push(index);
+                }
                 outcome => return outcome,
             }
         }

@@ -25,7 +25,7 @@ pub(super) enum Home {
     Pool,
     /// With the upstream's name.
     Client(Pinned, String),
-    /// The gateway itself logged it in, so it is closed.
+    /// It is closed: the gateway itself logged it in, or it was for one guarded request.
     Nowhere,
 }
 

@@ -8,10 +8,12 @@ use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 use std::time::Duration;
 
 use anyhow::Context;
-use http::HeaderValue;
+use http::{HeaderMap, HeaderName, HeaderValue};
 use hyper::client::conn::http1::{Builder, SendRequest};
 use hyper_util::rt::TokioIo;
 use parking_lot::Mutex;
+use room::files::FILES;
+use room::{Rank, Seat};
 use rustls::pki_types::ServerName;
 use tokio::time::{Instant, timeout};
 use tokio_rustls::TlsConnector;
@@ -20,10 +22,11 @@ use super::availability::Availability;
 use super::network::{self, Network};
 use super::session::Sessions;
 use super::wire::{NextLine, Wire};
-use crate::request::{Body, Digest, Hasher};
+use crate::request::{Body, Digest, Hasher, headers};
 
 /// An answer with more header lines counts as broken off.
 const MAX_HEADERS: usize = 512;
+const KEEP_ALIVE: HeaderName = HeaderName::from_static("keep-alive");
 
 pub struct Server {
     /// The scheme and authority, with no final slash.
@@ -48,7 +51,7 @@ pub struct Server {
 struct Pool {
     /// The first is tried next.
     addresses: Vec<SocketAddr>,
-    /// Oldest first, each with the time when it fell idle.
+    /// Oldest first, each with the time when it goes stale.
     idle: VecDeque<(Connection, Instant)>,
 }
 
@@ -56,6 +59,29 @@ pub(super) struct Connection {
     pub sender: SendRequest<Body>,
     pub next_line: NextLine,
     address: SocketAddr,
+    /// How long the backend is sure to keep it open while idle, if it has said so.
+    keep_alive: Option<Duration>,
+    /// That time, counted from the head of the last answer.
+    trusted_until: Option<Instant>,
+}
+
+impl Connection {
+    /// Reads `Keep-Alive: timeout=`. Backends count in whole seconds, so a margin is left.
+    pub(super) fn note_answer(&mut self, head: &HeaderMap) {
+        let seconds = headers::list(head, &KEEP_ALIVE).find_map(|item| {
+            let (name, value) = item.split_once('=')?;
+            let is_timeout = name.trim().eq_ignore_ascii_case("timeout");
+            value.trim().trim_matches('"').parse::<u32>().ok().filter(|_| is_timeout)
+        });
+        let told = seconds.map(|seconds| Duration::from_secs(seconds.into()));
+        let safe = told.map(|told| told - (told / 2).min(Duration::from_secs(1)));
+        self.keep_alive = safe.or(self.keep_alive);
+        self.trusted_until = self.keep_alive.map(|time| Instant::now() + time);
+    }
+
+    pub(super) fn is_trusted(&self) -> bool {
+        self.trusted_until.is_none_or(|until| Instant::now() < until)
+    }
 }
 
 impl Server {
@@ -97,7 +123,7 @@ impl Server {
     pub(super) fn check_out(&self) -> Option<Connection> {
         let mut pool = self.pool.lock();
         std::iter::from_fn(|| pool.idle.pop_back())
-            .find(|(idle, since)| idle.sender.is_ready() && since.elapsed() < self.idle_timeout)
+            .find(|(idle, stale)| idle.sender.is_ready() && Instant::now() < *stale)
             .map(|(connection, _)| connection)
     }
 
@@ -119,7 +145,7 @@ impl Server {
     }
 
     pub(super) fn close_stale(&self) {
-        self.pool.lock().idle.retain(|(_, since)| since.elapsed() < self.idle_timeout);
+        self.pool.lock().idle.retain(|(_, stale)| Instant::now() < *stale);
     }
 
     /// Looks the name up again. Connections to an address that is gone close once they are idle.
@@ -138,7 +164,9 @@ impl Server {
     fn keep(&self, connection: Connection) {
         let mut pool = self.pool.lock();
         if pool.addresses.contains(&connection.address) && !self.idle_timeout.is_zero() {
-            pool.idle.push_back((connection, Instant::now()));
+            let stale = Instant::now() + self.idle_timeout;
+            let stale = connection.trusted_until.map_or(stale, |until| until.min(stale));
+            pool.idle.push_back((connection, stale));
         }
     }
 
@@ -151,6 +179,7 @@ impl Server {
     }
 
     async fn dial(&self) -> io::Result<Connection> {
+        let file = FILES.traffic.try_take(1, Rank::Live).ok_or_else(room::files::none_left)?;
         if self.pool.lock().addresses.is_empty() {
             self.resolve().await?;
         }
@@ -159,7 +188,7 @@ impl Server {
         let mut failure = io::Error::other("the name has no address");
         for address in addresses {
             match timeout(share, self.network.connect(address)).await {
-                Ok(Ok(socket)) => return self.handshake(socket, address).await,
+                Ok(Ok(socket)) => return self.handshake(socket, address, file).await,
                 Ok(Err(error)) => failure = error,
                 Err(elapsed) => failure = elapsed.into(),
             }
@@ -171,6 +200,7 @@ impl Server {
         &self,
         mut socket: Box<dyn network::Socket>,
         address: SocketAddr,
+        file: Seat,
     ) -> io::Result<Connection> {
         if let Some((connector, name)) = &self.tls {
             socket = Box::new(connector.connect(name.clone(), socket).await?);
@@ -183,10 +213,10 @@ impl Server {
             .allow_spaces_after_header_name_in_responses(true)
             .allow_obsolete_multiline_headers_in_responses(true)
             .ignore_invalid_headers_in_responses(true)
-            .handshake(TokioIo::new(Wire::new(socket, next_line.clone())))
+            .handshake(TokioIo::new(Wire::new(socket, next_line.clone(), file)))
             .await
             .map_err(io::Error::other)?;
         tokio::spawn(connection.with_upgrades());
-        Ok(Connection { sender, next_line, address })
+        Ok(Connection { sender, next_line, address, keep_alive: None, trusted_until: None })
     }
 }

@@ -7,15 +7,20 @@ use std::sync::Arc;
 use std::task::{Context, Poll, ready};
 
 use parking_lot::Mutex;
+use room::Seat;
 use tokio::io::{AsyncRead, AsyncWrite, ReadBuf};
 
 use crate::request::RawQuery;
+
+/// hyper doubles a connection's buffer whenever a read fills it. This stops that at 64 KiB.
+const MAX_READ: usize = 60 << 10;
 
 /// Holds write errors back until reading has ended, which on a broken connection it soon does.
 pub(super) struct Wire<S> {
     socket: S,
     has_ended: bool,
     next_line: NextLine,
+    _file: Seat,
 }
 
 /// The bytes to write in place of as many of hyper's: a request's line, with its query as it came.
@@ -32,8 +37,8 @@ impl NextLine {
 }
 
 impl<S> Wire<S> {
-    pub(super) fn new(socket: S, next_line: NextLine) -> Self {
-        Self { socket, has_ended: false, next_line }
+    pub(super) fn new(socket: S, next_line: NextLine, file: Seat) -> Self {
+        Self { socket, has_ended: false, next_line, _file: file }
     }
 }
 
@@ -44,7 +49,15 @@ impl<S: AsyncRead + Unpin> AsyncRead for Wire<S> {
         buffer: &mut ReadBuf,
     ) -> Poll<io::Result<()>> {
         let room = buffer.remaining();
-        let result = ready!(Pin::new(&mut self.socket).poll_read(cx, buffer));
+        let result = if room > MAX_READ {
+            let mut part = ReadBuf::new(buffer.initialize_unfilled_to(MAX_READ));
+            let result = ready!(Pin::new(&mut self.socket).poll_read(cx, &mut part));
+            let length = part.filled().len();
+            buffer.advance(length);
+            result
+        } else {
+            ready!(Pin::new(&mut self.socket).poll_read(cx, buffer))
+        };
         self.has_ended = buffer.remaining() == room;
         Poll::Ready(result)
     }
@@ -56,7 +69,7 @@ impl<S: AsyncWrite + Unpin> AsyncWrite for Wire<S> {
         cx: &mut Context,
         bytes: &[u8],
     ) -> Poll<io::Result<usize>> {
-        let Self { socket, has_ended, next_line } = &mut *self;
+        let Self { socket, has_ended, next_line, .. } = &mut *self;
         let mut line = next_line.0.lock();
         let bytes = if line.is_empty() { bytes } else { &line[..line.len().min(bytes.len())] };
         let length = match ready!(Pin::new(socket).poll_write(cx, bytes)) {

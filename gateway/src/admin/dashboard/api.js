@@ -8,7 +8,7 @@
  * @typedef {object} Status
  * @property {string} version
  * @property {string} started
- * @property {{kind: string, up: boolean}} store
+ * @property {{kind: string, up: boolean, full: boolean, reset: boolean}} store
  * @property {{name: string, path: string, methods: string[]}[]} routes
  * @property {{name: string, servers: {url: string, up: boolean, in_flight: number}[]}[]} upstreams
  * @property {string[]} plugins

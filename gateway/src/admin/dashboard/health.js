@@ -23,6 +23,11 @@ export function showHealth(status, recent) {
  * @param {Interval} recent
  */
 function tiles({ store, upstreams, last_reload }, recent) {
+  const storeTrouble = [
+    store.reset && "lost its data",
+    store.full && "full",
+    !store.up && "down",
+  ].find(Boolean) || undefined;
   /** @type {(name: string, value: string, tone?: Tone) => HTMLElement} */
   const tile = (name, value, tone) =>
     html("div", { class: "tile" }, note(name), html("strong", { class: tone ?? "" }, value));
@@ -35,7 +40,7 @@ function tiles({ store, upstreams, last_reload }, recent) {
     tile("Oldest unknown", unknown ? duration(unknown) : "none", unknown ? "warn" : undefined),
     tile("Jobs late by", duration(recent.to.max("oldest_due_job_seconds"))),
     tile("Servers up", `${up} of ${servers.length}`, up < servers.length ? "bad" : "good"),
-    tile(`Store: ${store.kind}`, store.up ? "up" : "down", store.up ? "good" : "bad"),
+    tile(`Store: ${store.kind}`, storeTrouble ?? "up", storeTrouble ? "bad" : "good"),
     ...(last_reload?.ok === false ? [tile("Last reload", "refused", "bad")] : []),
   ];
 }

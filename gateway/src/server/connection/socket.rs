@@ -5,6 +5,7 @@ use std::pin::Pin;
 use std::task::{Context, Poll, ready};
 use std::time::Duration;
 
+use room::Seat;
 use telemetry::METRICS;
 use tokio::io::{AsyncRead, AsyncWrite, ReadBuf};
 use tokio::net::TcpStream;
@@ -18,15 +19,16 @@ const LINGER: Duration = Duration::from_secs(5);
 
 pub(super) struct Socket {
     stream: TcpStream,
+    _file: Seat,
     activity: Activity,
     /// While closing: the wait for quiet, and when to give up on it.
     lingering: Option<(Pin<Box<Sleep>>, Instant)>,
 }
 
 impl Socket {
-    pub(super) fn new(stream: TcpStream, activity: Activity) -> Self {
+    pub(super) fn new(stream: TcpStream, _file: Seat, activity: Activity) -> Self {
         METRICS.connections.inc();
-        Self { stream, activity, lingering: None }
+        Self { stream, _file, activity, lingering: None }
     }
 }
 

@@ -3,15 +3,16 @@
 use std::ops::Bound;
 use std::path::Path;
 use std::sync::Arc;
+use std::time::Duration;
 
 use bytes::Bytes;
 use fjall::compaction::Leveled;
 use fjall::config::FilterPolicy;
-use fjall::{Database, Keyspace, KeyspaceCreateOptions};
+use fjall::{Database, Keyspace, KeyspaceCreateOptions, PersistMode};
 
+use crate::large::PAGE;
 use crate::{Fate, Group, Key, Queue, Record, StoreError, Time};
 
-#[derive(Clone)]
 pub(super) struct Tables {
     pub database: Database,
     pub records: Keyspace,
@@ -62,12 +63,16 @@ impl Entry {
 }
 
 impl Tables {
+    /// A file that is there while the index may not agree with the records.
+    pub(super) const NEEDS_INDEX: &str = "needs-index";
+
     /// Small memtables and a short journal bound both memory and the time to restart. Small tables
     /// bound how long a commit's sync waits behind theirs.
     pub(super) fn open(folder: &Path) -> fjall::Result<Self> {
         let database = Database::builder(folder)
             .cache_size(16 << 20)
             .max_journaling_size(64 << 20)
+            .max_cached_files(Some(room::files::FILES.for_store))
             .worker_threads(2)
             .open()?;
         let options = |memtable| {
@@ -80,20 +85,51 @@ impl Tables {
         // The index is only ever read in ranges, which filters don't help.
         let index = database
             .keyspace("index", || options(4 << 20).filter_policy(FilterPolicy::disabled()))?;
-        Ok(Self { database, records, index })
+        let tables = Self { database, records, index };
+        if folder.join(Self::NEEDS_INDEX).exists() {
+            tables.rebuild_index()?;
+            std::fs::remove_file(folder.join(Self::NEEDS_INDEX))?;
+        }
+        Ok(tables)
+    }
+
+    /// Waits until at most `most` memtables are waiting for the disk. fjall's own waits never end if
+    /// flushing has failed.
+    pub(super) fn await_flushes(&self, most: usize) -> fjall::Result<()> {
+        while [&self.records, &self.index].iter().any(|it| it.sealed_memtable_count() > most) {
+            self.database.persist(PersistMode::Buffer)?;
+            std::thread::sleep(Duration::from_millis(2));
+        }
+        Ok(())
+    }
+
+    fn rebuild_index(&self) -> fjall::Result<()> {
+        for entry in self.index.iter() {
+            self.index.remove(entry.key()?)?;
+        }
+        for pair in self.records.iter() {
+            let (key, value) = pair.into_inner()?;
+            let record = key[..].try_into().ok().zip(Record::parse(Bytes::from_owner(value)));
+            if let Some(entry) = record.and_then(|(key, record)| Entry::of(Key(key), &record)) {
+                self.index.insert(entry.encode(), [])?;
+            }
+        }
+        self.database.persist(PersistMode::SyncAll)
     }
 
     /// Rewrites the tables without their deleted records. fjall does that by itself only as new
     /// writes push it along, so a store that has gone quiet would stay at its largest.
     pub(super) fn compact(&self) -> fjall::Result<()> {
         for keyspace in [&self.records, &self.index] {
-            keyspace.rotate_memtable_and_wait()?;
+            keyspace.rotate_memtable()?;
+            self.await_flushes(0)?;
             keyspace.major_compact()?;
         }
         // The old files are deleted by the next rotation that has something to rotate.
         for _ in 0..2 {
             self.index.remove([0])?;
-            self.index.rotate_memtable_and_wait()?;
+            self.index.rotate_memtable()?;
+            self.await_flushes(0)?;
         }
         Ok(())
     }
@@ -103,17 +139,23 @@ impl Tables {
         found.map(|bytes| Record::decode(Bytes::from_owner(bytes))).transpose()
     }
 
+    /// A page of them, and whether it is the last.
     pub(super) fn records(
         &self,
         range: (Bound<Vec<u8>>, Bound<Vec<u8>>),
         limit: usize,
-    ) -> Result<Vec<(Key, Record)>, StoreError> {
-        let read = |pair: fjall::Guard| {
+    ) -> Result<(Vec<(Key, Record)>, bool), StoreError> {
+        let (mut page, mut length) = (Vec::new(), 0);
+        for pair in self.records.range(range) {
             let (key, value) = pair.into_inner().map_err(StoreError::refused)?;
             let key = key[..].try_into().map_err(StoreError::unreadable)?;
-            Ok((Key(key), Record::decode(Bytes::from_owner(value))?))
-        };
-        self.records.range(range).take(limit).map(read).collect()
+            length += value.len();
+            page.push((Key(key), Record::decode(Bytes::from_owner(value))?));
+            if page.len() >= limit || length >= PAGE {
+                return Ok((page, false));
+            }
+        }
+        Ok((page, true))
     }
 
     /// The entries of `from`'s list, from there on, up to the time `until`.

@@ -1,6 +1,9 @@
 //! Writing: whatever has queued up goes to disk in one batch, with one sync.
 
 use std::collections::HashMap;
+use std::io::ErrorKind::{QuotaExceeded, StorageFull};
+use std::sync::Arc;
+use std::sync::atomic::Ordering::Relaxed;
 use std::thread::JoinHandle;
 use std::time::Duration;
 
@@ -8,8 +11,10 @@ use fjall::PersistMode;
 use tokio::sync::{mpsc, oneshot};
 use tokio::time::{Instant, timeout_at};
 
+use super::disk::Disk;
 use super::now;
 use super::tables::{EXPIRING, Entry, List, Tables, queue_list};
+use super::witness::Witness;
 use crate::rules::{self, Table};
 use crate::{Add, Added, Commit, Committed, DueQuery, Key, Listed, Record, StoreError, Time};
 
@@ -33,13 +38,15 @@ pub(super) enum Task {
 type HeldReply = Box<dyn FnOnce(&Result<(), StoreError>) + Send>;
 
 struct Writer {
-    tables: Tables,
+    disk: Arc<Disk>,
+    witness: Witness,
     /// Each record that this batch has touched: as it is on disk, and as it will be.
     touched: HashMap<Key, (Option<Record>, Option<Record>)>,
     /// No list has an entry before its floor. Reading from there skips the deleted entries that
     /// pile up at the front of a queue.
     floors: HashMap<List, Entry>,
-    /// After a failed write nothing is known about the journal's tail, so none may follow it.
+    /// After a failed write nothing is known about the journal's tail, so none may follow it until the
+    /// tables have been opened anew.
     failure: Option<StoreError>,
     /// The bytes that have expired since the last compaction.
     swept: u64,
@@ -48,9 +55,9 @@ struct Writer {
 
 /// A batch crosses to the thread that writes, and back, as a whole: a wake-up for each task would
 /// cost more than the task.
-pub(super) async fn run(tables: Tables, mut queue: mpsc::Receiver<Task>) {
+pub(super) async fn run(disk: Arc<Disk>, witness: Witness, mut queue: mpsc::Receiver<Task>) {
     let (touched, floors, failure, swept, compaction) = Default::default();
-    let mut writer = Writer { tables, touched, floors, failure, swept, compaction };
+    let mut writer = Writer { disk, witness, touched, floors, failure, swept, compaction };
     let mut next_sweep = Instant::now();
     loop {
         let mut batch = Vec::new();
@@ -60,12 +67,14 @@ pub(super) async fn run(tables: Tables, mut queue: mpsc::Receiver<Task>) {
         gather(&mut queue, &mut batch).await;
         let is_sweep_due = next_sweep <= Instant::now();
         let work = move || {
+            if is_sweep_due && writer.failure.is_some() {
+                writer.recover();
+            }
             let now = now();
             let replies: Vec<HeldReply> =
                 batch.into_iter().map(|task| writer.apply(task, now)).collect();
-            let must_sync = !writer.touched.is_empty();
             let is_swept = is_sweep_due && !writer.sweep(now).unwrap_or(false);
-            let written = writer.write(must_sync);
+            let written = writer.write();
             if is_swept {
                 writer.reclaim();
             }
@@ -117,13 +126,13 @@ impl Writer {
             None => self.front(list, until, query.limit)?,
             Some((time, key)) => {
                 let after = Entry { list, time, key };
-                let entries = self.tables.entries(after, until, query.limit + 1)?;
+                let entries = self.disk.tables()?.entries(after, until, query.limit + 1)?;
                 entries.into_iter().filter(|entry| *entry > after).take(query.limit).collect()
             }
         };
         let mut records = Vec::with_capacity(entries.len());
         for Entry { key, .. } in entries {
-            records.extend(self.tables.record(key)?.map(|record| (key, record)));
+            records.extend(self.disk.tables()?.record(key)?.map(|record| (key, record)));
         }
         Ok(Listed { now, records })
     }
@@ -131,7 +140,7 @@ impl Writer {
     fn front(&mut self, list: List, until: Time, limit: usize) -> Result<Vec<Entry>, StoreError> {
         let start = Entry { list, time: Time(0), key: Key([0; Key::LENGTH]) };
         let floor = self.floors.entry(list).or_insert(start);
-        let entries = self.tables.entries(*floor, until, limit)?;
+        let entries = self.disk.tables()?.entries(*floor, until, limit)?;
         *floor = entries.first().copied().unwrap_or(Entry { time: until, ..start }.max(*floor));
         Ok(entries)
     }
@@ -153,10 +162,9 @@ impl Writer {
 
     /// Gives disk space back, in a thread of its own, once a good part of it has expired.
     fn reclaim(&mut self) {
-        let is_worth_it =
-            self.swept > MIN_RECLAIM && self.swept > self.tables.records.disk_space() / 3;
+        let Ok(tables) = self.disk.tables() else { return };
+        let is_worth_it = self.swept > MIN_RECLAIM && self.swept > tables.records.disk_space() / 3;
         if is_worth_it && self.compaction.as_ref().is_none_or(JoinHandle::is_finished) {
-            let tables = self.tables.clone();
             self.swept = 0;
             self.compaction = Some(std::thread::spawn(move || {
                 if let Err(error) = tables.compact() {
@@ -166,10 +174,33 @@ impl Writer {
         }
     }
 
-    fn write(&mut self, sync: bool) -> Result<(), StoreError> {
-        let Tables { database, records, index } = &self.tables;
-        let mode = if sync { PersistMode::SyncData } else { PersistMode::Buffer };
-        let mut batch = database.batch().durability(Some(mode));
+    fn recover(&mut self) {
+        match self.disk.reopen() {
+            Ok(witness) => {
+                (self.witness, self.failure) = (witness, None);
+                self.floors.clear();
+                tracing::info!("the store can write again");
+            }
+            Err(error) => self.fail(&format!("{error:#}")),
+        }
+    }
+
+    /// Each new cause is logged once.
+    fn fail(&mut self, error: &str) {
+        if self.failure.as_ref().is_none_or(|last| last.to_string() != error) {
+            tracing::error!(error, "the store can't write: guarded requests get 503 until it can");
+        }
+        self.failure = Some(StoreError::refused(error));
+    }
+
+    /// Every batch is synced, so only the last one can be torn.
+    fn write(&mut self) -> Result<(), StoreError> {
+        if self.touched.is_empty() {
+            return Ok(());
+        }
+        let tables = self.disk.tables()?;
+        let Tables { database, records, index } = &*tables;
+        let mut batch = database.batch().durability(Some(PersistMode::SyncData));
         for (key, (old, new)) in self.touched.drain().filter(|(_, (old, new))| old != new) {
             let entry = |record: &Option<Record>| Entry::of(key, record.as_ref()?);
             let (old_entry, new_entry) = (entry(&old), entry(&new));
@@ -185,15 +216,21 @@ impl Writer {
                 None => batch.remove(records, key.0),
             }
         }
-        batch.commit().map_err(|error| {
-            tracing::error!(
-                %error,
-                "the store can't write; guarded requests get 503 until the disk is mended and \
-                 ordergate is restarted"
-            );
-            self.failure = Some(StoreError::refused(&error));
-            StoreError::in_doubt(error)
-        })
+        if batch.is_empty() {
+            return Ok(());
+        }
+        let claim = self.witness.foresee(database.snapshot().seqno());
+        let error = match tables.await_flushes(2).and_then(|()| batch.commit()) {
+            Ok(()) => {
+                self.witness.confirm(claim);
+                return Ok(());
+            }
+            Err(fjall::Error::Io(error)) => error,
+            Err(error) => std::io::Error::other(error),
+        };
+        self.disk.is_full.store(matches!(error.kind(), StorageFull | QuotaExceeded), Relaxed);
+        self.fail(&error.to_string());
+        Err(StoreError::in_doubt(error))
     }
 
     fn slot(&mut self, key: Key) -> Result<&mut Option<Record>, StoreError> {
@@ -201,7 +238,7 @@ impl Writer {
         Ok(match self.touched.entry(key) {
             Occupied(slot) => &mut slot.into_mut().1,
             Vacant(slot) => {
-                let on_disk = self.tables.record(key)?;
+                let on_disk = self.disk.tables()?.record(key)?;
                 &mut slot.insert((on_disk.clone(), on_disk)).1
             }
         })

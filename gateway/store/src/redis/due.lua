@@ -30,7 +30,7 @@ for index = 1, math.min(limit, #entries) do
     record = read(name)
   end
   if record then
-    rows[#rows + 1] = { entry.key, record.bytes }
+    rows[#rows + 1] = { entry.key, shown(record) }
   else
     -- Someone deleted the record by hand; or it is on its way from another node of a cluster, and
     -- then asking for both keys at once fails.

@@ -1,151 +1,95 @@
-//! A connection to Redis with a deadline and a breaker.
-//!
-//! redis-rs reconnects neither after a timeout nor on `READONLY`. So here the first such failure
-//! drops the connection, calls fail at once while there is none, and one task makes a new one.
+//! One connection to Redis, with a deadline for each exchange.
 
-use std::sync::{Arc, Weak};
+use std::io;
+use std::sync::atomic::{AtomicU64, Ordering::SeqCst};
 use std::time::Duration;
 
-use arc_swap::ArcSwapOption;
+use anyhow::Context;
 use config::ConfigFile;
-use parking_lot::Mutex;
-use redis::{FromRedisValue, RedisError, ToRedisArgs, Value};
-use tokio::sync::Notify;
-use tokio::time::timeout;
+use redis::aio::{ConnectionLike, MultiplexedConnection};
+use redis::{
+    AsyncConnectionConfig, Client, ConnectionInfo, FromRedisValue, Pipeline, RedisResult,
+    TlsCertificates, Value,
+};
 
-use super::topology::{ConnectError, Connection, Connector};
-use crate::StoreError;
+use super::script::Call;
 
-/// How often a live connection is checked, and how often a lost one is tried again.
-const HEARTBEAT: Duration = Duration::from_millis(250);
-
-pub(super) struct Script {
-    source: &'static str,
-    sha: String,
-}
-
-impl Script {
-    pub(super) fn new(source: &'static str) -> Self {
-        Self { source, sha: redis::Script::new(source).get_hash().into() }
-    }
+pub(super) struct Dialler {
+    pub config: config::Redis,
+    ca: Option<TlsCertificates>,
 }
 
 pub(super) struct Link {
-    connection: ArcSwapOption<Connection>,
-    lost: Arc<Notify>,
+    connection: MultiplexedConnection,
     timeout: Duration,
-    /// The last failure logged, so that a lasting one is logged once.
-    complaint: Mutex<String>,
+    waits_begun: AtomicU64,
+    /// The number of the last `WAIT` that has ended, and how many replicas answered it.
+    last_wait: tokio::sync::Mutex<(u64, u8)>,
+}
+
+impl Dialler {
+    pub(super) fn new(config: &config::Redis, file: &ConfigFile) -> anyhow::Result<Self> {
+        let read = |path: &std::path::PathBuf| {
+            let pem = std::fs::read(file.resolve(path));
+            let pem = pem.with_context(|| format!("can't read store.ca, {}", path.display()))?;
+            anyhow::Ok(TlsCertificates { client_tls: None, root_cert: Some(pem) })
+        };
+        Ok(Self { config: config.clone(), ca: config.ca.as_ref().map(read).transpose()? })
+    }
+
+    /// Its exchanges may take `patience` times `store.timeout`.
+    pub(super) async fn dial(&self, info: &ConnectionInfo, patience: u32) -> RedisResult<Link> {
+        let info = info.clone().set_tcp_settings(info.tcp_settings().clone().set_nodelay(true));
+        let client = match self.ca.clone() {
+            Some(ca) => Client::build_with_tls(info, ca)?,
+            None => Client::open(info)?,
+        };
+        let options =
+            AsyncConnectionConfig::new().set_connection_timeout(None).set_response_timeout(None);
+        let connecting = client.get_multiplexed_async_connection_with_config(&options);
+        let connection = within(self.config.timeout, connecting).await?;
+        let (waits_begun, last_wait) = Default::default();
+        Ok(Link { connection, timeout: self.config.timeout * patience, waits_begun, last_wait })
+    }
 }
 
 impl Link {
-    /// Fails if Redis is there but can't be used. If it is down, the gateway starts without it.
-    pub(super) async fn open(
-        config: &config::Redis,
-        file: &ConfigFile,
-    ) -> anyhow::Result<Arc<Self>> {
-        let mut connector = Connector::new(config, file)?;
-        let link = Arc::new(Self {
-            connection: ArcSwapOption::empty(),
-            lost: Arc::default(),
-            timeout: config.timeout,
-            complaint: Mutex::default(),
-        });
-        match connector.connect().await {
-            Ok(connection) => link.connection.store(Some(Arc::new(connection))),
-            Err(ConnectError::Unusable(why)) => anyhow::bail!("can't use Redis: {why}"),
-            Err(error) => link.complain(&error),
-        }
-        tokio::spawn(keep(Arc::downgrade(&link), link.lost.clone(), connector));
-        Ok(link)
+    pub(super) async fn ask<T: FromRedisValue>(&self, words: &[&str]) -> RedisResult<T> {
+        let reply = self.exchange(redis::pipe().cmd(words[0]).arg(&words[1..])).await?;
+        Ok(T::from_redis_value(reply)?)
     }
 
-    /// Runs a script, and then waits until that many replicas have what it wrote.
-    pub(super) async fn run<T: FromRedisValue>(
-        &self,
-        script: &Script,
-        keys: &[String],
-        args: impl ToRedisArgs + Sync,
-        replicas: u8,
-    ) -> Result<T, StoreError> {
-        let Some(connection) = self.connection.load_full() else {
-            return Err(StoreError::refused(format!("Redis is down: {}", self.complaint.lock())));
-        };
-        let pipeline = |verb: &str, script: &str| {
-            let mut pipeline = redis::pipe();
-            pipeline.cmd(verb).arg(script).arg(keys.len()).arg(keys).arg(&args);
-            if replicas > 0 {
-                pipeline
-                    .cmd("WAIT")
-                    .arg(replicas)
-                    .arg((self.timeout.as_millis() as u64 / 2).max(1));
+    pub(super) async fn run(&self, call: &Call, is_asking: bool) -> RedisResult<Value> {
+        match self.exchange(&call.pipeline(true, is_asking)).await {
+            Err(error) if error.code() == Some("NOSCRIPT") => {
+                self.exchange(&call.pipeline(false, is_asking)).await
             }
-            pipeline
-        };
-        let exchange = async {
-            match connection.send(&keys[0], pipeline("EVALSHA", &script.sha)).await {
-                Err(error) if error.code() == Some("NOSCRIPT") => {
-                    connection.send(&keys[0], pipeline("EVAL", script.source)).await
-                }
-                replies => replies,
-            }
-        };
-        let replies = timeout(self.timeout, exchange).await;
-        let replies = replies.unwrap_or_else(|elapsed| Err(std::io::Error::from(elapsed).into()));
-        let mut replies = replies.map_err(|error| self.fail(&connection, &error))?.into_iter();
-        let reply = replies.next().unwrap_or(Value::Nil);
-        if let Some(Value::Int(have)) = replies.next()
-            && have < replicas.into()
-        {
-            let why = format!("{have} of the {replicas} replicas in store.wait_replicas answered");
-            self.complain(&why);
-            return Err(StoreError::in_doubt(why));
+            reply => reply,
         }
-        T::from_redis_value(reply).map_err(StoreError::in_doubt)
     }
 
-    fn fail(&self, connection: &Arc<Connection>, error: &RedisError) -> StoreError {
-        self.complain(error);
-        // These concern the call, not the connection, and come before any write.
-        if matches!(error.code(), Some("OOM" | "NOPERM" | "MISCONF" | "NOREPLICAS")) {
-            return StoreError::refused(error);
+    /// How many replicas, up to `wanted`, have all that this connection has written so far. One `WAIT`
+    /// serves everyone who asked before it began.
+    pub(super) async fn replicas(&self, wanted: u8) -> RedisResult<u8> {
+        let too_early = self.waits_begun.load(SeqCst);
+        let mut last = self.last_wait.lock().await;
+        if last.0 <= too_early {
+            let number = self.waits_begun.fetch_add(1, SeqCst) + 1;
+            let millis = (self.timeout.as_millis() / 2).max(1).to_string();
+            *last = (number, self.ask(&["WAIT", &wanted.to_string(), &millis]).await?);
         }
-        if !matches!(error.code(), Some("ERR" | "WRONGTYPE")) {
-            self.connection.compare_and_swap(connection, None);
-            self.lost.notify_one();
-        }
-        StoreError::in_doubt(error)
+        Ok(last.1)
     }
 
-    fn complain(&self, error: &impl std::fmt::Display) {
-        let (error, mut last) = (error.to_string(), self.complaint.lock());
-        if *last != error {
-            tracing::error!(
-                error,
-                "Redis is unavailable: guarded requests get 503 until it is back"
-            );
-            *last = error;
-        }
+    /// The last reply.
+    pub(super) async fn exchange(&self, pipeline: &Pipeline) -> RedisResult<Value> {
+        let mut connection = self.connection.clone();
+        let replies = connection.req_packed_commands(pipeline, 0, pipeline.len());
+        let mut replies = within(self.timeout, replies).await?.into_iter();
+        replies.try_fold(Value::Nil, |_, reply| reply.extract_error())
     }
 }
 
-async fn keep(link: Weak<Link>, lost: Arc<Notify>, mut connector: Connector) {
-    loop {
-        let _ = timeout(HEARTBEAT, lost.notified()).await;
-        let Some(link) = link.upgrade() else { return };
-        if let Some(connection) = link.connection.load_full() {
-            if let Err(error) = connector.check(&connection).await {
-                link.fail(&connection, &error);
-            }
-            continue;
-        }
-        match connector.connect().await {
-            Ok(connection) => {
-                link.connection.store(Some(Arc::new(connection)));
-                link.complaint.lock().clear();
-                tracing::info!("Redis is back");
-            }
-            Err(error) => link.complain(&error),
-        }
-    }
+async fn within<T>(time: Duration, call: impl Future<Output = RedisResult<T>>) -> RedisResult<T> {
+    tokio::time::timeout(time, call).await.map_err(io::Error::from)?
 }

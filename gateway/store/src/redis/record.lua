@@ -8,12 +8,25 @@ local function digits(number)
   return string.format('%.0f', number)
 end
 
+-- Of a large record (see large.rs), `bytes` is only the start.
+local LARGE = 33 + 65536
+
 local function read(name)
-  local bytes = redis.call('GET', name)
-  if not bytes then return nil end
+  local bytes = redis.pcall('GETRANGE', name, 0, LARGE)
+  -- An ACL that was written for the first release has no GETRANGE.
+  local is_cut = type(bytes) == 'string'
+  if not is_cut then bytes = redis.call('GET', name) end
+  if not bytes or bytes == '' then return nil end
   local version, _, fate, time, rest = struct.unpack(HEADER, bytes)
   if fate == EXPIRE and time <= now then return nil end
-  return { bytes = bytes, version = version, fate = fate, time = time, rest = rest }
+  local length = is_cut and #bytes > LARGE and redis.call('STRLEN', name) or #bytes
+  return { bytes = bytes, length = length, version = version, fate = fate, time = time, rest = rest }
+end
+
+-- What a reply has of a record: its bytes, or only its length if it is large.
+local function shown(record)
+  if not record then return false end
+  return record.length > LARGE and record.length or record.bytes
 end
 
 local function write(name, version, fate, time, value)

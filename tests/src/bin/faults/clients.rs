@@ -34,14 +34,17 @@ pub(crate) struct Outcome {
 
 struct Balancer {
     http: reqwest::Client,
+    /// How long a client goes on asking about an unknown order.
+    patience: Duration,
     gateways: Vec<(SocketAddr, Semaphore)>,
 }
 
 impl Clients {
-    pub(crate) fn new(gateways: impl Iterator<Item = SocketAddr>) -> Self {
+    pub(crate) fn new(gateways: impl Iterator<Item = SocketAddr>, has_verify: bool) -> Self {
         let gateways =
             gateways.map(|address| (address, Semaphore::new(CONNECTIONS_PER_GATEWAY))).collect();
-        let balancer = Arc::new(Balancer { http: client().build().unwrap(), gateways });
+        let patience = if has_verify { LONGEST_RESOLUTION } else { Duration::ZERO };
+        let balancer = Arc::new(Balancer { http: client().build().unwrap(), patience, gateways });
         Self { balancer, open: JoinSet::new(), finished: Vec::new() }
     }
 
@@ -89,7 +92,7 @@ impl Balancer {
             if let Ok(answer) = self.attempt(order).await {
                 match &*answer.code() {
                     "" => return (attempts, Some(answer.expect(201).text()), started.elapsed()),
-                    "outcome-unknown" if started.elapsed() > LONGEST_RESOLUTION => {
+                    "outcome-unknown" if started.elapsed() > self.patience => {
                         return (attempts, None, started.elapsed());
                     }
                     "outcome-unknown" => {}

@@ -17,18 +17,21 @@ use crate::ledger::Ledger;
 use crate::site::{FAULTS, Scenario, Site};
 
 /// A scenario that takes longer has hung.
-const TIME_LIMIT: Duration = Duration::from_secs(900);
+const TIME_LIMIT: Duration = Duration::from_secs(3600);
 
 #[derive(Parser)]
 struct Options {
     /// The gateway to run.
     binary: PathBuf,
     /// Orders in each scenario.
-    #[arg(default_value_t = 100_000, value_parser = clap::value_parser!(u32).range(100..=1_000_000))]
+    #[arg(default_value_t = 1_000_000, value_parser = clap::value_parser!(u32).range(100..=1_000_000))]
     orders: u32,
     /// Run only these scenarios.
     #[arg(long, value_delimiter = ',')]
     only: Vec<Scenario>,
+    /// An earlier release, for the scenario `upgrade`.
+    #[arg(long)]
+    earlier: Option<PathBuf>,
 }
 
 #[tokio::main]
@@ -37,7 +40,11 @@ async fn main() -> ExitCode {
     options.binary = options.binary.canonicalize().expect("the gateway's binary");
     if options.only.is_empty() {
         options.only = Scenario::value_variants().into();
+        options.only.retain(|it| *it != Scenario::Upgrade || options.earlier.is_some());
     }
+    options.earlier = options.earlier.map(|path| path.canonicalize().expect("the earlier binary"));
+    let lacks_earlier = options.only.contains(&Scenario::Upgrade) && options.earlier.is_none();
+    assert!(!lacks_earlier, "the scenario `upgrade` needs --earlier");
     println!(
         "| Store | Orders | Retries | Duplicates | Wrong answers | Lost jobs | Verified | Left for a person \
          | Seconds to resolve: median, p99 |"
@@ -58,8 +65,8 @@ async fn main() -> ExitCode {
 async fn run(scenario: Scenario, options: &Options) -> bool {
     let orders = options.orders as usize;
     let ledger = Ledger::start(orders).await;
-    let mut site = Site::start(scenario, &options.binary, ledger.address).await;
-    let mut clients = Clients::new(site.addresses());
+    let mut site = Site::start(scenario, options, ledger.address).await;
+    let mut clients = Clients::new(site.addresses(), scenario != Scenario::Upgrade);
 
     // Each fault has a share of the orders, and strikes while they are being sent.
     for (index, fault) in FAULTS.into_iter().enumerate() {
@@ -70,8 +77,12 @@ async fn run(scenario: Scenario, options: &Options) -> bool {
     }
     let outcomes = clients.finish().await;
 
-    let left = unknowns::left_for_a_person(site.gateway()).await;
-    let lost_jobs = ledger.wait_for_jobs().await;
+    let gateway = site.newest();
+    let left = unknowns::left_for_a_person(gateway).await;
+    if scenario == Scenario::Upgrade {
+        unknowns::resolve_as_a_person_would(gateway, &left, &ledger).await;
+    }
+    let (left, lost_jobs) = (left.len(), ledger.wait_for_jobs().await);
     let duplicates = ledger.duplicates();
     let retries: usize = outcomes.iter().map(|outcome| outcome.retries).sum();
     let is_wrong = |outcome: &&clients::Outcome| {
@@ -87,5 +98,5 @@ async fn run(scenario: Scenario, options: &Options) -> bool {
         times.len(),
         unknowns::percentiles(times),
     );
-    duplicates + wrong + lost_jobs + left == 0
+    duplicates + wrong + lost_jobs == 0 && (left == 0 || scenario == Scenario::Upgrade)
 }

@@ -6,6 +6,7 @@ use std::time::Duration;
 use bytes::Bytes;
 use config::{Action, EntityMode};
 use proxy::problem::Problem;
+use room::Rank;
 use store::{Fate, Lease, Seen, Store, StoreError};
 
 use super::hold::{Fit, Hold};
@@ -37,7 +38,8 @@ impl Machine {
                 verdict => verdict.is_err(),
             };
         if is_worth_asking && self.backend.is_some() {
-            verdict = match self.look_up(hold, deadline).await {
+            let rank = if intent.actor == Actor::Job { Rank::Background } else { Rank::Live };
+            verdict = match self.look_up(hold, deadline, rank).await {
                 Ok(()) => intent.check(&hold.entity),
                 Err(problem) => Err(Objection::Failed(problem)),
             };
@@ -63,7 +65,7 @@ impl Machine {
             let holder = Holder { name: None, serial: crate::chance::random() };
             let intent = Intent::retry(id, "", &action, holder);
             let mut hold = machine.hold(&intent, &task_store, &deadline).await.ok()?;
-            let known = machine.look_up(&mut hold, &deadline).await.ok();
+            let known = machine.look_up(&mut hold, &deadline, Rank::Live).await.ok();
             let entity = known.map(|()| hold.entity.clone());
             let mut settlement = Settlement::default();
             hold.settle(&Judgement::NotSent, &[], &mut settlement);
@@ -108,7 +110,8 @@ impl Machine {
             // A repeated notice takes over from its own earlier try, which has left the gateway.
             let is_heir = intent.mode == EntityMode::Observe && intent.repeats_doubt_of(&entity);
             let is_contested = !seen.has_lapsed() && !is_heir;
-            if is_contested && waiter.look_again().await {
+            let is_behind = !is_heir && waiter.is_behind();
+            if (is_contested || is_behind) && waiter.look_again().await {
                 seen = store.read(key).await?;
                 continue;
             }
@@ -116,7 +119,7 @@ impl Machine {
             // shadow mode that is worth the harm only if no lookup will put the state right.
             let takes_over = intent.mode == EntityMode::Observe
                 || (intent.mode == EntityMode::Shadow && self.backend.is_none());
-            if is_contested && !takes_over {
+            if (is_contested || is_behind) && !takes_over {
                 return Err(Objection::Held);
             }
             if intent.mode == EntityMode::Enforce && self.backend.is_none() {

@@ -5,6 +5,7 @@ use config::template::{Condition, Expected};
 use proxy::problem::Problem;
 use proxy::request::{Answer, Scope, Snapshot, Truth, Values, render_call};
 use proxy::upstream::Terms;
+use room::Rank;
 
 use super::intent::expected_version;
 use super::{Hold, Machine};
@@ -18,6 +19,7 @@ impl Machine {
         &self,
         hold: &mut Hold,
         deadline: &Deadline,
+        rank: Rank,
     ) -> Result<(), Problem> {
         let (Some(lookup), Some(backend)) = (&self.config.lookup, &self.backend) else {
             return Ok(());
@@ -26,7 +28,7 @@ impl Machine {
         let id = Snapshot::of_entity(entity.id.clone());
         let values = Scope { request: &id, answer: None, vars: &lookup.vars };
         let request = render_call(&lookup.call(), &values, backend.config.charset)?;
-        let terms = Terms { is_repeatable: true, ..backend.terms(MAX_ANSWER) };
+        let terms = Terms { is_repeatable: true, rank, ..backend.terms(MAX_ANSWER) };
         let outcome =
             tokio::time::timeout_at(deadline.send_by, backend.call(request, &terms)).await;
         let answer = outcome.map_or(Err(Problem::UpstreamTimeout), |outcome| outcome.into_result());

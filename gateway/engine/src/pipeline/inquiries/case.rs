@@ -3,13 +3,14 @@
 use std::time::Duration;
 
 use proxy::request::{Answer, Scope};
+use room::Rank;
 use store::{Fate, Lease, Seen, StoreError, Stored};
 use tokio::time::Instant;
 
 use crate::pipeline::resolve::{route_of, settle_as};
 use crate::pipeline::{Gateway, Route};
 use crate::requests::{Inquiry, Memo, RequestRecord, Resolution, Resolver, State};
-use crate::verify::{Finding, Hearing, Proof, Question, Verifier};
+use crate::verify::{Finding, Hearing, NO_ROOM, Proof, Question, Verifier};
 
 pub(super) struct Case<'a> {
     gateway: &'a Gateway,
@@ -51,9 +52,13 @@ impl<'a> Case<'a> {
         self.asking().is_err() || !plan.lacks_a_value(&values)
     }
 
-    pub(super) async fn ask(&self, (verifier, question): (&Verifier, &Question)) -> Hearing {
+    pub(super) async fn ask(
+        &self,
+        (verifier, question): (&Verifier, &Question),
+        rank: Rank,
+    ) -> Hearing {
         let period = RequestRecord::period(&self.request);
-        let mut hearing = verifier.ask(question, period, self.request.now).await;
+        let mut hearing = verifier.ask(question, (period, self.request.now), rank).await;
         if let (Finding::NotFound, Some(_)) = (&hearing.finding, self.own_answer()) {
             hearing.finding = Finding::Undecided("not found, though it was a success".into());
         }
@@ -66,16 +71,20 @@ impl<'a> Case<'a> {
         asking: (&Verifier, &Question),
         mut inquiry: Inquiry,
         lease: Lease,
+        rank: Rank,
     ) -> Result<Option<Hearing>, StoreError> {
         let (verifier, request) = (asking.0, &self.request);
         let (period, started) = (RequestRecord::period(request), Instant::now());
-        let hearing = self.ask(asking).await;
+        let hearing = self.ask(asking, rank).await;
         let (attempt, now) = (hearing.attempt(request.now), request.now + started.elapsed());
-        verifier.count(&attempt.result);
-        inquiry.attempts.add(attempt);
+        if !matches!(hearing.finding, Finding::NoRoom) {
+            verifier.count(&attempt.result);
+            inquiry.attempts.add(attempt);
+        }
         inquiry.is_asking = false;
         let fate =
             match (&hearing.finding, verifier.pause(asking.1, &inquiry.attempts, period, now)) {
+                (Finding::NoRoom, _) => Fate::due_in(NO_ROOM),
                 (Finding::Undecided(_), Some(pause)) => Fate::due_in(pause),
                 (Finding::Undecided(_), None) => {
                     verifier.count("given-up");

@@ -8,10 +8,10 @@ use std::task::{Context, Poll, Waker, ready};
 use bytes::Bytes;
 use hyper::body::{Body as HttpBody, Frame, SizeHint};
 use parking_lot::Mutex;
-use tokio::sync::OwnedSemaphorePermit;
 use tokio::time::Instant;
 
 use crate::request::{Body, BodyError, Paced};
+use crate::upstream::Place;
 use crate::upstream::pinning::Home;
 use crate::upstream::server::{Connection, Server};
 
@@ -20,13 +20,13 @@ type Next = Poll<Option<Result<Frame<Bytes>, BodyError>>>;
 /// Counts as one of a server's requests in flight, until it is dropped.
 pub(super) struct Busy {
     server: Arc<Server>,
-    pub place: Option<OwnedSemaphorePermit>,
+    _place: Place,
 }
 
 impl Busy {
-    pub(super) fn new(server: &Arc<Server>) -> Self {
+    pub(super) fn new(server: &Arc<Server>, place: &Place) -> Self {
         server.in_flight.fetch_add(1, Relaxed);
-        Self { server: server.clone(), place: None }
+        Self { server: server.clone(), _place: place.clone() }
     }
 }
 

@@ -1,0 +1,168 @@
+//! What a new config would cut off from the store, whether it comes by a reload or by a restart.
+
+mod settings;
+
+use store::{DueQuery, Expect, Fate, Group, Queue, Space, Store, StoreError, Stored};
+
+pub use self::settings::Settings;
+use self::settings::{KeySettings, RouteSettings};
+use crate::pipeline::Rules;
+
+/// Each is a sentence that says what to do.
+#[derive(Default)]
+pub struct Breaks {
+    /// Stored keys, entities or jobs would no longer be found.
+    pub losses: Vec<String>,
+    pub warnings: Vec<String>,
+}
+
+impl Settings {
+    /// Those of the last accepted config, if the store has any.
+    pub async fn accepted(store: &Store) -> Result<Option<Self>, StoreError> {
+        Ok(store.read(Self::key()).await?.value)
+    }
+
+    pub async fn accept(mut self, store: &Store) -> Result<(), StoreError> {
+        let before = Self::accepted(store).await?;
+        for name in before.iter().flat_map(|before| before.jobs_not_in(&self.jobs)) {
+            self.dropped_jobs.extend(has_jobs(name, store).await?.then(|| name.clone()));
+        }
+        if before.as_ref() != Some(&self) {
+            store
+                .commit_if(Expect::Anything, self.write(Self::key(), Fate::Keep), Vec::new())
+                .await?;
+        }
+        Ok(())
+    }
+
+    /// The jobs that these settings know of, and that are not among `names`.
+    pub fn jobs_not_in<'a>(&'a self, names: &[String]) -> Vec<&'a String> {
+        self.jobs.iter().chain(&self.dropped_jobs).filter(|it| !names.contains(it)).collect()
+    }
+
+    pub async fn breaks(&self, new: &Self, store: &Store) -> Result<Breaks, StoreError> {
+        let mut breaks = Breaks::default();
+        for route in &self.routes {
+            breaks.of_route(route, new, store).await?;
+        }
+        for name in self.machines.iter().filter(|name| !new.machines.contains(name)) {
+            if has_records(Group::new(Space::Entity, name), store).await? {
+                breaks
+                    .losses
+                    .push(format!("machines.{name} has entities in the store; keep its name"));
+            }
+        }
+        for name in self.jobs.iter().filter(|name| !new.jobs.contains(name)) {
+            if has_jobs(name, store).await? {
+                breaks
+                    .losses
+                    .push(format!("jobs.{name} has unfinished jobs; keep its table for now"));
+            }
+        }
+        for name in self.plugins.iter().filter(|name| !new.plugins.contains(name)) {
+            if has_records(Group::new(Space::PluginData, name), store).await? {
+                breaks.warnings.push(format!(
+                    "plugins.{name} has stored values, which a plugin of another name won't find"
+                ));
+            }
+        }
+        Ok(breaks)
+    }
+}
+
+impl Breaks {
+    /// A request finishes on the rules that it began with, so it could still schedule a job.
+    pub async fn of_reload(old: &Rules, new: &Rules, store: &Store) -> Result<Self, StoreError> {
+        let dropped = old.jobs.iter().filter(|(name, _)| !new.jobs.contains_key(*name));
+        let dropped =
+            Vec::from_iter(dropped.map(|(name, it)| (name, it, it.workload.requests_if_idle())));
+        let mut breaks = Settings::of(old).breaks(&Settings::of(new), store).await?;
+        for (name, job, requests) in dropped {
+            if requests.is_none() || job.workload.requests_if_idle() != requests {
+                breaks.losses.push(format!(
+                    "requests in flight may still schedule jobs.{name}; take it off its routes \
+                     and keep its table for now"
+                ));
+            }
+        }
+        Ok(breaks)
+    }
+
+    /// Its path may survive, and yet look for its keys elsewhere.
+    async fn of_route(
+        &mut self,
+        route: &RouteSettings,
+        new: &Settings,
+        store: &Store,
+    ) -> Result<(), StoreError> {
+        let Some(was) = &route.keys else { return Ok(()) };
+        let mut heirs = Vec::from_iter(new.routes.iter().filter(|heir| heir.overlaps(route)));
+        if heirs.iter().any(|heir| heir.name == route.name) {
+            heirs.retain(|heir| heir.name == route.name);
+        }
+        for heir in heirs {
+            let (Some(is), heir, name) = (&heir.keys, &heir.name, &route.name) else { continue };
+            let remedy = remedy(was, is);
+            let is_changed = remedy.is_some() || was.fingerprint != is.fingerprint;
+            if !is_changed || !has_records(Group(was.group), store).await? {
+                continue;
+            }
+            match remedy {
+                Some(remedy) => self.losses.push(format!(
+                    "routes.{heir} would not find the stored keys of `{name}`; {remedy}"
+                )),
+                None => self.warnings.push(format!(
+                    "routes.{heir} has another `fingerprint`, so retries of stored keys will get 422"
+                )),
+            }
+        }
+        Ok(())
+    }
+}
+
+/// What would keep the keys, if they have moved.
+fn remedy(was: &KeySettings, is: &KeySettings) -> Option<String> {
+    let line = |name: &str, text: Option<&String>| match text {
+        Some(text) => format!("`{name} = {text:?}`"),
+        None => format!("no `{name}`"),
+    };
+    let text_of = |keys: &KeySettings| keys.caller.as_ref().map(|caller| caller.text.clone());
+    Some(match &was.token {
+        Some(token) if is.group != was.group => format!("keep the token's name, `{token}`"),
+        None if is.group != was.group => {
+            format!("add {} to its `idempotency`", line("scope", Some(&was.scope)))
+        }
+        _ if was.per_caller != is.per_caller => {
+            format!("keep `per_caller` as it was: {}", was.per_caller)
+        }
+        _ if was.vary != is.vary => format!("keep `vary` as it was: {:?}", was.vary),
+        _ if was.key.text != is.key.text => {
+            format!("keep the text of `key` as it was: {}", line("key", was.key.written.as_ref()))
+        }
+        _ if was.per_caller && text_of(was) != text_of(is) => {
+            let written = was.caller.as_ref().and_then(|caller| caller.written.as_ref());
+            format!("keep the form of its caller as it was: {}", line("caller", written))
+        }
+        _ => return None,
+    })
+}
+
+async fn has_records(group: Group, store: &Store) -> Result<bool, StoreError> {
+    let mut cursor = Some(String::new());
+    while let Some(from) = cursor {
+        let page = store.scan(&group.0, &from, 64).await?;
+        if page.listed.records.iter().any(|(_, record)| !record.value.is_empty()) {
+            return Ok(true);
+        }
+        cursor = page.next;
+    }
+    Ok(false)
+}
+
+async fn has_jobs(name: &str, store: &Store) -> Result<bool, StoreError> {
+    let group = Group::new(Space::Job, name);
+    let first = |queue| DueQuery { include_future: true, ..DueQuery::first(group, queue, 1) };
+    let (active, parked) =
+        (store.due(&first(Queue::Active)).await?, store.due(&first(Queue::Parked)).await?);
+    Ok(!active.records.is_empty() || !parked.records.is_empty())
+}

@@ -1,0 +1,101 @@
+//! An export: every record, in a file that any store can read.
+//!
+//! The file is text: a first line that names the format, a line for each record with its key and
+//! its bytes in hex, and a last line with their count.
+
+use std::io::{self, BufRead, BufReader};
+
+use anyhow::{Context, bail, ensure};
+use config::ConfigFile;
+
+use super::embedded::{InUse, fetch_snapshot};
+use super::{Key, Record, Space, Store};
+
+const FIRST_LINE: &str = "ordergate-export 1";
+const BATCH: usize = 512;
+
+pub(crate) struct Exporter<W> {
+    out: W,
+    count: usize,
+}
+
+/// Gives an export's records, and an error unless it is whole.
+pub struct Records<R> {
+    lines: io::Lines<R>,
+    count: usize,
+}
+
+/// Writes the config's store out, and returns the number of records.
+pub async fn export(
+    config: &config::Store,
+    file: &ConfigFile,
+    out: impl io::Write,
+) -> anyhow::Result<usize> {
+    let mut exporter = Exporter::new(out)?;
+    match Store::open(config, file).await {
+        Ok(store) => {
+            let mut cursor = Some(String::new());
+            while let Some(from) = cursor {
+                let page = store.scan(&[], &from, BATCH).await?;
+                page.listed.records.iter().try_for_each(|(key, it)| exporter.add(*key, it))?;
+                cursor = page.next;
+            }
+        }
+        Err(error) => {
+            let Some(InUse(folder)) = error.downcast_ref() else { return Err(error) };
+            let failure = "the gateway that has the data folder gave no whole snapshot; run this as \
+                           its user and in its container, or stop it";
+            let snapshot = BufReader::new(fetch_snapshot(folder).await.context(failure)?);
+            let mut records = Records::of(snapshot).context(failure)?;
+            while let Some((key, record)) = records.read().context(failure)? {
+                exporter.add(key, &record)?;
+            }
+        }
+    }
+    Ok(exporter.finish()?)
+}
+
+impl<W: io::Write> Exporter<W> {
+    pub(crate) fn new(mut out: W) -> io::Result<Self> {
+        writeln!(out, "{FIRST_LINE}")?;
+        Ok(Self { out, count: 0 })
+    }
+
+    /// Leaves out what belongs to one store, or to one moment.
+    pub(crate) fn add(&mut self, key: Key, record: &Record) -> io::Result<()> {
+        if [Space::Limit, Space::Marker, Space::Settings].into_iter().any(|it| key.is_in(it)) {
+            return Ok(());
+        }
+        self.count += 1;
+        writeln!(self.out, "{key} {}", hex::encode(record.encode()))
+    }
+
+    pub(crate) fn finish(mut self) -> io::Result<usize> {
+        writeln!(self.out, "end {}", self.count)?;
+        self.out.flush().map(|()| self.count)
+    }
+}
+
+impl<R: BufRead> Records<R> {
+    pub fn of(reader: R) -> anyhow::Result<Self> {
+        let mut lines = reader.lines();
+        let first = lines.next().and_then(Result::ok).unwrap_or_default();
+        let is_ours = first.trim_start_matches('\u{feff}').trim() == FIRST_LINE;
+        ensure!(is_ours, "it is not an export that this version of ordergate can read");
+        Ok(Self { lines, count: 0 })
+    }
+
+    /// `None` at the end.
+    pub fn read(&mut self) -> anyhow::Result<Option<(Key, Record)>> {
+        let Some(line) = self.lines.next().transpose()? else { bail!("it is cut short") };
+        if line.trim() == format!("end {}", self.count) {
+            return Ok(None);
+        }
+        self.count += 1;
+        let parse = || {
+            let (key, record) = line.trim().split_once(' ')?;
+            Some((key.parse().ok()?, Record::parse(hex::decode(record).ok()?.into())?))
+        };
+        parse().map(Some).with_context(|| format!("line {} is damaged", self.count + 1))
+    }
+}

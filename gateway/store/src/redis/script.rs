@@ -1,0 +1,78 @@
+//! The Lua scripts, and a call of one.
+
+use std::sync::LazyLock;
+
+use redis::{Pipeline, ToRedisArgs};
+
+macro_rules! script {
+    ($file:literal) => {
+        LazyLock::new(|| {
+            let source = concat!(include_str!("record.lua"), include_str!($file));
+            Script { source, sha: redis::Script::new(source).get_hash().into() }
+        })
+    };
+}
+
+pub(super) static GET: LazyLock<Script> = script!("get.lua");
+pub(super) static COMMIT: LazyLock<Script> = script!("commit.lua");
+pub(super) static ADD: LazyLock<Script> = script!("add.lua");
+pub(super) static DUE: LazyLock<Script> = script!("due.lua");
+pub(super) static SCAN: LazyLock<Script> = script!("scan.lua");
+pub(super) static THROTTLE: LazyLock<Script> = script!("throttle.lua");
+pub(super) static PROBE: LazyLock<Script> = script!("probe.lua");
+
+pub(super) struct Script {
+    source: &'static str,
+    sha: String,
+}
+
+/// Each shard has a connection for each, so that slow calls hold up only their own kind.
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum Lane {
+    Live,
+    /// For commits that wait for replicas: `WAIT` holds up everything behind it.
+    Replicated,
+    Large,
+    /// For the schedulers and the admin API.
+    Lists,
+}
+
+pub(super) struct Call {
+    pub partition: u8,
+    pub lane: Lane,
+    /// It is about all of a slot's keys, so it has no answer while they are on two nodes.
+    pub needs_whole_slot: bool,
+    script: &'static Script,
+    keys: Vec<String>,
+    args: Vec<Vec<u8>>,
+}
+
+impl Call {
+    pub(super) fn new(
+        script: &'static Script,
+        partition: u8,
+        keys: Vec<String>,
+        args: impl ToRedisArgs,
+    ) -> Self {
+        let args = args.to_redis_args();
+        Self { partition, lane: Lane::Live, needs_whole_slot: false, script, keys, args }
+    }
+
+    pub(super) fn on(self, lane: Lane) -> Self {
+        Self { lane, ..self }
+    }
+
+    /// Its last reply is the script's. `is_asking` is for a node that is importing the slot.
+    pub(super) fn pipeline(&self, is_loaded: bool, is_asking: bool) -> Pipeline {
+        let mut pipeline = redis::pipe();
+        if is_asking {
+            pipeline.cmd("ASKING");
+        }
+        match is_loaded {
+            true => pipeline.cmd("EVALSHA").arg(&self.script.sha),
+            false => pipeline.cmd("EVAL").arg(self.script.source),
+        };
+        pipeline.arg(self.keys.len()).arg(&self.keys).arg(&self.args);
+        pipeline
+    }
+}
