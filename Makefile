@@ -45,7 +45,7 @@ lint-others:
 	shellcheck --external-sources --source-path=SCRIPTDIR $$(git grep -lE '^#!/(usr/)?bin/(env )?(ba)?sh')
 	for file in $$(git ls-files '*.php'); do php -l $$file || exit; done
 	sdk/python/lint
-	scripts/lint-dashboard
+	scripts/lint-js
 
 ## Real backends and shops behind the gateway, and real clients and a browser before it.
 interop: debug
@@ -66,6 +66,10 @@ upgrade-check: release tools
 
 bench: release tools plugins
 	tests/bench/setup
+	rm -rf $(TARGET)/bench/order-total && mkdir -p $(TARGET)/bench
+	$(TARGET)/release/ordergate plugin new $(TARGET)/bench/order-total --lang js
+	cp tests/js/order-total.js $(TARGET)/bench/order-total/src/plugin.js
+	$(TARGET)/release/ordergate plugin build $(TARGET)/bench/order-total
 	$(TARGET)/release/bench $(TARGET)/release/ordergate $(ARGS)
 
 ## An archive of the binary, the ready-made plugins and the docs.
@@ -91,5 +95,5 @@ test-plugins: plugins
 	$(call build_plugins,$(call crates,tests/plugins),test-plugins)
 
 test-programs:
-	@scripts/need redis-server curl chromium chromedriver=chromium-driver promtool=prometheus \
+	@scripts/need redis-server curl npm chromium chromedriver=chromium-driver promtool=prometheus \
 		prlimit=util-linux /usr/lib/$$(uname -m)-linux-gnu/libnss_wrapper.so=libnss-wrapper

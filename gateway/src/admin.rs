@@ -6,6 +6,7 @@ mod jobs;
 mod listing;
 mod metrics;
 mod overview;
+mod quotas;
 mod requests;
 mod verify;
 
@@ -76,6 +77,7 @@ pub(crate) fn router(admin: Arc<Admin>) -> Router {
         .route("/jobs/{id}/cancel", post(jobs::cancel))
         .route("/queues/{name}/pause", post(jobs::pause::<true>))
         .route("/queues/{name}/resume", post(jobs::pause::<false>))
+        .route("/quotas/{name}", get(quotas::show).post(quotas::set))
         .route("/entities", get(entities::list))
         .route("/entities/{machine}/{id}", get(entities::show))
         .route("/entities/{machine}/{id}/resolve", post(entities::resolve));

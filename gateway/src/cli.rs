@@ -4,9 +4,11 @@ mod api;
 mod explain;
 mod output;
 mod plugin;
+mod quotas;
 mod records;
 mod sample;
 mod store;
+mod test;
 mod verify;
 
 use std::io::Write;
@@ -17,7 +19,7 @@ use std::sync::Arc;
 use anyhow::Context;
 use clap::{Args, CommandFactory, Parser};
 use config::Config;
-use engine::pipeline::Rules;
+use engine::pipeline::Edition;
 use proxy::upstream::Tcp;
 
 use self::output::say;
@@ -37,7 +39,9 @@ enum Command {
     },
     /// Load the config and its plugins, opening no port and no store, and report every error
     Check(ConfigPath),
-    /// Write a starter config
+    /// Run scenarios against the config, with a scripted backend and simulated time
+    Test(test::Test),
+    /// Write a starter config, and scenarios for it
     Init(ConfigPath),
     /// Print the config's JSON Schema
     Schema,
@@ -51,7 +55,9 @@ enum Command {
     Jobs(records::Jobs),
     /// List entities, and set the state of one
     Entities(records::Entities),
-    /// Start a plugin, or try one
+    /// Read and set what is left of a quota
+    Quotas(quotas::Quotas),
+    /// Start a plugin, build it, or try one
     #[command(subcommand)]
     Plugin(plugin::Command),
     /// Back the store up, move it, or repair it
@@ -70,15 +76,21 @@ struct ConfigPath {
 
 pub(crate) fn main() -> ExitCode {
     let command = Command::parse();
-    // The API's clients say what went wrong in their own words.
+    // The API's clients and `test` say what went wrong in their own words.
     if !matches!(
         command,
-        Command::Reload(_) | Command::Requests(_) | Command::Jobs(_) | Command::Entities(_)
+        Command::Reload(_)
+            | Command::Requests(_)
+            | Command::Jobs(_)
+            | Command::Entities(_)
+            | Command::Quotas(_)
+            | Command::Test(test::Test { verbose: false, .. })
     ) {
         telemetry::start_logging();
     }
     let result = match command {
         Command::Run { path, force } => run(&path, force),
+        Command::Test(command) => command.perform(),
         command => runtime(1).and_then(|runtime| runtime.block_on(command.perform())),
     };
     telemetry::flush();
@@ -95,7 +107,7 @@ pub(crate) fn main() -> ExitCode {
 impl Command {
     async fn perform(self) -> anyhow::Result<()> {
         match self {
-            Self::Run { .. } => unreachable!("it makes its own runtime"),
+            Self::Run { .. } | Self::Test(_) => unreachable!("they make their own runtimes"),
             Self::Check(path) => check(&path).await,
             Self::Init(path) => init(&path),
             Self::Schema => output::json(&schemars::schema_for!(Config)),
@@ -104,6 +116,7 @@ impl Command {
             Self::Requests(command) => command.perform().await,
             Self::Jobs(command) => command.perform().await,
             Self::Entities(command) => command.perform().await,
+            Self::Quotas(command) => command.perform().await,
             Self::Plugin(command) => command.perform().await,
             Self::Store(command) => command.perform().await,
             Self::Completions { shell } => {
@@ -120,8 +133,8 @@ impl ConfigPath {
         Ok(Config::load(&self.config)?)
     }
 
-    async fn rules(&self) -> anyhow::Result<Rules> {
-        Ok(Builder::new(Arc::new(Tcp)).build(self.load()?).await?.rules)
+    async fn edition(&self) -> anyhow::Result<Edition> {
+        Ok(Builder::new(Arc::new(Tcp)).build(self.load()?).await?.edition)
     }
 }
 
@@ -147,7 +160,7 @@ fn runtime(workers: usize) -> anyhow::Result<tokio::runtime::Runtime> {
 }
 
 async fn check(path: &ConfigPath) -> anyhow::Result<()> {
-    let Rules { config, .. } = path.rules().await?;
+    let Edition { config, .. } = path.edition().await?;
     config
         .warnings
         .lines()
@@ -161,5 +174,11 @@ fn init(path: &ConfigPath) -> anyhow::Result<()> {
     let mut file =
         std::fs::File::create_new(&path.config).with_context(|| format!("can't create {name}"))?;
     file.write_all(include_bytes!("cli/starter.toml"))?;
+    // Scenarios that are there already are someone's work.
+    let scenarios = path.config.with_extension(test::ENDING);
+    if let Ok(mut file) = std::fs::File::create_new(&scenarios) {
+        file.write_all(include_bytes!("cli/starter.test.toml"))?;
+        say(format!("Wrote {}. Try: ordergate test -c {name}", scenarios.display()))?;
+    }
     say(format!("Wrote {name}. Put your backend's address in it, then: ordergate run -c {name}"))
 }

@@ -5,6 +5,7 @@
 
 mod admin;
 mod cli;
+mod scenario;
 mod server;
 
 #[global_allocator]

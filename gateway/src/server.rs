@@ -27,6 +27,7 @@ use tokio_util::sync::CancellationToken;
 pub(crate) use self::build::{Builder, Built};
 use self::front::Front;
 use self::reload::Reloader;
+pub(crate) use self::reload::start;
 pub(crate) use self::watch::Stamps;
 use crate::admin::{self, Admin};
 
@@ -41,14 +42,15 @@ pub(crate) async fn run(config: Config, mut stamps: Stamps, force: bool) -> anyh
     warn_of_replicas(&config);
     stamps.add(config.named_files());
     let mut builder = Builder::new(Arc::new(Tcp));
-    let Built { rules, tls } = builder.build(config).await?;
-    let store = Store::open(&rules.config.store, &rules.config.file).await?;
+    let Built { edition, tls } = builder.build(config).await?;
+    let store = Store::open(&edition.config.store, &edition.config.file).await?;
     let (accepting, ()) =
-        tokio::join!(continuity::check_start(&rules, &store, force), store.watch());
+        tokio::join!(continuity::check_start(&edition, &store, force), store.watch());
     let accepting = accepting?;
-    let (tracer, exporter) = rules.config.telemetry.as_ref().map(otlp::start).transpose()?.unzip();
-    let gateway = Arc::new(Gateway { rules, store: store.clone(), tracer });
-    let config = &gateway.rules.config;
+    let (tracer, exporter) =
+        edition.config.telemetry.as_ref().map(otlp::start).transpose()?.unzip();
+    let gateway = Arc::new(Gateway { edition, store: store.clone(), tracer });
+    let config = &gateway.edition.config;
 
     let (reloads, reload_requests) = mpsc::channel(16);
     let admin = Arc::new(Admin {
@@ -81,7 +83,7 @@ pub(crate) async fn run(config: Config, mut stamps: Stamps, force: bool) -> anyh
     tracing::info!(version = env!("CARGO_PKG_VERSION"), "ready");
 
     let delay = tokio::select! {
-        _ = terminate.recv() => *admin.gateway.load().rules.config.server.shutdown_delay,
+        _ = terminate.recv() => *admin.gateway.load().edition.config.server.shutdown_delay,
         _ = interrupt.recv() => Default::default(),
     };
     admin.stopping.cancel();
@@ -90,7 +92,7 @@ pub(crate) async fn run(config: Config, mut stamps: Stamps, force: bool) -> anyh
         sleep(delay).await;
         front.closing.cancel();
         store.tasks.close();
-        let longest = *admin.gateway.load().rules.config.server.drain_timeout;
+        let longest = *admin.gateway.load().edition.config.server.drain_timeout;
         timeout(longest, store.tasks.wait()).await.is_ok()
     };
     let is_drained = tokio::select! {

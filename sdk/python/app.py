@@ -1,4 +1,7 @@
-"""A plugin in Python: refuses orders for the countries in `config = { blocked = ["AQ"] }`."""
+"""An ordergate plugin: refuses an order for too many items.
+
+Test: `ordergate plugin build && ordergate test`
+"""
 
 import json
 
@@ -17,37 +20,36 @@ from wit_world.imports.types import (
 
 class Guest(exports.Guest):
     def configure(self, config: str) -> None:
-        blocked_countries(config)
+        max_qty(config)
 
     def check(self, request: Request, config: str) -> Verdict:
-        country = country_of(request.body)
-        if country is None:
-            return deny(400, "bad-request", "Send a JSON object with a two-letter `country`.")
-        if country in blocked_countries(config):
-            host.log(host.Level.INFO, f"refused an order for {country}")
-            return deny(422, "country-blocked", f"We don't ship to {country}.")
-        return Verdict_Allow([Change_SetHeader(("X-Country", country.encode()))])
+        qty, most = qty_of(request.body), max_qty(config)
+        if qty is None:
+            return deny(400, "bad-request", "Send a JSON object with a whole `qty`.")
+        if qty > most:
+            host.log(host.Level.INFO, f"refused an order for {qty}")
+            return deny(422, "too-many", f"Order at most {most}.")
+        return Verdict_Allow([Change_SetHeader(("X-Qty", str(qty).encode()))])
 
 
-def blocked_countries(config: str) -> set[str]:
+def max_qty(config: str) -> int:
+    """Reads the `config` of the plugin's table in `ordergate.toml`."""
     settings = json.loads(config)
-    blocked = settings.pop("blocked", None)
+    most = settings.pop("max_qty", 10)
     if settings:
         raise Err(f"unknown setting `{min(settings)}`")
-    if not isinstance(blocked, list) or not all(isinstance(code, str) for code in blocked):
-        raise Err("`blocked` must be a list of country codes")
-    return {code.upper() for code in blocked}
+    if not isinstance(most, int):
+        raise Err("`max_qty` must be a whole number")
+    return most
 
 
-def country_of(body: bytes) -> str | None:
+def qty_of(body: bytes) -> int | None:
     try:
         # Not `json.loads(body)`: for some bytes it imports a codec, which a built plugin can't.
-        country = json.loads(body.decode().removeprefix("\ufeff"))["country"]
+        qty = json.loads(body.decode().removeprefix("\ufeff"))["qty"]
     except (ValueError, KeyError, TypeError, RecursionError):
         return None
-    if isinstance(country, str) and len(country) == 2 and country.isascii() and country.isalpha():
-        return country.upper()
-    return None
+    return qty if type(qty) is int and qty >= 0 else None
 
 
 def deny(status: int, code: str, detail: str) -> Verdict:

@@ -1,5 +1,5 @@
 # shellcheck shell=sh
-# For `build` and `lint`: sets `target`, and puts the pinned tools on the PATH.
+# For `lint`: sets `target`, and puts the pinned tools on the PATH.
 target=$(cd ../.. && mkdir -p "${CARGO_TARGET_DIR:-target}" && cd "${CARGO_TARGET_DIR:-target}" && pwd)
 if ! cmp -s requirements.txt "$target/python/requirements.txt"; then
     python3 -m venv "$target/python"

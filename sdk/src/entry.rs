@@ -1,12 +1,14 @@
-//! From the contract's two exports to the author's function.
+//! From the contract's exports to the author's functions.
 
 use std::any::Any;
-use std::cell::OnceCell;
+use std::cell::RefCell;
+use std::rc::Rc;
 
 use serde::de::DeserializeOwned;
 
+use crate::__private::answering::{AnswerChange, BackendAnswer};
 use crate::config::{self, NoSettings};
-use crate::{Request, Result, Verdict, types};
+use crate::{Answer, Changes, Request, Result, Verdict, types};
 
 /// A function that can be a plugin: with a config argument, or without. `Form` tells them apart.
 ///
@@ -49,6 +51,37 @@ impl<F: Fn(&Request, &C) -> Result<Verdict>, C: DeserializeOwned + 'static> Plug
     }
 }
 
+/// A function that can see answers: with a config argument, or without.
+#[diagnostic::on_unimplemented(
+    message = "this function can't see answers",
+    note = "write `fn(&Answer) -> Result<Changes>` or `fn(&Answer, &Config) -> Result<Changes>`"
+)]
+pub trait AnswerPlugin<Form> {
+    #[doc(hidden)]
+    type Config: DeserializeOwned + 'static;
+
+    #[doc(hidden)]
+    fn call(&self, answer: &Answer, config: &Self::Config) -> Result<Changes>;
+}
+
+impl<F: Fn(&Answer) -> Result<Changes>> AnswerPlugin<()> for F {
+    type Config = NoSettings;
+
+    fn call(&self, answer: &Answer, _: &NoSettings) -> Result<Changes> {
+        self(answer)
+    }
+}
+
+impl<F: Fn(&Answer, &C) -> Result<Changes>, C: DeserializeOwned + 'static> AnswerPlugin<(C,)>
+    for F
+{
+    type Config = C;
+
+    fn call(&self, answer: &Answer, config: &C) -> Result<Changes> {
+        self(answer, config)
+    }
+}
+
 #[doc(hidden)]
 pub fn configure<Form, P: Plugin<Form>>(_: P, config: &str) -> Result<(), String> {
     report_panics();
@@ -61,18 +94,31 @@ pub fn check<Form, P: Plugin<Form>>(
     request: types::Request,
     config: &str,
 ) -> Result<types::Verdict, String> {
-    thread_local! {
-        static CONFIG: OnceCell<Box<dyn Any>> = const { OnceCell::new() };
-    }
-    CONFIG.with(|parsed| {
-        if parsed.get().is_none() {
-            report_panics();
-            // `configure` has been strict with this text already.
-            let config: P::Config = serde_json::from_str(config).map_err(|why| why.to_string())?;
-            parsed.get_or_init(|| Box::new(config));
+    judge(&plugin, &Request(request), &*parsed(config)?).map(|verdict| verdict.0)
+}
+
+#[doc(hidden)]
+pub fn answer<Form, P: AnswerPlugin<Form>>(
+    plugin: P,
+    answer: BackendAnswer,
+    config: &str,
+) -> Result<Vec<AnswerChange>, String> {
+    let changes = plugin.call(&Answer(answer), &*parsed(config)?);
+    changes.map(|changes| changes.0).map_err(|error| error.to_string())
+}
+
+/// The settings, which an instance parses once.
+fn parsed<C: DeserializeOwned + 'static>(config: &str) -> Result<Rc<C>, String> {
+    thread_local!(static PARSED: RefCell<Vec<Rc<dyn Any>>> = const { RefCell::new(Vec::new()) });
+    PARSED.with_borrow_mut(|all| {
+        if let Some(known) = all.iter().find_map(|known| known.clone().downcast().ok()) {
+            return Ok(known);
         }
-        let config = parsed.get().and_then(|config| config.downcast_ref());
-        judge(&plugin, &Request(request), config.ok_or("a crate has one plugin")?).map(|v| v.0)
+        report_panics();
+        // `configure` has been strict with this text already.
+        let new = Rc::<C>::new(serde_json::from_str(config).map_err(|why| why.to_string())?);
+        all.push(new.clone());
+        Ok(new)
     })
 }
 

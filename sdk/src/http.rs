@@ -151,4 +151,15 @@ impl Reply {
             |why| Error::failure(format!("unexpected JSON in a {} reply: {why}", self.0.status));
         parse_json(self.body()).map_err(fail)
     }
+
+    /// The body as JSON, to be read by the names of its fields.
+    ///
+    /// ```
+    /// let reply = ordergate_sdk::http::Reply::new(200, r#"{ "price": 19.99 }"#);
+    /// assert_eq!(reply.fields()?.get("price")?.decimal()?.to_string(), "19.99");
+    /// # Ok::<(), ordergate_sdk::Error>(())
+    /// ```
+    pub fn fields(&self) -> Result<crate::Field<'_>> {
+        self.json().map(crate::Field::root)
+    }
 }

@@ -40,9 +40,11 @@
 
 #[cfg(any(target_arch = "wasm32", test))]
 mod allocator;
+mod answer;
 mod config;
 mod entry;
 mod error;
+mod field;
 pub mod http;
 pub mod log;
 mod request;
@@ -53,9 +55,25 @@ pub mod testing;
 pub mod url;
 mod verdict;
 
+pub use answer::{Answer, Changes};
 pub use config::Span;
-pub use entry::Plugin;
+pub use entry::{AnswerPlugin, Plugin};
 pub use error::{Error, HostError, Result};
+pub use field::Field;
+/// Makes a function see the backend's answers, beside the crate's [`plugin`].
+///
+/// The function takes the [`Answer`] and, if the plugin has settings, a reference to them.
+///
+/// ```
+/// use ordergate_sdk::{Answer, Changes, Result, answer};
+///
+/// #[answer]
+/// fn see(answer: &Answer) -> Result<Changes> {
+///     let is_refusal = answer.fields()?.get("code")?.text()? != "0";
+///     Ok(if is_refusal { Changes::none().set_status(422) } else { Changes::none() })
+/// }
+/// ```
+pub use ordergate_sdk_macros::answer;
 /// Makes a function the crate's plugin. A crate has one.
 ///
 /// The function takes the request and, if it has settings, a reference to any type that serde can
@@ -71,6 +89,8 @@ pub use error::{Error, HostError, Result};
 /// ```
 pub use ordergate_sdk_macros::plugin;
 pub use request::{Entity, Request};
+/// An exact number of up to 28 digits, for money.
+pub use rust_decimal::Decimal;
 pub use system::{now, random};
 pub use verdict::Verdict;
 
@@ -93,5 +113,21 @@ pub mod __private {
             pub_export_macro: true,
             additional_derives: [PartialEq],
         });
+    }
+
+    /// What `#[answer]` expands to.
+    pub mod answering {
+        pub use wit::exports::ordergate::plugin::answers::{AnswerChange, BackendAnswer, Guest};
+
+        pub use crate::entry::answer;
+
+        pub mod wit {
+            wit_bindgen::generate!({
+                world: "answering",
+                pub_export_macro: true,
+                export_macro_name: "export_answers",
+                additional_derives: [PartialEq],
+            });
+        }
     }
 }

@@ -186,6 +186,6 @@ pub(crate) fn find_header<'a>(headers: &'a [types::Header], name: &str) -> Optio
     str::from_utf8(value).ok()
 }
 
-fn find_last<'a>(pairs: &'a [(String, String)], name: &str) -> Option<&'a str> {
+pub(crate) fn find_last<'a>(pairs: &'a [(String, String)], name: &str) -> Option<&'a str> {
     pairs.iter().rfind(|(found, _)| found == name).map(|(_, value)| value.as_str())
 }

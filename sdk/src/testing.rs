@@ -27,6 +27,7 @@
 //! # Ok::<(), String>(())
 //! ```
 
+mod answers;
 mod builders;
 pub(crate) mod fake;
 mod outcome;

@@ -1,7 +1,7 @@
 //! The Wasm host, the SDK and the ready-made plugins. Most tests give steps to the `probe` plugin.
 
 mod agreement;
-mod authoring;
+pub(crate) mod authoring;
 mod faults;
 mod grants;
 mod loading;
@@ -61,7 +61,7 @@ async fn logged(gateway: &Gateway, message: &str, answer: &Answer) -> Value {
 }
 
 #[track_caller]
-fn assert_mentions(text: impl ToString, parts: &[&str]) {
+pub(crate) fn assert_mentions(text: impl ToString, parts: &[&str]) {
     let text = text.to_string();
     for part in parts {
         assert!(text.contains(part), "no {part:?} in: {text}");

@@ -8,14 +8,16 @@ use http::HeaderName;
 use schemars::JsonSchema;
 use serde::Deserialize;
 
-use super::Named;
 use super::units::{FieldName, List, Pause, Span, Url, same_schema, text_setting};
+use super::{Algorithm, Encoding, Named, Scheme, Signature, SignatureFormat};
+use crate::template::Template;
 
 #[derive(Deserialize)]
 #[serde(try_from = "AuthTable")]
 pub enum Auth {
     Jwt(Box<Jwt>),
     ApiKey(ApiKeys),
+    Signature(Box<Signature>),
 }
 
 #[derive(Clone)]
@@ -83,8 +85,8 @@ struct AuthTable {
     r#type: Kind,
     /// Where the credential is: `Authorization` for a JWT and `X-API-Key` for a key, by default.
     header: Option<FieldName>,
-    /// The shared secret of HS256, HS384 or HS512 tokens.
-    secret: Option<String>,
+    /// The shared secret of HS256, HS384 or HS512 tokens, or of a signature, which may have several.
+    secret: Option<List<String>>,
     /// A PEM file with the RSA or EC public key.
     public_key: Option<PathBuf>,
     /// Where the issuer publishes its keys.
@@ -104,19 +106,86 @@ struct AuthTable {
     leeway: Pause,
     /// API keys, by the caller's name.
     keys: Option<Named<ApiKey>>,
+    /// A provider's own way to sign. Without it, `header` and the five settings below spell one out.
+    scheme: Option<Scheme>,
+    algorithm: Option<Algorithm>,
+    encoding: Option<Encoding>,
+    /// What comes before the signature in its header, such as "sha256=".
+    prefix: Option<String>,
+    /// What is signed; "{body}" by default.
+    message: Option<String>,
+    /// When it was signed, in seconds since 1970, such as "{header.x-timestamp}".
+    timestamp: Option<Template>,
+    /// How far that may be from now; 5 minutes by default.
+    tolerance: Option<Span>,
 }
 
-#[derive(Deserialize, JsonSchema)]
+#[derive(PartialEq, Deserialize, JsonSchema)]
 #[serde(rename_all = "kebab-case")]
 enum Kind {
     Jwt,
     ApiKey,
+    Signature,
 }
 
 impl TryFrom<AuthTable> for Auth {
-    type Error = &'static str;
+    type Error = String;
 
-    fn try_from(table: AuthTable) -> Result<Self, Self::Error> {
+    fn try_from(table: AuthTable) -> Result<Self, String> {
+        if table.secret.iter().any(|all| all.is_empty() || all.iter().any(String::is_empty)) {
+            return Err("`secret` is empty".into());
+        }
+        if table.r#type == Kind::Signature {
+            return table.signature().map(|signature| Self::Signature(Box::new(signature)));
+        }
+        if table.spells_a_format() || table.scheme.is_some() || table.tolerance.is_some() {
+            return Err("it has a setting that only type \"signature\" takes".into());
+        }
+        Ok(Self::of_credential(table)?)
+    }
+}
+
+impl AuthTable {
+    fn spells_a_format(&self) -> bool {
+        let Self { algorithm, encoding, prefix, message, timestamp, .. } = self;
+        algorithm.is_some()
+            || encoding.is_some()
+            || prefix.is_some()
+            || message.is_some()
+            || timestamp.is_some()
+    }
+
+    fn signature(self) -> Result<Signature, String> {
+        let is_spelled = self.spells_a_format();
+        let (Some(List(secrets)), None, None, None) =
+            (self.secret, self.keys, self.public_key, self.jwks_url)
+        else {
+            return Err("type \"signature\" takes a `secret`, and no other key".into());
+        };
+        let format = match (self.scheme, self.header) {
+            (Some(scheme), None) if !is_spelled => SignatureFormat::of(scheme)?,
+            (None, Some(header)) => SignatureFormat {
+                algorithm: self.algorithm.unwrap_or_default(),
+                encoding: self.encoding.unwrap_or_default(),
+                prefix: self.prefix.unwrap_or_default(),
+                ..SignatureFormat::new(
+                    header.0,
+                    self.message.as_deref().unwrap_or("{body}"),
+                    self.timestamp,
+                )?
+            },
+            _ => return Err("give either a `scheme`, or a `header` and how it is signed".into()),
+        };
+        let has_time = format.timestamp.is_some() || format.scheme == Some(Scheme::Stripe);
+        if self.tolerance.is_some() && !has_time {
+            return Err("`tolerance` needs a signature with a timestamp".into());
+        }
+        Ok(Signature { secrets, format, tolerance: *self.tolerance.unwrap_or(Span::seconds(300)) })
+    }
+}
+
+impl Auth {
+    fn of_credential(table: AuthTable) -> Result<Self, &'static str> {
         let header = |default| table.header.map_or(HeaderName::from_static(default), |name| name.0);
         let keys = match (table.r#type, table.keys, table.secret, table.public_key, table.jwks_url)
         {
@@ -124,16 +193,16 @@ impl TryFrom<AuthTable> for Auth {
                 return Ok(Self::ApiKey(ApiKeys { header: header("x-api-key"), keys }));
             }
             (Kind::ApiKey, ..) => return Err("type \"api-key\" takes `keys` and `header`"),
-            (Kind::Jwt, None, Some(secret), None, None) if secret.is_empty() => {
-                return Err("`secret` is empty");
-            }
-            (Kind::Jwt, None, Some(secret), None, None) => JwtKeys::Secret(secret),
+            (Kind::Jwt, None, Some(secret), None, None) => match &secret[..] {
+                [secret] => JwtKeys::Secret(secret.clone()),
+                _ => return Err("type \"jwt\" takes one `secret`"),
+            },
             (Kind::Jwt, None, None, Some(path), None) => JwtKeys::PublicKey(path),
             (Kind::Jwt, None, None, None, Some(url)) => {
                 let refresh = *table.jwks_refresh.unwrap_or(Span::seconds(300));
                 JwtKeys::Jwks { url, refresh, ca: table.ca }
             }
-            (Kind::Jwt, ..) => {
+            _ => {
                 return Err("type \"jwt\" takes exactly one of `secret`, `public_key`, `jwks_url`");
             }
         };

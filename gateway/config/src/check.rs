@@ -2,6 +2,7 @@
 
 mod login;
 mod routes;
+mod rules;
 mod verify;
 
 use std::fmt::Display;
@@ -14,6 +15,8 @@ pub(super) fn check(config: Config, errors: Diagnostics) -> Result<Config, Diagn
     checker.gateway();
     config.error_pages().for_each(|(route, code, page)| checker.error_page(route, code, page));
     checker.upstreams_and_plugins();
+    config.rules.iter().for_each(|(name, rule)| checker.rule(name, rule));
+    config.quotas.iter().for_each(|(name, quota)| checker.quota(name, quota));
     config.machines.iter().for_each(|(name, machine)| checker.machine(name, machine));
     config.jobs.iter().for_each(|(name, job)| checker.job(name, job));
     checker.routes();

@@ -4,6 +4,7 @@ mod wording;
 
 use std::collections::{BTreeSet, HashMap};
 use std::fmt;
+use std::ops::Range;
 use std::path::{Path, PathBuf};
 
 use anyhow::anyhow;
@@ -23,6 +24,8 @@ pub struct ConfigFile {
     pub path: PathBuf,
     text: String,
     offsets: HashMap<Vec<String>, usize>,
+    /// Where each string is, with its quotes.
+    strings: HashMap<Vec<String>, Range<usize>>,
     /// Every setting as written, with variables expanded. It holds secrets.
     pub settings: toml::Table,
 }
@@ -63,11 +66,38 @@ impl ConfigFile {
         self.report_at(to, offset.copied().unwrap_or(0), format!("{}: {message}", keys.join(".")));
     }
 
-    fn report_at(&self, to: &mut Diagnostics, offset: usize, message: impl fmt::Display) {
+    /// Reports `message` at the byte `offset` of the string at `keys`.
+    pub(super) fn report_within(
+        &self,
+        to: &mut Diagnostics,
+        keys: &[&str],
+        offset: usize,
+        message: &str,
+    ) {
+        let path: Vec<String> = keys.iter().map(|key| (*key).to_owned()).collect();
+        let span = self.strings.get(&path).cloned().unwrap_or_default();
+        let (written, value) =
+            (&self.text[span.clone()], self.setting(keys).and_then(|it| it.as_str()));
+        let quotes =
+            if written.starts_with("\"\"\"") || written.starts_with("'''") { 3 } else { 1 };
+        // What is written has the value's characters in order, with backslashes and line ends between.
+        let mut rest = written.char_indices().skip(quotes);
+        let wanted = value.unwrap_or_default().char_indices().take_while(|(at, _)| *at <= offset);
+        let found = wanted.map_while(|(_, wanted)| rest.find(|(_, found)| *found == wanted)).last();
+        let offset = span.start + found.map_or(0, |(at, _)| at);
+        self.report_at(to, offset, format!("{}: {message}", keys.join(".")));
+    }
+
+    /// As in `ordergate.toml:3:7`.
+    pub fn place(&self, offset: usize) -> String {
         let before = self.text.get(..offset).unwrap_or(&self.text);
         let line = before.matches('\n').count() + 1;
         let column = before.chars().rev().take_while(|c| *c != '\n').count() + 1;
-        to.0.insert((offset, format!("{}:{line}:{column}: {message}", self.path.display())));
+        format!("{}:{line}:{column}", self.path.display())
+    }
+
+    fn report_at(&self, to: &mut Diagnostics, offset: usize, message: impl fmt::Display) {
+        to.0.insert((offset, format!("{}: {message}", self.place(offset))));
     }
 }
 
@@ -102,6 +132,7 @@ impl<'a> Tables<'a> {
         path: &Path,
         text: &'a str,
         only: Option<&str>,
+        env: &Named<String>,
     ) -> Result<Self, Diagnostics> {
         let text = text.trim_start_matches('\u{feff}');
         let file = ConfigFile { path: path.into(), text: text.into(), ..ConfigFile::default() };
@@ -113,7 +144,7 @@ impl<'a> Tables<'a> {
                 *root.get_mut() = all
                     .filter(|(name, _)| only.is_none_or(|only| name.get_ref() == only))
                     .collect();
-                tables.visit_table(root.get_mut(), &mut Vec::new());
+                tables.visit_table(root.get_mut(), &mut Vec::new(), env);
                 let all = toml::de::Deserializer::from(root.clone());
                 match toml::Table::deserialize(all) {
                     Ok(settings) => tables.file.settings = settings,
@@ -178,23 +209,38 @@ impl<'a> Tables<'a> {
     }
 
     /// Notes where each key is, and expands variables in the strings below it.
-    fn visit_table(&mut self, table: &mut DeTable<'a>, path: &mut Vec<String>) {
+    fn visit_table(
+        &mut self,
+        table: &mut DeTable<'a>,
+        path: &mut Vec<String>,
+        env: &Named<String>,
+    ) {
         for (key, value) in table.iter_mut() {
             path.push(key.get_ref().to_string());
             self.file.offsets.entry(path.clone()).or_insert(key.span().start);
-            self.visit_value(value, path);
+            self.visit_value(value, path, env);
             path.pop();
         }
     }
 
-    fn visit_value(&mut self, value: &mut Spanned<DeValue<'a>>, path: &mut Vec<String>) {
-        let offset = value.span().start;
+    fn visit_value(
+        &mut self,
+        value: &mut Spanned<DeValue<'a>>,
+        path: &mut Vec<String>,
+        env: &Named<String>,
+    ) {
+        let span = value.span();
         match value.get_mut() {
-            DeValue::Table(table) => self.visit_table(table, path),
-            DeValue::Array(items) => items.iter_mut().for_each(|item| self.visit_value(item, path)),
-            DeValue::String(text) => match expand(text, is_login_template(path)) {
-                Ok(expanded) => *text = expanded.into(),
-                Err(message) => self.file.report_at(&mut self.errors, offset, message),
+            DeValue::Table(table) => self.visit_table(table, path, env),
+            DeValue::Array(items) => {
+                items.iter_mut().for_each(|item| self.visit_value(item, path, env))
+            }
+            DeValue::String(text) => match expand(text, is_login_template(path), env) {
+                Ok(expanded) => {
+                    *text = expanded.into();
+                    self.file.strings.insert(path.clone(), span);
+                }
+                Err(message) => self.file.report_at(&mut self.errors, span.start, message),
             },
             _ => {}
         }
@@ -214,7 +260,7 @@ fn is_login_template(path: &[String]) -> bool {
 }
 
 /// Replaces `${NAME}` by the environment variable. `$${` is a literal `${`.
-fn expand(mut rest: &str, doubles_braces: bool) -> Result<String, String> {
+fn expand(mut rest: &str, doubles_braces: bool, env: &Named<String>) -> Result<String, String> {
     let mut expanded = String::new();
     while let Some((before, after)) = rest.split_once("${") {
         expanded.push_str(before);
@@ -224,7 +270,8 @@ fn expand(mut rest: &str, doubles_braces: bool) -> Result<String, String> {
             continue;
         }
         let (name, after) = after.split_once('}').ok_or("`${` has no closing brace")?;
-        let value = std::env::var(name).map_err(|error| format!("`${{{name}}}`: {error}"))?;
+        let value = env.get(name).cloned().map_or_else(|| std::env::var(name), Ok);
+        let value = value.map_err(|error| format!("`${{{name}}}`: {error}"))?;
         expanded +=
             &if doubles_braces { value.replace('{', "{{").replace('}', "}}") } else { value };
         rest = after;

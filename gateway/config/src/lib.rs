@@ -14,7 +14,10 @@ mod pages;
 mod path_pattern;
 mod plugin;
 mod route;
+mod rule;
+pub mod scenario;
 mod server;
+mod signature;
 mod store;
 pub mod template;
 mod units;
@@ -26,18 +29,20 @@ use std::path::{Path, PathBuf};
 
 use schemars::JsonSchema;
 
+pub use self::rule::{Cel, Operand, Quota, Requirement, Rule};
 pub use auth::{ApiKeys, Auth, Jwt, JwtKeys};
 pub use call::{Call, CallBody, Document};
 pub use file::{ConfigFile, Diagnostics, without_value};
 pub use guards::{Idempotency, Limit, Lock, Mode, OnUnknown, ReleaseOn, ReplayCookies, Token};
 pub use job::Job;
 pub use login::{Login, LoginStep};
-pub use machine::{Action, Entity, EntityMode, Lookup, Machine};
+pub use machine::{Action, Early, Entity, EntityMode, Lookup, Machine};
 pub use pages::{FormTokens, IssueToken, PageRead};
 pub use path_pattern::Segment;
 pub use plugin::{Instance, OnError, Plugin, PluginStage};
 pub use route::{HeaderEdits, Read, Route};
 pub use server::{Admin, Cors, ErrorPage, LimitHeaders, Server, Telemetry, Tls};
+pub use signature::{Algorithm, Encoding, Scheme, Signature, SignatureFormat};
 pub use store::{OnReset, Redis, Sentinel, Store, Topology};
 pub use units::{Charset, FieldName, List, Size, Span, Url};
 pub use upstream::{Health, Pool, Server as UpstreamServer, Upstream};
@@ -60,6 +65,8 @@ pub struct Config {
     pub auth: Named<Auth>,
     pub limits: Named<Limit>,
     pub tokens: Named<Token>,
+    pub rules: Named<Rule>,
+    pub quotas: Named<Quota>,
     pub plugins: Named<Plugin>,
     pub machines: Named<Machine>,
     pub jobs: Named<Job>,
@@ -81,13 +88,18 @@ impl Config {
     /// names variables that only the gateway has.
     pub fn load_admin(path: &Path) -> Result<Option<Admin>, Diagnostics> {
         let text = ConfigFile::read(path)?;
-        let mut tables = file::Tables::parse(path, &text, Some("admin"))?;
+        let mut tables = file::Tables::parse(path, &text, Some("admin"), &Named::new())?;
         let admin = tables.single("admin");
         tables.finish().1.or(admin)
     }
 
     pub fn parse(path: &Path, text: &str) -> Result<Self, Diagnostics> {
-        let mut tables = file::Tables::parse(path, text, None)?;
+        Self::parse_with(path, text, &Named::new())
+    }
+
+    /// The variables in `env` come before those of the environment.
+    pub fn parse_with(path: &Path, text: &str, env: &Named<String>) -> Result<Self, Diagnostics> {
+        let mut tables = file::Tables::parse(path, text, None, env)?;
         let config = Self {
             server: tables.single("server").unwrap_or_default(),
             tls: tables.single("tls"),
@@ -100,6 +112,8 @@ impl Config {
             auth: tables.named("auth"),
             limits: tables.named("limits"),
             tokens: tables.named("tokens"),
+            rules: tables.named("rules"),
+            quotas: tables.named("quotas"),
             plugins: tables.named("plugins"),
             machines: tables.named("machines"),
             jobs: tables.named("jobs"),
@@ -122,6 +136,7 @@ impl Config {
     pub fn named_files(&self) -> Vec<PathBuf> {
         let certificates = self.tls.iter().flat_map(|tls| tls.certificates.iter());
         (self.plugins.values().map(|plugin| &plugin.path))
+            .chain(self.rules.values().flat_map(|rule| &rule.schema))
             .chain(certificates.flat_map(|pair| [&pair.cert, &pair.key]))
             .chain(self.upstreams.values().flat_map(|upstream| &upstream.ca))
             .chain(self.error_pages().flat_map(|(_, _, page)| &page.html))

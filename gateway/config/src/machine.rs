@@ -75,6 +75,19 @@ pub struct Entity {
     pub wait: Pause,
     #[serde(default)]
     pub mode: EntityMode,
+    #[serde(default)]
+    pub early: Early,
+}
+
+/// What becomes of an action that the entity is not ready for, but still may be.
+#[derive(Clone, Copy, Default, PartialEq, Deserialize, JsonSchema)]
+#[serde(rename_all = "kebab-case")]
+pub enum Early {
+    /// The same as in any other wrong state, by the `mode`.
+    #[default]
+    Judge,
+    /// 503 `too-early`, so that its sender tries again.
+    Retry,
 }
 
 fn default_wait() -> Pause {
@@ -110,6 +123,19 @@ impl Machine {
     pub fn states(&self) -> BTreeSet<&str> {
         let named = self.actions.values().flat_map(|action| action.from.iter().chain(&action.to));
         named.map(String::as_str).collect()
+    }
+
+    /// Whether some actions lead from `state`, or from no entity at all, to one of `goals`.
+    pub fn can_reach(&self, state: Option<&str>, goals: &[String]) -> bool {
+        let mut reached = BTreeSet::from([state]);
+        while let Some(next) = self.actions.values().find_map(|action| {
+            let can_run = (action.creates() && state.is_none())
+                || action.from.iter().any(|from| reached.contains(&Some(from)));
+            action.to.as_deref().filter(|to| can_run && !reached.contains(&Some(to)))
+        }) {
+            reached.insert(Some(next));
+        }
+        goals.iter().any(|goal| reached.contains(&Some(goal)))
     }
 
     /// States that neither a creating action nor `lookup.states` leads to, by any chain of actions.

@@ -9,8 +9,8 @@ use serde::Deserialize;
 use super::path_pattern::PathPattern;
 use super::units::{Charset, Domain, FieldName, List, Size, Span, Verb};
 use super::{
-    Config, Entity, ErrorPage, FormTokens, Idempotency, IssueToken, Lock, Named, PageRead,
-    PluginStage, ReleaseOn, Verify,
+    Auth, Config, Entity, ErrorPage, FormTokens, Idempotency, IssueToken, Lock, Named, PageRead,
+    PluginStage, Quota, ReleaseOn, Rule, Verify,
 };
 use crate::template::{Condition, Phase, Placeholder, Source, Template, Vars};
 
@@ -59,6 +59,10 @@ pub struct Route {
     pub entity: Option<Entity>,
     /// A page to read under the lock, before the plugins.
     pub read_before: Option<PageRead>,
+    /// Judged in order, before the quotas.
+    pub rules: List<String>,
+    /// Taken from in order, before the business plugins.
+    pub quotas: List<String>,
     pub plugins: List<String>,
     /// The backend did what was asked; any 2xx by default.
     pub success: Option<Condition>,
@@ -108,6 +112,11 @@ impl Route {
 
     pub fn has_plugins(&self, stage: PluginStage, config: &Config) -> bool {
         self.plugins.iter().filter_map(|name| config.plugins.get(name)).any(|p| p.stage == stage)
+    }
+
+    /// Whether its `auth` is a signature, which only the whole body can prove.
+    pub fn is_signed(&self, config: &Config) -> bool {
+        self.auth.iter().any(|name| matches!(config.auth.get(name), Some(Auth::Signature(_))))
     }
 
     /// The tokens that its answers' forms get. A route that takes such tokens from a form gives them
@@ -160,6 +169,7 @@ impl Route {
             Source::Caller if self.has_plugins(PluginStage::Auth, config) => {
                 Some(Phase::AuthPlugins)
             }
+            Source::Caller if self.is_signed(config) => Some(Phase::Body),
             Source::Caller if self.auth.is_some() => Some(Phase::Authenticated),
             Source::Caller => {
                 let sources = self.vars.sources(self.caller.as_ref()?.placeholders());
@@ -172,7 +182,7 @@ impl Route {
             }
             Source::Var(_) => (!self.plugins.is_empty()).then_some(Phase::Response),
             Source::Path(name) if !self.path.names().any(|known| known == name) => None,
-            Source::EntityId | Source::Login(_) => None,
+            Source::EntityId | Source::Item(_) | Source::Login(_) => None,
             _ => Some(source.phase()),
         }
     }
@@ -233,6 +243,10 @@ impl Route {
         };
         add("read_before", before, self.read_before.iter().flat_map(of_request).collect());
         add("read_after", after, self.read_after.iter().flat_map(of_request).collect());
+        let rules = self.rules.iter().filter_map(|name| config.rules.get(name));
+        add("rules", before, rules.flat_map(Rule::reads).collect());
+        let quotas = self.quotas.iter().filter_map(|name| config.quotas.get(name));
+        add("quotas", before, quotas.flat_map(Quota::reads).collect());
         add("verify", before, self.verify.iter().flat_map(Verify::reads).collect());
         for job in self.jobs.iter().filter_map(|name| config.jobs.get(name)) {
             add("jobs", after, job.reads());

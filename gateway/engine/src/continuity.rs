@@ -6,12 +6,12 @@ use store::{DueQuery, Expect, Fate, Group, Queue, Space, Store, StoreError, Stor
 
 pub use self::settings::Settings;
 use self::settings::{KeySettings, RouteSettings};
-use crate::pipeline::Rules;
+use crate::pipeline::Edition;
 
 /// Each is a sentence that says what to do.
 #[derive(Default)]
 pub struct Breaks {
-    /// Stored keys, entities or jobs would no longer be found.
+    /// Stored keys, entities, counts or jobs would no longer be found.
     pub losses: Vec<String>,
     pub warnings: Vec<String>,
 }
@@ -52,6 +52,11 @@ impl Settings {
                     .push(format!("machines.{name} has entities in the store; keep its name"));
             }
         }
+        for name in self.quotas.iter().filter(|name| !new.quotas.contains(name)) {
+            if has_records(Group::new(Space::Quota, name), store).await? {
+                breaks.losses.push(format!("quotas.{name} has counts in the store; keep its name"));
+            }
+        }
         for name in self.jobs.iter().filter(|name| !new.jobs.contains(name)) {
             if has_jobs(name, store).await? {
                 breaks
@@ -71,8 +76,12 @@ impl Settings {
 }
 
 impl Breaks {
-    /// A request finishes on the rules that it began with, so it could still schedule a job.
-    pub async fn of_reload(old: &Rules, new: &Rules, store: &Store) -> Result<Self, StoreError> {
+    /// A request finishes on the edition that it began with, so it could still schedule a job.
+    pub async fn of_reload(
+        old: &Edition,
+        new: &Edition,
+        store: &Store,
+    ) -> Result<Self, StoreError> {
         let dropped = old.jobs.iter().filter(|(name, _)| !new.jobs.contains_key(*name));
         let dropped =
             Vec::from_iter(dropped.map(|(name, it)| (name, it, it.workload.requests_if_idle())));

@@ -141,7 +141,7 @@ fn an_entity_in_format_2() {
 fn accepted_settings_in_format_2() {
     const KEYS: &str = "ee*5 0173 01 0174 01 01 0176  01 016b 02 00 01 0178  01 00 01 00  01 0166";
     let route = format!("0172 0170 01 0168 01 016d  01 01 01 0177 01 0164  01 {KEYS}");
-    let spelled = format!("02 01 {route}  01 016d  01 016a  01 0164  01 0170");
+    let spelled = format!("02 01 {route}  01 016d  01 016a  01 0164  01 0170  01 0171");
     assert_eq!(both_ways::<Settings>(&bytes(&spelled)).jobs_not_in(&[]), ["j", "d"]);
 }
 

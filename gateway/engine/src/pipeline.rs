@@ -8,6 +8,8 @@
 
 mod background;
 mod cors;
+mod editing;
+mod edition;
 mod exchange;
 mod forward;
 mod inquiries;
@@ -20,7 +22,6 @@ mod resolve;
 mod results;
 mod route;
 mod router;
-mod rules;
 mod settle;
 
 use std::sync::Arc;
@@ -31,6 +32,7 @@ use proxy::upstream::Outcome;
 use room::Rank;
 use tokio::sync::oneshot;
 
+pub use self::edition::{Edition, Gateway};
 pub use self::exchange::Exchange;
 use self::forward::Forwarded;
 pub use self::inquiries::{Report, is_being_verified, verify};
@@ -39,7 +41,6 @@ pub use self::plan::Plan;
 pub use self::resolve::resolve;
 pub use self::route::Route;
 pub use self::router::Router;
-pub use self::rules::{Gateway, Rules};
 use self::settle::{Settled, Unsettled, settle};
 use crate::guards::idempotency::polling;
 use crate::stage::{Reply, Stop};
@@ -57,14 +58,15 @@ pub async fn serve(mut exchange: Box<Exchange>) -> Response {
 async fn admit(exchange: &mut Exchange) -> Result<Arc<Route>, Stop> {
     let Exchange { gateway, request, .. } = exchange;
     request.admit()?;
-    if let Some(preflight) = gateway.rules.cors.as_ref().and_then(|c| c.preflight(&request.head)) {
+    if let Some(preflight) = gateway.edition.cors.as_ref().and_then(|c| c.preflight(&request.head))
+    {
         return Err(Stop::answer(Ok(preflight)));
     }
     if request.path.starts_with(polling::PREFIX) {
         return Err(Stop::answer(Box::pin(results::poll(gateway, request)).await));
     }
     let mut tried = None;
-    let route = gateway.rules.router.choose(request, &mut tried).await.cloned();
+    let route = gateway.edition.router.choose(request, &mut tried).await.cloned();
     if let Some(tried) = tried.cloned() {
         exchange.set_route(tried);
     }
@@ -75,13 +77,19 @@ async fn admit(exchange: &mut Exchange) -> Result<Arc<Route>, Stop> {
     Ok(route)
 }
 
-/// Nothing is taken, so nothing needs settling, and the answer streams.
+/// Nothing is taken, so nothing needs settling, and the answer streams unless a plugin sees it.
 async fn stream(Exchange { gateway, request, .. }: &mut Exchange, route: &Route) -> Reply {
     let mut passage = route.passage(request, &gateway.store);
     if let Err(stop) = plan::run(&route.plan.take, &mut passage).await {
         return stop.into_reply();
     }
-    Ok(forward::streaming(route, &mut passage).await.into_result()?.response)
+    let answer = forward::streaming(route, &mut passage).await.into_result()?;
+    if route.plan.editors.is_empty() {
+        return Ok(answer.response);
+    }
+    let (id, values) = (passage.request.id(), &mut passage.holdings.memo.values);
+    let showing = Box::pin(editing::run(gateway, route, id, &answer, values)).await;
+    Ok(showing.of(&answer).unwrap_or(answer.response))
 }
 
 /// Goes on in a task that outlives the client's connection, and that shutdown waits for.
@@ -90,7 +98,7 @@ async fn detach(mut exchange: Box<Exchange>, route: Arc<Route>) -> Response {
         Some(streams) => Some(Box::pin(streams.take(1, Rank::Live)).await),
         None => None,
     };
-    let Some(in_gateway) = exchange.gateway.rules.parts.guarded.try_take(1, Rank::Live) else {
+    let Some(in_gateway) = exchange.gateway.edition.parts.guarded.try_take(1, Rank::Live) else {
         let full = "The gateway has as many guarded requests as it can take.";
         return exchange.respond(Err(Problem::Overloaded(full)));
     };

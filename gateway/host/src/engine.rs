@@ -7,16 +7,18 @@ use std::sync::{Arc, Weak};
 use anyhow::{Context, bail, ensure};
 use parking_lot::Mutex;
 use proxy::request::{Digest, Hasher};
-use wasmtime::component::{Component, HasSelf, Linker};
+use wasmtime::component::{Component, HasSelf, InstancePre, Linker};
 use wasmtime::{Enabled, Module, PoolingAllocationConfig};
 
 use super::cache::Cache;
 use super::clock::Clock;
 use super::state::State;
 use super::storage::Usage;
-use super::wit::{Plugin, PluginPre};
+use super::wit::answering::AnsweringIndices;
+use super::wit::{Plugin, PluginIndices};
 
 const CONTRACT: &str = "ordergate:plugin/guest@";
+const ANSWERS: &str = "ordergate:plugin/answers@";
 
 pub struct Engine {
     pub(super) wasm: wasmtime::Engine,
@@ -32,7 +34,10 @@ pub struct Engine {
 pub struct Code {
     pub digest: Digest,
     pub(super) engine: Arc<Engine>,
-    pub(super) pre: PluginPre<State>,
+    pub(super) pre: InstancePre<State>,
+    pub(super) checking: PluginIndices,
+    /// If it exports `answers`.
+    pub(super) answering: Option<AnsweringIndices>,
 }
 
 impl Engine {
@@ -100,15 +105,19 @@ impl Engine {
             Some(version) => ensure!(
                 version.starts_with("1."),
                 "is built for version {version} of the plugin contract, and this gateway serves \
-                 1.0.0; build it again with the matching SDK"
+                 1.0.0 to 1.1.0; build it again with the matching SDK"
             ),
             None => bail!("is not an ordergate plugin: it doesn't export `{CONTRACT}1.0.0`"),
         }
         let pre = self.linker.instantiate_pre(&component).map_err(anyhow::Error::from);
         let pre = pre.context(UNSERVED)?;
-        let pre = PluginPre::new(pre).map_err(anyhow::Error::from);
-        let pre = pre.context("doesn't keep to the plugin contract")?;
-        let code = Arc::new(Code { digest, engine: self.clone(), pre });
+        let broken =
+            |error| anyhow::Error::from(error).context("doesn't keep to the plugin contract");
+        let checking = PluginIndices::new(&pre).map_err(broken)?;
+        let sees_answers = kind.exports(&self.wasm).any(|(name, _)| name.starts_with(ANSWERS));
+        let answering =
+            sees_answers.then(|| AnsweringIndices::new(&pre)).transpose().map_err(broken)?;
+        let code = Arc::new(Code { digest, engine: self.clone(), pre, checking, answering });
         let mut compiled = self.compiled.lock();
         compiled.retain(|_, code| code.strong_count() > 0);
         compiled.insert(digest, Arc::downgrade(&code));
@@ -116,7 +125,7 @@ impl Engine {
     }
 }
 
-const UNSERVED: &str = "has an import that this gateway doesn't serve (it serves version 1.0.0 of \
+const UNSERVED: &str = "has an import that this gateway doesn't serve (it serves 1.0.0 to 1.1.0 of \
                         the plugin contract, and WASI 0.2)";
 
 /// Wraps the core module that cargo builds; a component stays as it is.

@@ -2,7 +2,7 @@
 
 use std::time::SystemTime;
 
-use store::Time;
+use store::{Store, Time};
 
 use super::state::State;
 use super::wit::ordergate::plugin::host::Host;
@@ -24,7 +24,11 @@ impl Host for State {
     }
 
     fn now(&mut self) -> u64 {
-        Time::of(SystemTime::now()).0
+        self.invocation
+            .store
+            .as_ref()
+            .map_or_else(|| Time::of(SystemTime::now()), Store::time_of_day)
+            .0
     }
 
     fn random(&mut self, length: u32) -> wasmtime::Result<Vec<u8>> {

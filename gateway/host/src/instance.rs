@@ -11,15 +11,32 @@ use rustix::time::{ClockId, clock_gettime};
 use wasmtime::{UpdateDeadline, WasmBacktrace};
 
 use super::state::{Invocation, State};
+use super::wit::answering::Answering;
+use super::wit::answering::exports::ordergate::plugin::answers::{AnswerChange, BackendAnswer};
 use super::wit::ordergate::plugin::types::{Request, Verdict};
 use super::{Code, Grants, wit};
 
 pub(super) struct Instance {
     store: wasmtime::Store<State>,
     /// `None` until its first call.
-    guest: Option<wit::Plugin>,
+    guest: Option<Guest>,
     /// The memory after its first check.
     settled_size: Option<usize>,
+}
+
+/// An instance's exports.
+struct Guest {
+    checking: wit::Plugin,
+    answering: Option<Answering>,
+}
+
+impl Guest {
+    async fn start(code: &Code, store: &mut wasmtime::Store<State>) -> wasmtime::Result<Self> {
+        let instance = code.pre.instantiate_async(&mut *store).await?;
+        let answering =
+            code.answering.as_ref().map(|it| it.load(&mut *store, &instance)).transpose()?;
+        Ok(Self { checking: code.checking.load(store, &instance)?, answering })
+    }
 }
 
 impl Instance {
@@ -45,8 +62,12 @@ impl Instance {
         self.store.set_epoch_deadline(1);
         let verdict = {
             let call = pin!(async {
-                let guest = code.pre.instantiate_async(&mut self.store).await?;
-                guest.ordergate_plugin_guest().call_configure(&mut self.store, settings).await
+                let guest = Guest::start(code, &mut self.store).await?;
+                guest
+                    .checking
+                    .ordergate_plugin_guest()
+                    .call_configure(&mut self.store, settings)
+                    .await
             });
             tokio::time::timeout(TIME * 4, metered(code, TIME, call)).await
         };
@@ -63,6 +84,33 @@ impl Instance {
         request: &Request,
         settings: &str,
     ) -> Result<Verdict, Fault> {
+        let check = async |guest: &Guest, store: &mut wasmtime::Store<State>| {
+            guest.checking.ordergate_plugin_guest().call_check(store, request, settings).await
+        };
+        self.call(code, check).await
+    }
+
+    pub(super) async fn answer(
+        &mut self,
+        code: &Code,
+        answer: &BackendAnswer,
+        settings: &str,
+    ) -> Result<Vec<AnswerChange>, Fault> {
+        let see = async |guest: &Guest, store: &mut wasmtime::Store<State>| match &guest.answering {
+            Some(it) => it.ordergate_plugin_answers().call_answer(store, answer, settings).await,
+            None => Ok(Ok(Vec::new())),
+        };
+        self.call(code, see).await
+    }
+
+    async fn call<T>(
+        &mut self,
+        code: &Code,
+        export: impl AsyncFnOnce(
+            &Guest,
+            &mut wasmtime::Store<State>,
+        ) -> wasmtime::Result<Result<T, String>>,
+    ) -> Result<T, Fault> {
         let cpu = *self.store.data().grants.config.cpu;
         let Self { store, guest, .. } = self;
         store.set_epoch_deadline(1);
@@ -70,9 +118,9 @@ impl Instance {
             let call = pin!(async {
                 let guest = match guest {
                     Some(guest) => guest,
-                    None => guest.insert(Box::pin(code.pre.instantiate_async(&mut *store)).await?),
+                    None => guest.insert(Box::pin(Guest::start(code, store)).await?),
                 };
-                guest.ordergate_plugin_guest().call_check(store, request, settings).await
+                export(guest, store).await
             });
             metered(code, cpu, call).await
         };

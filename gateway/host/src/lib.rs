@@ -1,5 +1,6 @@
-//! The Wasm host: runs one plugin's check on one request, within its limits and grants.
+//! The Wasm host: runs one plugin on one request or answer, within its limits and grants.
 
+mod answer;
 mod cache;
 mod clock;
 mod engine;
@@ -11,6 +12,7 @@ mod storage;
 mod verdict;
 
 use std::sync::Arc;
+use std::time::Duration;
 
 use config::{Mode, Named, OnError};
 use parking_lot::Mutex;
@@ -22,6 +24,7 @@ use telemetry::{PluginMeter, shadow_refusal};
 use tokio::sync::Semaphore;
 use tokio::time::{Instant, timeout_at};
 
+pub use self::answer::{AnswerEdit, Asked};
 pub use self::engine::{Code, Engine};
 pub use self::instance::Fault;
 use self::instance::Instance;
@@ -39,6 +42,10 @@ mod wit {
         },
         exports: { default: async },
     });
+
+    pub(crate) mod answering {
+        wasmtime::component::bindgen!({ path: "wit", world: "answering", exports: { default: async } });
+    }
 }
 
 pub struct Plugin {
@@ -71,9 +78,10 @@ pub struct Context<'a> {
     pub reservations: &'a mut Vec<Reservation>,
 }
 
-pub struct Report {
-    pub verdict: Result<Verdict, Fault>,
+pub struct Report<T = Verdict> {
+    pub result: Result<T, Fault>,
     logs: Vec<(host::Level, String)>,
+    pub time: Duration,
     /// The size of the instance's memory at the end.
     pub memory: usize,
 }
@@ -114,29 +122,12 @@ impl Plugin {
         context: &mut Context<'_>,
     ) -> Result<(), Problem> {
         let Grants { name, config, .. } = &*self.grants;
-        let started = Instant::now();
-        let Report { verdict, logs, .. } = self.run(request, context).await;
-        self.meter.seconds.observe(started.elapsed().as_secs_f64());
-        logs.iter().for_each(|(level, text)| host::emit(*level, name, request.id(), text));
-        let problem = match verdict {
-            Ok(Verdict::Allow(_)) if config.mode == Mode::Shadow => return Ok(()),
-            Ok(Verdict::Allow(edits)) => return verdict::apply(edits, request),
-            Ok(Verdict::Deny(denial)) => Problem::Denied(Box::new(denial)),
-            Err(fault) => {
-                self.meter.failures.inc();
-                let (error, frames) = (fault.message, fault.frames.join(" < "));
-                tracing::error!(
-                    plugin = name,
-                    request_id = request.id(),
-                    error,
-                    frames,
-                    "plugin failed"
-                );
-                if config.on_error == OnError::Allow {
-                    return Ok(());
-                }
-                Problem::PluginFailed
-            }
+        let problem = match self.run(request, context).await.logged(self, request.id()) {
+            Some(Verdict::Allow(_)) if config.mode == Mode::Shadow => return Ok(()),
+            Some(Verdict::Allow(edits)) => return verdict::apply(edits, request),
+            Some(Verdict::Deny(denial)) => Problem::Denied(Box::new(denial)),
+            None if config.on_error == OnError::Allow => return Ok(()),
+            None => Problem::PluginFailed,
         };
         if config.mode == Mode::Shadow {
             shadow_refusal(context.route, name, problem.code(), request.id());
@@ -147,42 +138,68 @@ impl Plugin {
 
     /// Runs the check, and only reports how it went.
     pub async fn run(&self, request: &Request, context: &mut Context<'_>) -> Report {
-        let config = &self.grants.config;
-        let deadline = Instant::now() + *config.timeout;
-        let Ok(_place) = timeout_at(deadline, self.places.acquire()).await else {
-            let busy = Fault::new(format!(
-                "all {} of its `max_instances` stayed busy",
-                config.max_instances
-            ));
-            return Report { verdict: Err(busy), logs: Vec::new(), memory: 0 };
-        };
-        let reused = self.idle.lock().pop();
-        let mut instance = reused.unwrap_or_else(|| Instance::new(&self.code, &self.grants));
-        *instance.invocation() = Invocation {
+        let invocation = Invocation {
             store: Some(context.store.clone()),
             request_id: Some(request.id.clone()),
             reservations: std::mem::take(context.reservations),
             ..Invocation::default()
         };
-        let input = verdict::describe(request, context.route, context.entity);
-        let verdict =
-            timeout_at(deadline, instance.check(&self.code, &input, &self.settings)).await;
+        let (route, entity) = (context.route, context.entity);
+        let check = async |instance: &mut Instance| {
+            let input = verdict::describe(request, route, entity);
+            let verdict = instance.check(&self.code, &input, &self.settings).await?;
+            verdict::vet(verdict, self.grants.config.stage).map_err(Fault::new)
+        };
+        let report;
+        (report, *context.reservations) = self.invoke(invocation, check).await;
+        report
+    }
+
+    /// Makes one call within the table's limits. It gives the invocation's reservations back too.
+    async fn invoke<T>(
+        &self,
+        invocation: Invocation,
+        call: impl AsyncFnOnce(&mut Instance) -> Result<T, Fault>,
+    ) -> (Report<T>, Vec<Reservation>) {
+        let (config, started) = (&self.grants.config, Instant::now());
+        let deadline = started + *config.timeout;
+        let Ok(_place) = timeout_at(deadline, self.places.acquire()).await else {
+            let busy = format!("all {} of its `max_instances` stayed busy", config.max_instances);
+            let (result, time) = (Err(Fault::new(busy)), *config.timeout);
+            return (Report { result, logs: Vec::new(), time, memory: 0 }, invocation.reservations);
+        };
+        let reused = self.idle.lock().pop();
+        let mut instance = reused.unwrap_or_else(|| Instance::new(&self.code, &self.grants));
+        *instance.invocation() = invocation;
         let over_time =
             |_| Fault::new(format!("it ran past its `timeout` of {:?}", *config.timeout));
-        let verdict = verdict.map_err(over_time).flatten();
+        let result = timeout_at(deadline, call(&mut instance)).await.map_err(over_time).flatten();
         let Invocation { reservations, logs, .. } = std::mem::take(instance.invocation());
-        *context.reservations = reservations;
         let memory = instance.memory();
-        if config.instance == config::Instance::Reused && verdict.is_ok() && !instance.has_grown() {
+        if config.instance == config::Instance::Reused && result.is_ok() && !instance.has_grown() {
             self.idle.lock().push(instance);
         }
-        let vet = |verdict| verdict::vet(verdict, config.stage).map_err(Fault::new);
-        Report { verdict: verdict.and_then(vet), logs, memory }
+        (Report { result, logs, time: started.elapsed(), memory }, reservations)
+    }
+
+    fn log_failure(&self, fault: Fault, request_id: &str) {
+        self.meter.failures.inc();
+        let (plugin, error, frames) = (&self.grants.name, fault.message, fault.frames.join(" < "));
+        tracing::error!(plugin, request_id, error, frames, "plugin failed");
     }
 }
 
-impl Report {
+impl<T> Report<T> {
     pub fn logs(&self) -> impl Iterator<Item = &str> {
         self.logs.iter().map(|(_, text)| text.as_str())
+    }
+
+    /// Its result, once the log and the metrics have had the rest. `None` if it failed.
+    fn logged(self, plugin: &Plugin, request_id: &str) -> Option<T> {
+        plugin.meter.seconds.observe(self.time.as_secs_f64());
+        for (level, text) in &self.logs {
+            host::emit(*level, &plugin.grants.name, request_id, text);
+        }
+        self.result.map_err(|fault| plugin.log_failure(fault, request_id)).ok()
     }
 }

@@ -28,6 +28,8 @@ pub(super) struct Invocation {
     pub store: Option<Store>,
     pub request_id: Option<http::HeaderValue>,
     pub reservations: Vec<Reservation>,
+    /// The call is `answer`, and not `check`.
+    pub is_for_answer: bool,
     pub logs: Vec<(Level, String)>,
     pub panic: Option<String>,
 }

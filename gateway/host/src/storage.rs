@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use config::PluginStage;
 use proxy::request::Hasher;
-use store::{Add, Added, Expect, Fate, Group, Key, Reservation, Space, Store, StoreError, Write};
+use store::{Add, Added, Expect, Fate, Group, Key, Space, Store, StoreError, Write};
 
 pub(super) use self::usage::Usage;
 use super::state::State;
@@ -65,17 +65,16 @@ impl Host for State {
             "`reserve` is for the business stage: replays skip that",
         )?;
         let signed = |number: u64| i64::try_from(number).unwrap_or(i64::MAX);
-        let add = Add { revocable: true, ..addition(key, signed(amount), signed(limit), ttl_ms)? };
+        let add = addition(key, signed(amount), signed(limit), ttl_ms)?;
+        require(
+            !self.invocation.is_for_answer,
+            "`reserve` is for checks: an answer comes too late",
+        )?;
         if self.invocation.reservations.len() >= MAX_RESERVATIONS {
             return Err(Error::OverQuota("a request has at most 256 reservations".into()));
         }
         let _charge = self.grants.usage.charge(&self.grants, &store, usage::OVERHEAD).await?;
-        // Noted first: if the call fails or times out, it may still have taken effect.
-        self.invocation.reservations.push(Reservation { counter: key, operation: add.operation });
-        let added = store.add(&add).await?;
-        if !matches!(added, Added::Total(_)) {
-            self.invocation.reservations.pop();
-        }
+        let added = store.reserve(add, &mut self.invocation.reservations).await?;
         require(added != Added::NotACounter, NOT_A_COUNTER)?;
         Ok(matches!(added, Added::Total(_)))
     }

@@ -10,7 +10,7 @@ use proxy::request::{Caller, RawQuery, Request, headers, path};
 
 use super::wit::ordergate::plugin::types::{self, Change, Header};
 
-const MAX_CHANGES: usize = 256;
+pub(super) const MAX_CHANGES: usize = 256;
 
 pub enum Verdict {
     Allow(Vec<Edit>),
@@ -18,6 +18,7 @@ pub enum Verdict {
 }
 
 /// The request's entity, as a plugin is told of it.
+#[derive(Clone)]
 pub struct Entity {
     pub machine: String,
     pub id: String,
@@ -142,13 +143,13 @@ fn edit(change: Change, stage: PluginStage) -> anyhow::Result<Edit> {
     })
 }
 
-fn header_name(name: &str) -> anyhow::Result<HeaderName> {
+pub(super) fn header_name(name: &str) -> anyhow::Result<HeaderName> {
     let name: HeaderName = name.parse().ok().context("a header's name is malformed")?;
     let is_ours = headers::is_framing(&name) || name.as_str().starts_with("ordergate-");
     ensure!(!is_ours, "the header `{name}` is the gateway's to set");
     Ok(name)
 }
 
-fn header_value(value: Vec<u8>) -> anyhow::Result<HeaderValue> {
+pub(super) fn header_value(value: Vec<u8>) -> anyhow::Result<HeaderValue> {
     value.try_into().ok().context("a header's value has a control character")
 }

@@ -80,8 +80,29 @@ pub enum Problem {
          Try again with the same key, never a new one."
     )]
     OutcomeUnknown,
+    #[error("There is not that much left. Ask for less, or for something else.")]
+    QuotaExceeded,
+    #[error("This depends on something that has not happened yet. Send it again later.")]
+    TooEarly,
+    #[error(
+        "The request was sent and the backend answered, but the answer could not be passed on. \
+         Don't send it as a new request: check what became of it."
+    )]
+    AnswerFailed,
+    #[error("{}", .0.detail)]
+    Breached(Box<Breach>),
     #[error("{}", .0.detail)]
     Denied(Box<Denial>),
+}
+
+/// A rule's refusal.
+#[derive(Clone, Debug)]
+pub struct Breach {
+    pub status: StatusCode,
+    pub code: String,
+    pub detail: String,
+    /// What a schema has found.
+    pub errors: Vec<rule::Violation>,
 }
 
 /// A plugin's refusal.
@@ -101,7 +122,7 @@ impl Problem {
         method-not-allowed request-timeout in-progress locked wrong-state stale-version \
         body-too-large idempotency-key-reused rate-limited upstream-unreachable upstream-failed \
         store-unavailable overloaded plugin-failed lookup-failed auth-unavailable \
-        upstream-timeout outcome-unknown";
+        upstream-timeout outcome-unknown quota-exceeded too-early answer-failed";
 
     pub fn bad_request(detail: impl Into<Cow<'static, str>>) -> Self {
         Self::BadRequest(detail.into())
@@ -138,6 +159,10 @@ impl Problem {
             Self::UpstreamTimeout => (S::GATEWAY_TIMEOUT, "upstream-timeout"),
             // A 5xx on purpose: clients answer a 4xx with a new key, which would be the duplicate.
             Self::OutcomeUnknown => (S::GATEWAY_TIMEOUT, "outcome-unknown"),
+            Self::QuotaExceeded => (S::UNPROCESSABLE_ENTITY, "quota-exceeded"),
+            Self::TooEarly => (S::SERVICE_UNAVAILABLE, "too-early"),
+            Self::AnswerFailed => (S::BAD_GATEWAY, "answer-failed"),
+            Self::Breached(breach) => (breach.status, &breach.code),
             Self::Denied(denial) => (denial.status, &denial.code),
         }
     }
@@ -162,13 +187,19 @@ impl Problem {
             (*response.headers_mut(), *response.body_mut()) = own.clone();
             return response;
         }
-        let body = serde_json::json!({
+        let mut body = serde_json::json!({
             "title": status.canonical_reason(),
             "status": status.as_u16(),
             "code": code,
             "detail": self.to_string(),
             "request_id": request_id,
         });
+        if let Self::Breached(breach) = self
+            && !breach.errors.is_empty()
+        {
+            let describe = |it: &rule::Violation| serde_json::json!({ "pointer": it.pointer, "detail": it.detail });
+            body["errors"] = breach.errors.iter().map(describe).collect();
+        }
         *response.body_mut() = format!("{body}\n").into();
         let headers = response.headers_mut();
         headers.insert(CONTENT_TYPE, HeaderValue::from_static("application/problem+json"));
@@ -181,6 +212,7 @@ impl Problem {
             Self::Unauthenticated { scheme, .. } => (WWW_AUTHENTICATE, scheme.parse().ok()?),
             Self::MethodNotAllowed(methods) => (ALLOW, methods.parse().ok()?),
             Self::RateLimited(wait) => (RETRY_AFTER, whole_seconds(*wait).into()),
+            Self::TooEarly => (RETRY_AFTER, 5.into()),
             Self::InProgress | Self::Locked | Self::StoreUnavailable | Self::Overloaded(_) => {
                 (RETRY_AFTER, 1.into())
             }

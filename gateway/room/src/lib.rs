@@ -90,13 +90,15 @@ impl Room {
             let (call, called) = oneshot::channel();
             (called, InLine(self, rank, seating.join(Waiter { amount, call }, rank, most)?))
         };
-        while rank == Rank::Background {
+        if rank != Rank::Background {
+            return called.await.ok();
+        }
+        loop {
             match timeout(TICK, &mut called).await {
                 Ok(seat) => return seat.ok(),
                 Err(_) => self.change(|_| {}),
             }
         }
-        called.await.ok()
     }
 
     /// Counts what is in use already, whether or not it fits.

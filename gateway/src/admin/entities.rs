@@ -19,7 +19,7 @@ pub(super) struct Resolution {
 
 pub(super) async fn list(State(admin): Shared, Query(filter): Query<Filter>) -> Reply {
     let gateway = admin.gateway.load_full();
-    let machines = gateway.rules.machines.values();
+    let machines = gateway.edition.machines.values();
     let named = machines.filter(|machine| filter.machine.iter().all(|name| *name == machine.name));
     let sources: Vec<Source> = match filter.state.as_deref() {
         Some("uncertain" | "held") => named
@@ -37,7 +37,7 @@ pub(super) async fn show(
     Path((machine, id)): Path<(String, String)>,
 ) -> Reply {
     let gateway = admin.gateway.load_full();
-    let machine = gateway.rules.machines.get(&machine).ok_or(ApiError::missing("machine"))?;
+    let machine = gateway.edition.machines.get(&machine).ok_or(ApiError::missing("machine"))?;
     read(machine, &id, &gateway.store).await
 }
 
@@ -47,7 +47,7 @@ pub(super) async fn resolve(
     Json(Resolution { state }): Json<Resolution>,
 ) -> Reply {
     let gateway = admin.gateway.load_full();
-    let machine = gateway.rules.machines.get(&machine).ok_or(ApiError::missing("machine"))?;
+    let machine = gateway.edition.machines.get(&machine).ok_or(ApiError::missing("machine"))?;
     let states = machine.config.states();
     if !states.contains(&*state) {
         return Err(ApiError::invalid(format!(

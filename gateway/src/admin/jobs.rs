@@ -22,8 +22,11 @@ pub(super) async fn list(State(admin): Shared, Query(filter): Query<Filter>) -> 
         "cancelled",
     ])?;
     let gateway = admin.gateway.load_full();
-    let named =
-        gateway.rules.jobs.values().filter(|job| filter.name.iter().all(|name| *name == job.name));
+    let named = gateway
+        .edition
+        .jobs
+        .values()
+        .filter(|job| filter.name.iter().all(|name| *name == job.name));
     let queues = |queue| named.map(|job| Source::Queue(job.group, queue)).collect();
     let sources: Vec<Source> = match filter.state.as_deref() {
         Some("pending" | "running" | "verifying") => queues(Queue::Active),
@@ -52,7 +55,7 @@ pub(super) async fn pause<const PAUSED: bool>(
 ) -> Reply {
     let gateway = admin.gateway.load_full();
     let job = gateway
-        .rules
+        .edition
         .jobs
         .get(&name)
         .ok_or(ApiError::missing(&format!("table as [jobs.{name}]")))?;
@@ -87,7 +90,7 @@ async fn find(store: &Store, id: &str) -> Result<Seen<JobRecord>, ApiError> {
 
 /// By its key, since a record that can't be read tells no name.
 fn table_of(key: Key, gateway: &Gateway) -> Option<&Job> {
-    gateway.rules.jobs.values().map(|job| &**job).find(|job| job.group == key.group())
+    gateway.edition.jobs.values().map(|job| &**job).find(|job| job.group == key.group())
 }
 
 /// With no query, header or body: any of them may hold a secret.

@@ -20,7 +20,7 @@ type Ages = BTreeMap<String, f64>;
 
 pub(super) async fn metrics(State(admin): Shared) -> impl IntoResponse {
     let gateway = admin.gateway.load_full();
-    let Gateway { rules, store, .. } = &*gateway;
+    let Gateway { edition, store, .. } = &*gateway;
     let (unknown, unclear, due, parked, orphaned, is_up) = tokio::join!(
         unknown_ages(&gateway),
         unclear_ages(&gateway),
@@ -39,10 +39,10 @@ pub(super) async fn metrics(State(admin): Shared) -> impl IntoResponse {
         METRICS.store_full.set(store.is_full().into());
         METRICS.store_reset.set(store.is_reset().into());
         METRICS.buffered_bytes.set(MEMORY.used() as i64);
-        METRICS.guarded_requests.set(rules.parts.guarded.used() as i64);
+        METRICS.guarded_requests.set(edition.parts.guarded.used() as i64);
         METRICS.upstream_up.clear();
         METRICS.login_failing.clear();
-        for (name, upstream) in &rules.parts.upstreams {
+        for (name, upstream) in &edition.parts.upstreams {
             for server in &upstream.servers {
                 let labels = labels([("upstream", name), ("server", &server.url)]);
                 let is_up = u8::from(server.availability.is_up());
@@ -64,9 +64,9 @@ pub(super) async fn is_up(store: &Store) -> bool {
 }
 
 async fn unknown_ages(gateway: &Gateway) -> Ages {
-    let rules = &gateway.rules;
+    let edition = &gateway.edition;
     let keyed =
-        rules.routes.values().filter_map(|route| Some((route, route.idempotency.as_ref()?)));
+        edition.routes.values().filter_map(|route| Some((route, route.idempotency.as_ref()?)));
     let keyed = keyed.map(|(route, keys)| async move {
         let ages = oldest(keys.group, Queue::Active, 16, gateway).await?;
         Some((route.name.clone(), ages.into_values().fold(0.0, f64::max)))
@@ -81,7 +81,7 @@ async fn unclear_ages(gateway: &Gateway) -> Ages {
     let Some(mut ages) = oldest(RequestRecord::KEYLESS, Queue::Parked, 256, gateway).await else {
         return Ages::new();
     };
-    let keyed = gateway.rules.routes.values().filter(|route| route.idempotency.is_some());
+    let keyed = gateway.edition.routes.values().filter(|route| route.idempotency.is_some());
     keyed.for_each(|route| raise(&mut ages, route.name.clone(), 0.0));
     ages
 }
@@ -114,14 +114,14 @@ async fn oldest(group: Group, queue: Queue, among: usize, gateway: &Gateway) -> 
 }
 
 /// How long the first record of each job's queue has been due.
-async fn job_ages(Gateway { rules, store, .. }: &Gateway, queue: Queue) -> Ages {
-    lateness(rules.jobs.keys().collect(), queue, store).await
+async fn job_ages(Gateway { edition, store, .. }: &Gateway, queue: Queue) -> Ages {
+    lateness(edition.jobs.keys().collect(), queue, store).await
 }
 
 /// The same for the jobs that this config doesn't have. If they grow old, no other gateway has them.
-async fn orphan_ages(Gateway { rules, store, .. }: &Gateway) -> Option<Ages> {
+async fn orphan_ages(Gateway { edition, store, .. }: &Gateway) -> Option<Ages> {
     let accepted = Settings::accepted(store).await.ok()??;
-    let own = Vec::from_iter(rules.jobs.keys().cloned());
+    let own = Vec::from_iter(edition.jobs.keys().cloned());
     Some(lateness(accepted.jobs_not_in(&own), Queue::Active, store).await)
 }
 

@@ -47,21 +47,21 @@ pub(super) async fn accept_loss(State(admin): Shared) -> Reply {
 
 pub(super) async fn status(State(admin): Shared) -> Reply {
     let gateway = admin.gateway.load_full();
-    let Gateway { rules, store, .. } = &*gateway;
-    let routes = rules.config.routes.iter().map(|(name, route)| {
+    let Gateway { edition, store, .. } = &*gateway;
+    let routes = edition.config.routes.iter().map(|(name, route)| {
         let methods: Vec<&str> = route.methods.iter().map(|method| method.as_str()).collect();
         let (path, upstream) = (&route.path.text, &route.upstream);
         json!({ "name": name, "path": path, "methods": methods, "upstream": upstream })
     });
     let routes: Value = routes.collect();
-    let upstreams = rules.parts.upstreams.iter().map(|(name, upstream)| {
+    let upstreams = edition.parts.upstreams.iter().map(|(name, upstream)| {
         let servers = upstream.servers.iter();
         let servers = servers
             .map(|s| json!({ "url": s.url, "up": s.availability.is_up(), "in_flight": s.load() }));
         json!({ "name": name, "servers": servers.collect::<Value>() })
     });
     let upstreams: Value = upstreams.collect();
-    let machines = rules.config.machines.iter().map(|(name, machine)| {
+    let machines = edition.config.machines.iter().map(|(name, machine)| {
         let actions = machine.actions.iter();
         let actions = actions.map(
             |(name, a)| json!({ "name": name, "from": *a.from, "to": a.to, "roles": *a.roles }),
@@ -69,15 +69,18 @@ pub(super) async fn status(State(admin): Shared) -> Reply {
         json!({ "name": name, "actions": actions.collect::<Value>() })
     });
     let machines: Value = machines.collect();
-    let pauses = join_all(rules.jobs.values().map(|job| job.is_paused(store))).await;
-    let jobs = rules
+    let pauses = join_all(edition.jobs.values().map(|job| job.is_paused(store))).await;
+    let jobs = edition
         .jobs
         .keys()
         .zip(pauses)
         .map(|(name, paused)| json!({ "name": name, "paused": paused.unwrap_or(false) }));
     let jobs: Value = jobs.collect();
-    let kind =
-        if matches!(rules.config.store, config::Store::Embedded(_)) { "embedded" } else { "redis" };
+    let kind = if matches!(edition.config.store, config::Store::Embedded(_)) {
+        "embedded"
+    } else {
+        "redis"
+    };
     let is_up = is_up(store).await;
     Ok(Json(json!({
         "version": env!("CARGO_PKG_VERSION"),
@@ -85,7 +88,7 @@ pub(super) async fn status(State(admin): Shared) -> Reply {
         "store": { "kind": kind, "up": is_up, "full": store.is_full(), "reset": store.is_reset() },
         "routes": routes,
         "upstreams": upstreams,
-        "plugins": rules.config.plugins.keys().collect::<Vec<_>>(),
+        "plugins": edition.config.plugins.keys().collect::<Vec<_>>(),
         "machines": machines,
         "jobs": jobs,
         "last_reload": admin.last_reload.load().as_deref(),

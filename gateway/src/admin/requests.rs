@@ -42,7 +42,8 @@ pub(super) async fn list(State(admin): Shared, Query(mut filter): Query<Filter>)
     let (gateway, wanted) = (admin.gateway.load_full(), filter.state.take());
     let sources = match wanted.as_deref() {
         Some("running" | "unknown") => {
-            let keys = gateway.rules.routes.values().filter_map(|route| route.idempotency.as_ref());
+            let keys =
+                gateway.edition.routes.values().filter_map(|route| route.idempotency.as_ref());
             let groups = keys.map(|keys| keys.group).chain([RequestRecord::KEYLESS]);
             let groups = BTreeSet::from_iter(groups).into_iter();
             groups.map(|group| Source::Queue(group, Queue::Active)).collect()

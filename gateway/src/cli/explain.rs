@@ -21,10 +21,10 @@ pub(super) struct Explain {
 
 impl Explain {
     pub(super) async fn perform(self) -> anyhow::Result<()> {
-        let rules = self.config.rules().await?;
+        let edition = self.config.edition().await?;
         let mut request = self.sample.request(&self.method, &self.path)?;
         let refused = |why: Problem| anyhow!("{} {}: {why}", why.kind().0.as_u16(), why.code());
-        let route = rules.router.choose(&mut request, &mut None).await.map_err(refused)?;
+        let route = edition.router.choose(&mut request, &mut None).await.map_err(refused)?;
         say(format!("route {} ({})", route.name, route.config.path.text))?;
         say(format!("canonical path {}", request.path))?;
         request

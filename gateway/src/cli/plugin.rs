@@ -1,10 +1,13 @@
-//! `plugin new` and `plugin run`.
+//! `plugin run`, and the other commands for authors.
 
-use std::path::{Path, PathBuf};
+mod build;
+mod new;
+
+use std::path::PathBuf;
 use std::sync::Arc;
-use std::time::Instant;
+use std::time::SystemTime;
 
-use anyhow::{Context, bail, ensure};
+use anyhow::bail;
 use bytesize::ByteSize;
 use clap::{Args, Subcommand};
 use config::{Named, PluginStage, Size, Span, Url};
@@ -12,20 +15,20 @@ use host::{Edit, Engine, Plugin, Verdict};
 use proxy::request::Caller;
 use proxy::upstream::{Network, Tcp, Upstream};
 use serde_json::{Map, Value};
-use store::Store;
+use store::memory::Memory;
+use store::{Store, Time};
 
 use super::output::say;
 use super::sample::Sample;
 
 #[derive(Subcommand)]
 pub(super) enum Command {
-    /// Write a plugin's crate, with a passing test
-    New {
-        /// The crate's name, and its folder
-        name: PathBuf,
-        /// Where the SDK is: the folder of a checkout, or a git URL
-        #[arg(long, value_name = "PATH|URL", env = "ORDERGATE_SDK")]
-        sdk: String,
+    /// Write a plugin's project, with a passing test
+    New(new::New),
+    /// Build the plugin in a folder into NAME.wasm there
+    Build {
+        #[arg(default_value = ".")]
+        folder: PathBuf,
     },
     /// Run a plugin on one request, with empty storage, and print its verdict, logs, time and
     /// memory
@@ -66,7 +69,8 @@ pub(super) struct Run {
 impl Command {
     pub(super) async fn perform(self) -> anyhow::Result<()> {
         match self {
-            Self::New { name, sdk } => scaffold(&name, &sdk),
+            Self::New(new) => new.perform(),
+            Self::Build { folder } => build::build(&folder),
             Self::Run(run) => run.perform().await,
         }
     }
@@ -83,10 +87,7 @@ impl Run {
         request.identity.caller = Ok(self.caller.as_deref().map(Caller::verified));
         request.identity.roles.clone_from(&self.roles);
         let plugin = self.load().await?;
-        let folder = tempfile::tempdir()?;
-        let store =
-            Store::open(&config::Store::Embedded(folder.path().into()), &Default::default())
-                .await?;
+        let store = Store::new(Arc::new(Memory::starting_at(Time::of(SystemTime::now()))));
 
         let mut context = host::Context {
             route: "plugin-run",
@@ -94,14 +95,13 @@ impl Run {
             store: &store,
             reservations: &mut Vec::new(),
         };
-        let started = Instant::now();
         let report = plugin.run(&request, &mut context).await;
-        let (time, memory) = (started.elapsed(), report.memory);
-        report.verdict.iter().flat_map(describe).try_for_each(say)?;
+        let (time, memory) = (report.time, report.memory);
+        report.result.iter().flat_map(describe).try_for_each(say)?;
         report.logs().try_for_each(|text| say(format!("log: {text}")))?;
         say(format!("time: {time:.1?}"))?;
         say(format!("memory: {}", ByteSize(memory as u64)))?;
-        match report.verdict {
+        match report.result {
             Ok(_) => Ok(()),
             Err(fault) => {
                 bail!("the plugin failed: {fault}\n  {}", fault.frames.join("\n  "))
@@ -157,39 +157,6 @@ fn describe(verdict: &Verdict) -> Vec<String> {
         .chain(denial.own.iter().map(|(_, body)| format!("body: {}", text(body))))
         .collect(),
     }
-}
-
-fn scaffold(folder: &Path, sdk: &str) -> anyhow::Result<()> {
-    let name = folder.file_name().and_then(|name| name.to_str()).unwrap_or_default();
-    let is_sound = name.starts_with(|c: char| c.is_ascii_alphabetic())
-        && name.chars().all(|c| c.is_ascii_alphanumeric() || "-_".contains(c));
-    ensure!(
-        is_sound,
-        "a plugin's name starts with a letter, and has only letters, digits, `-` and `_`"
-    );
-    let source = if sdk.contains("://") {
-        format!("git = {}", toml::Value::from(sdk))
-    } else {
-        let places = [Path::new(sdk).join("sdk"), sdk.into()];
-        let found = places.iter().find(|place| place.join("wit/plugin.wit").is_file());
-        let found = found
-            .with_context(|| format!("{sdk} is not the SDK's folder, nor a checkout with one"))?;
-        format!("path = {}", toml::Value::from(found.canonicalize()?.to_string_lossy().as_ref()))
-    };
-    std::fs::create_dir(folder).with_context(|| format!("can't create {}", folder.display()))?;
-    std::fs::create_dir(folder.join("src"))?;
-    let files = [
-        ("Cargo.toml", include_str!("scaffold/Cargo.toml.in")),
-        ("src/lib.rs", include_str!("scaffold/lib.rs.in")),
-        (".gitignore", include_str!("scaffold/gitignore.in")),
-    ];
-    for (file, template) in files {
-        std::fs::write(
-            folder.join(file),
-            template.replace("@NAME@", name).replace("@SDK@", &source),
-        )?;
-    }
-    say(format!("Wrote {}. In it, try: cargo test", folder.display()))
 }
 
 fn table(text: &str) -> anyhow::Result<Map<String, Value>> {

@@ -8,13 +8,14 @@ use anyhow::ensure;
 use config::template::did_you_mean;
 use config::{Config, ConfigFile, Diagnostics, ErrorPage, Named};
 use engine::guards::auth::Auth;
-use engine::pipeline::{Parts, Rules};
+use engine::pipeline::{Edition, Parts};
 use engine::workload::Workload;
 use host::{Engine, Plugin};
 use proxy::problem::Problem;
 use proxy::request::{Digest, Hasher};
 use proxy::upstream::{Network, Upstream};
 use room::Room;
+use rule::Schema;
 use rustls::ServerConfig;
 
 use super::tls;
@@ -33,7 +34,7 @@ pub(crate) struct Builder {
 }
 
 pub(crate) struct Built {
-    pub rules: Rules,
+    pub edition: Edition,
     pub tls: Option<Arc<ServerConfig>>,
 }
 
@@ -69,6 +70,14 @@ impl Builder {
                 Err(error) => fail(&["auth", name], error),
             }
         }
+        for (name, path) in
+            config.rules.iter().filter_map(|(name, it)| Some((name, it.schema.as_ref()?)))
+        {
+            match Schema::load(&file.resolve(path)) {
+                Ok(schema) => drop(parts.schemas.insert(name.clone(), Arc::new(schema))),
+                Err(error) => fail(&["rules", name, "schema"], error),
+            }
+        }
         for name in config.plugins.keys() {
             match self.plugin(name, &config, &parts).await {
                 Ok(plugin) => drop(parts.plugins.insert(name.clone(), plugin)),
@@ -93,7 +102,7 @@ impl Builder {
         let tls =
             tls.and_then(|tls| tls.map_err(|error| fail(&["tls", "certificates"], error)).ok());
         errors.or(())?;
-        Ok(Built { rules: Rules::new(config, parts), tls })
+        Ok(Built { edition: Edition::new(config, parts), tls })
     }
 
     fn upstream(
@@ -136,7 +145,9 @@ impl Builder {
         let source = source(file, "auth", name).part(pem.as_deref().unwrap_or_default()).finish();
         match self.auth.get(&source) {
             Some(auth) => Ok(auth),
-            None => Ok(self.auth.keep(source, Auth::new(table, pem.as_deref(), &self.network)?)),
+            None => {
+                Ok(self.auth.keep(source, Auth::new(name, table, pem.as_deref(), &self.network)?))
+            }
         }
     }
 
@@ -204,7 +215,8 @@ fn read(file: &ConfigFile, path: Option<&PathBuf>) -> anyhow::Result<Option<Stri
 
 /// Plugins have codes of their own, so with any plugin only a near miss counts as a mistake.
 fn require_code(code: &str, config: &Config) -> anyhow::Result<()> {
-    let known = || Problem::CODES.split_whitespace().chain(["default"]);
+    let of_rules = || config.rules.iter().map(|(name, rule)| rule.code(name));
+    let known = || Problem::CODES.split_whitespace().chain(["default"]).chain(of_rules());
     let hint = did_you_mean(code, known());
     let may_be_a_plugins = hint.is_empty() && !config.plugins.is_empty();
     ensure!(

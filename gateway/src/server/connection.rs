@@ -46,7 +46,7 @@ struct Connection {
     streams: OnceLock<Arc<Room>>,
 }
 
-/// The connection keeps the limits that it began with; each request gets the rules of its moment.
+/// The connection keeps the limits that it began with; each request gets the edition of its moment.
 pub(super) fn serve(
     front: Arc<Front>,
     (socket, file): (TcpStream, Seat),
@@ -150,7 +150,7 @@ impl Connection {
         self.queries.restore(&mut request);
         self.pinned.lend(&mut request);
         let (gateway, open) = (self.front.gateway.load_full(), self.activity.open());
-        let body_timeout = *gateway.rules.config.server.body_timeout;
+        let body_timeout = *gateway.edition.config.server.body_timeout;
         let request = request.map(|body| Body::stream(Paced::upload(body, body_timeout)));
         let mut exchange = Exchange::new(gateway, request, &self.peer);
         exchange.streams = self.streams.get().cloned();

@@ -1,7 +1,7 @@
 //! Refusing a reload or a start that would cut the gateway off from what it has stored.
 
 use engine::continuity::{Breaks, Settings};
-use engine::pipeline::Rules;
+use engine::pipeline::Edition;
 use store::{Store, StoreError};
 use tokio_util::task::AbortOnDropHandle;
 
@@ -10,8 +10,8 @@ pub(super) type Accepting = AbortOnDropHandle<()>;
 
 /// Returns the warnings, or else why the reload is refused.
 pub(super) async fn check_reload(
-    old: &Rules,
-    new: &Rules,
+    old: &Edition,
+    new: &Edition,
     store: &Store,
 ) -> Result<Vec<String>, Vec<String>> {
     const OR_FORCE: &str = "or run `ordergate reload --force`";
@@ -26,16 +26,16 @@ pub(super) async fn check_reload(
 
 /// A store that is down stops no start: the test is then made once it is back, and can only warn.
 pub(super) async fn check_start(
-    rules: &Rules,
+    edition: &Edition,
     store: &Store,
     force: bool,
 ) -> anyhow::Result<Accepting> {
-    let settings = Settings::of(rules);
+    let settings = Settings::of(edition);
     if force {
         return Ok(accept(settings, store).await);
     }
     let losses = review(&settings, store).await;
-    if let (Ok(losses @ [_, ..]), true) = (losses.as_deref(), rules.config.server.strict_start) {
+    if let (Ok(losses @ [_, ..]), true) = (losses.as_deref(), edition.config.server.strict_start) {
         anyhow::bail!("{}\nNot started, since `server.strict_start` is set.", losses.join("\n"));
     }
     let store = store.retrying();

@@ -21,7 +21,7 @@ const BACKLOG: u32 = 4096;
 pub(super) async fn accept(front: Arc<Front>, listener: TcpListener, is_tls: bool) {
     while let Some((socket, address)) = front.closing.run_until_cancelled(next(&listener)).await {
         let gateway = front.gateway.load();
-        let server = &gateway.rules.config.server;
+        let server = &gateway.edition.config.server;
         let most = FILES.clients(server.max_connections.get()) as i64;
         let file = FILES.traffic.try_take(1, Rank::Live);
         let Some(file) = file.filter(|_| METRICS.connections.get() < most) else {

@@ -5,7 +5,7 @@ use std::time::SystemTime;
 
 use config::{Config, Diagnostics};
 use engine::continuity::Settings;
-use engine::pipeline::{Gateway, Rules};
+use engine::pipeline::{Edition, Gateway};
 use room::files::FILES;
 use room::memory::MEMORY;
 use store::Time;
@@ -43,7 +43,7 @@ impl Reloader {
         _accepting: Accepting,
     ) -> Self {
         let gateway = admin.gateway.load_full();
-        let at_start = gateway.rules.config.file.settings.clone();
+        let at_start = gateway.edition.config.file.settings.clone();
         let (_background, watcher) =
             (start(&gateway, &front.closing), Watcher::new(stamps.clone()));
         Self { builder, admin, front, watcher, serving: stamps, at_start, _background, _accepting }
@@ -64,7 +64,7 @@ impl Reloader {
                     });
                 }
                 () = tokio::time::sleep(POLL) => {
-                    let is_watching = self.admin.gateway.load().rules.config.server.watch;
+                    let is_watching = self.admin.gateway.load().edition.config.server.watch;
                     if is_watching && self.watcher.has_changed().await {
                         self.reload(false).await;
                     }
@@ -104,7 +104,7 @@ impl Reloader {
     async fn attempt(&mut self, force: bool, dry_run: bool) -> Result<Reload, Vec<String>> {
         let lines = |errors: Diagnostics| errors.lines().map(String::from).collect::<Vec<_>>();
         let old = self.admin.gateway.load_full();
-        let path = old.rules.config.file.path.clone();
+        let path = old.edition.config.file.path.clone();
         let mut stamps = Stamps::of(&path);
         if !dry_run {
             self.watcher.loaded = self.watcher.loaded.again();
@@ -116,14 +116,14 @@ impl Reloader {
         if !dry_run {
             self.watcher.loaded = stamps.clone();
         }
-        let Built { rules, tls } = self.builder.build(config).await.map_err(lines)?;
+        let Built { edition, tls } = self.builder.build(config).await.map_err(lines)?;
         let warnings = match force {
             true => Vec::new(),
-            false => continuity::check_reload(&old.rules, &rules, &old.store).await?,
+            false => continuity::check_reload(&old.edition, &edition, &old.store).await?,
         };
-        let needs_restart = changes::needing_restart(&self.at_start, &rules.config.file.settings);
+        let needs_restart = changes::needing_restart(&self.at_start, &edition.config.file.settings);
         let changes =
-            changes::between(&old.rules.config, &rules.config, stamps.differing(&self.serving));
+            changes::between(&old.edition.config, &edition.config, stamps.differing(&self.serving));
         let report = Reload { ok: true, changes, needs_restart, warnings, ..Reload::default() };
         if dry_run {
             return Ok(report);
@@ -133,37 +133,37 @@ impl Reloader {
         if !report.needs_restart.iter().any(|setting| setting.starts_with("admin")) {
             self.admin
                 .token
-                .store(rules.config.admin.as_ref().and_then(|a| a.token.clone()).map(Arc::new));
+                .store(edition.config.admin.as_ref().and_then(|a| a.token.clone()).map(Arc::new));
         }
         if tls.is_some() {
             self.front.tls.store(tls);
         }
         let gateway =
-            Arc::new(Gateway { rules, store: old.store.clone(), tracer: old.tracer.clone() });
+            Arc::new(Gateway { edition, store: old.store.clone(), tracer: old.tracer.clone() });
         self._background = start(&gateway, &self.front.closing);
         self.admin.gateway.store(gateway.clone());
         self.serving = stamps;
-        self._accepting = continuity::accept(Settings::of(&gateway.rules), &gateway.store).await;
+        self._accepting = continuity::accept(Settings::of(&gateway.edition), &gateway.store).await;
         Ok(report)
     }
 }
 
 /// Starts a config's background work.
-fn start(gateway: &Arc<Gateway>, closing: &CancellationToken) -> DropGuard {
-    let rules = &gateway.rules;
-    rules
+pub(crate) fn start(gateway: &Arc<Gateway>, closing: &CancellationToken) -> DropGuard {
+    let edition = &gateway.edition;
+    edition
         .config
         .warnings
         .lines()
         .for_each(|warning| tracing::warn!(warning, "the config loads, but"));
-    size_rooms(rules);
-    rules.parts.upstreams.values().for_each(|upstream| upstream.tend());
+    size_rooms(edition);
+    edition.parts.upstreams.values().for_each(|upstream| upstream.tend());
     let stop = closing.child_token();
     gateway.start_background(&stop);
     stop.drop_guard()
 }
 
-fn size_rooms(Rules { config, parts, .. }: &Rules) {
+fn size_rooms(Edition { config, parts, .. }: &Edition) {
     MEMORY.resize(*config.server.max_buffered);
     parts.guarded.resize(config.server.max_guarded.get());
     let wanted = config.server.max_connections.get();

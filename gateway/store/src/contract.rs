@@ -27,6 +27,11 @@ pub trait Backend: Send + Sync {
     /// from before.
     async fn throttle(&self, buckets: &[Bucket]) -> Result<Vec<Duration>, StoreError>;
 
+    /// The time of day for checks that need one. Only a simulation has another than the machine's.
+    fn time_of_day(&self) -> Time {
+        Time::of(std::time::SystemTime::now())
+    }
+
     /// Whether it refuses new requests for want of space.
     fn is_full(&self) -> bool {
         false

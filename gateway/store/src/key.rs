@@ -36,6 +36,8 @@ pub enum Space {
     Marker = 15,
     /// The settings that stored keys depend on, as the last accepted config had them.
     Settings = 16,
+    /// How much of a quota one key has taken.
+    Quota = 17,
 }
 
 /// The records of one kind that belong to one name in the config. It starts their keys.

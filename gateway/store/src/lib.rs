@@ -11,6 +11,7 @@ mod key;
 mod large;
 mod lease;
 mod markers;
+pub mod memory;
 mod record;
 mod redis;
 mod reservation;
@@ -94,6 +95,10 @@ impl Store {
             Some(markers) => markers.look(&*self.backend, true).await,
             None => Ok(()),
         }
+    }
+
+    pub fn time_of_day(&self) -> Time {
+        self.backend.time_of_day()
     }
 
     pub fn is_full(&self) -> bool {

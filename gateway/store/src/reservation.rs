@@ -2,7 +2,7 @@
 
 use futures_util::future::try_join_all;
 
-use super::{Add, Key, Store, StoreError};
+use super::{Add, Added, Key, Store, StoreError};
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub struct Reservation {
@@ -11,6 +11,21 @@ pub struct Reservation {
 }
 
 impl Store {
+    /// Makes the addition. Unless that is known to have had no effect, it is put among `noted`.
+    pub async fn reserve(
+        &self,
+        add: Add,
+        noted: &mut Vec<Reservation>,
+    ) -> Result<Added, StoreError> {
+        // Noted first: if the call fails or times out, it may still have taken effect.
+        noted.push(Reservation { counter: add.key, operation: add.operation });
+        let added = self.add(&Add { revocable: true, ..add }).await?;
+        if !matches!(added, Added::Total(_)) {
+            noted.pop();
+        }
+        Ok(added)
+    }
+
     pub async fn give_back(&self, reservations: &[Reservation]) -> Result<(), StoreError> {
         let revoke = |one: &Reservation| {
             let revoke = Add::revoke(one.counter, one.operation);

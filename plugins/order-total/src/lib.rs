@@ -1,37 +1,54 @@
 //! Refuses an order whose `total` isn't the sum of its items' `qty * price`, or is too high.
 
-use ordergate_sdk::{Request, Result, Verdict, plugin};
-use serde::Deserialize;
+use ordergate_sdk::{Decimal, Request, Result, Verdict, plugin};
+use serde::{Deserialize, Deserializer, de};
+use serde_json::Value;
 
 #[derive(Deserialize)]
+#[serde(default)]
 struct Config {
-    max_total: Option<u64>,
+    #[serde(deserialize_with = "amount")]
+    max_total: Option<Decimal>,
+    /// These four name the body's fields. `qty` and `price` are in each item.
+    items: String,
+    qty: String,
+    price: String,
+    total: String,
 }
 
-/// Amounts are whole minor units, such as cents: a negative or fractional one is a 400.
-#[derive(Deserialize)]
-struct Order {
-    items: Vec<Item>,
-    total: u64,
+impl Default for Config {
+    fn default() -> Self {
+        let [items, qty, price, total] = ["items", "qty", "price", "total"].map(String::from);
+        Self { max_total: None, items, qty, price, total }
+    }
 }
 
-#[derive(Deserialize)]
-struct Item {
-    qty: u64,
-    price: u64,
+fn amount<'de, D: Deserializer<'de>>(from: D) -> Result<Option<Decimal>, D::Error> {
+    let amount = match Value::deserialize(from)? {
+        Value::Null => return Ok(None),
+        Value::Number(number) if let Some(whole) = number.as_u64() => Ok(whole.into()),
+        Value::String(text) => Decimal::from_str_exact(&text),
+        other => Decimal::from_str_exact(&other.to_string()),
+    };
+    let amount = amount.ok().filter(Decimal::is_sign_positive);
+    amount.map(Some).ok_or(de::Error::custom("expected a number, zero or more"))
 }
 
 #[plugin]
 fn check(request: &Request, config: &Config) -> Result<Verdict> {
-    let order: Order = request.json()?;
-    let add = |sum: u64, item: &Item| sum.checked_add(item.qty.checked_mul(item.price)?);
-    if order.items.iter().try_fold(0, add) != Some(order.total) {
+    let (order, mut sum) = (request.fields()?, Some(Decimal::ZERO));
+    for item in order.get(&config.items)?.items()? {
+        let (qty, price) = (item.get(&config.qty)?.decimal()?, item.get(&config.price)?.decimal()?);
+        sum = sum.and_then(|sum| sum.checked_add(qty.checked_mul(price)?));
+    }
+    let total = order.get(&config.total)?.decimal()?;
+    if sum != Some(total) {
         let detail =
             "The total is not the sum of qty * price. Correct it and send the order again.";
         return Ok(Verdict::deny(422, "total-mismatch", detail));
     }
     if let Some(max) = config.max_total
-        && order.total > max
+        && total > max
     {
         let detail = format!("The total is above {max}. Split this into smaller orders.");
         return Ok(Verdict::deny(422, "total-too-high", detail));
@@ -80,8 +97,26 @@ mod tests {
     }
 
     #[test]
-    fn a_number_that_is_not_whole_and_positive_is_a_bad_request() {
-        for qty in ["-1", "0.5", "1e2", "\"1\"", "null", "18446744073709551616"] {
+    fn numbers_may_be_text_and_decimals_are_exact() {
+        let host = Host::new().with_config(json!({ "max_total": 59.97 }));
+        assert!(judge(&host, &[("\"2\"", "19.99"), ("1.0", "\"19.99\"")], "59.970").is_allowed());
+        assert_eq!(judge(&host, &[("3", "19.99")], "59.9700001").code(), Some("total-mismatch"));
+        assert_eq!(judge(&host, &[("0.5", "119.96")], "59.98").code(), Some("total-too-high"));
+    }
+
+    #[test]
+    fn the_config_names_the_fields() {
+        let names =
+            json!({ "items": "cart.lines", "qty": "n", "price": "unit.net", "total": "cart.sum" });
+        let order = json!({ "cart": { "lines": [{ "n": 2, "unit": { "net": 5 } }], "sum": 10 } });
+        let verdict =
+            Host::new().with_config(names).run(check, &Request::post("/").with_json(order));
+        assert!(verdict.unwrap().is_allowed());
+    }
+
+    #[test]
+    fn what_is_no_plain_number_or_is_given_twice_is_a_bad_request() {
+        for qty in ["-1", "1e2", "\"\"", "\"1_0\"", "null", "[1]", &"9".repeat(30), "1,\"qty\":2"] {
             let verdict = judge(&Host::new(), &[("2", "100"), (qty, "100")], "100");
             assert_eq!(verdict.status(), Some(400));
             assert!(verdict.detail().unwrap().contains("items[1].qty"), "{verdict:?}");

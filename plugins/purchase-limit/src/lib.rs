@@ -12,30 +12,26 @@ const MAX_KEY: usize = 1024;
 struct Config {
     limit: u64,
     window: Span,
-}
-
-#[derive(Deserialize)]
-struct Order {
-    items: Vec<Item>,
-}
-
-#[derive(Deserialize)]
-struct Item {
-    sku: String,
-    qty: u64,
+    /// These name the body's fields; by default each has its own name. `sku` and `qty` are in each item.
+    items: Option<String>,
+    sku: Option<String>,
+    qty: Option<String>,
 }
 
 #[plugin]
-fn check(request: &Request, &Config { limit, window }: &Config) -> Result<Verdict> {
+fn check(request: &Request, config: &Config) -> Result<Verdict> {
+    let Config { limit, window, .. } = *config;
     let Some(caller) = request.caller() else {
         return Ok(Verdict::deny(401, "unauthenticated", "Sign in to buy this."));
     };
-    let Order { items } = request.json()?;
+    let items = request.fields()?.get(config.items.as_deref().unwrap_or("items"))?.items()?;
     // The client's faults are refusals: as failures, `on_error = "allow"` would let them through.
     if items.len() > MAX_ITEMS {
         return Err(Error::bad_request(format!("Send at most {MAX_ITEMS} items.")));
     }
-    for Item { sku, qty } in items {
+    for item in items {
+        let sku = item.get(config.sku.as_deref().unwrap_or("sku"))?.text()?;
+        let qty = item.get(config.qty.as_deref().unwrap_or("qty"))?.whole()?;
         // The length keeps one caller's keys apart from another's, whatever their names contain.
         let key = format!("{}:{caller}:{sku}", caller.len());
         if key.len() > MAX_KEY {
@@ -101,6 +97,20 @@ mod tests {
         assert_eq!(buy(&host, "ada", &[("A", -1)]), Some(400));
         assert_eq!(buy(&host, "ada", &[(&"A".repeat(MAX_KEY), 1)]), Some(400));
         assert_eq!(buy(&host, "ada", &[("A", 0); MAX_ITEMS + 1]), Some(400));
+    }
+
+    #[test]
+    fn the_config_names_the_fields_and_numbers_may_be_text() {
+        let config =
+            json!({ "limit": 3, "window": "1h", "items": "lines", "sku": "id", "qty": "n" });
+        let host = Host::new().with_storage().with_config(config);
+        let buy = |id, n| {
+            let order = Request::post("/").with_json(json!({ "lines": [{ "id": id, "n": n }] }));
+            host.run(check, &order.with_caller("ada", &[])).unwrap().status()
+        };
+        assert_eq!(buy(json!(7), json!("2")), None);
+        assert_eq!(buy(json!("7"), json!(2.0)), Some(422));
+        assert_eq!(buy(json!(8), json!(0.5)), Some(400));
     }
 
     #[test]

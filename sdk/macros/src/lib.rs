@@ -1,4 +1,4 @@
-//! The `#[plugin]` attribute. Use it through `ordergate-sdk`, which documents it.
+//! The attributes `#[plugin]` and `#[answer]`. Use them through `ordergate-sdk`, which documents them.
 
 use proc_macro::TokenStream;
 use quote::quote;
@@ -35,6 +35,39 @@ pub fn plugin(arguments: TokenStream, item: TokenStream) -> TokenStream {
             }
 
             __sdk::wit::export!(Exports with_types_in __sdk::wit);
+        };
+    }
+    .into()
+}
+
+#[proc_macro_attribute]
+pub fn answer(arguments: TokenStream, item: TokenStream) -> TokenStream {
+    parse_macro_input!(arguments as Nothing);
+    let function = parse_macro_input!(item as ItemFn);
+    let name = &function.sig.ident;
+    quote! {
+        #function
+
+        const _: () = {
+            use ::ordergate_sdk::__private::answering as __sdk;
+            use ::std::{result::Result, string::String, vec::Vec};
+
+            struct Exports;
+
+            impl __sdk::Guest for Exports {
+                fn answer(
+                    __answer: __sdk::BackendAnswer,
+                    __config: String,
+                ) -> Result<Vec<__sdk::AnswerChange>, String> {
+                    __sdk::answer(#name, __answer, &__config)
+                }
+            }
+
+            // A native build exports nothing, and would call the function unused.
+            let _ = <Exports as __sdk::Guest>::answer;
+
+            #[cfg(target_arch = "wasm32")]
+            __sdk::wit::export_answers!(Exports with_types_in __sdk::wit);
         };
     }
     .into()

@@ -16,6 +16,7 @@ type Upstream = Rc<dyn Fn(&Request) -> Option<Reply>>;
 pub(super) struct State {
     pub now: u64,
     pub is_auth_stage: bool,
+    pub is_for_answer: bool,
     /// `None` unless storage is granted.
     pub max_storage: Option<usize>,
     pub is_store_down: bool,
@@ -42,6 +43,7 @@ impl Default for State {
         Self {
             now: START_OF_2030,
             is_auth_stage: false,
+            is_for_answer: false,
             max_storage: None,
             is_store_down: false,
             upstreams: HashMap::new(),

@@ -1,4 +1,4 @@
-//! Every config in the README and the docs passes `ordergate check`.
+//! Every config in the README and the docs passes `ordergate check`, and every recipe its scenarios.
 
 use std::fs;
 use std::path::{Path, PathBuf};
@@ -26,7 +26,44 @@ async fn every_config_in_the_docs_passes_check() {
     assert!(checked >= 10, "found only {checked} configs");
 }
 
-/// The `toml` blocks that are not Cargo's, with the line that each starts on.
+/// A recipe is what the table in `recipes.md` links to, and its scenarios have its heading's name.
+#[tokio::test]
+async fn every_recipe_passes_its_scenarios() {
+    let docs = root().join("docs");
+    let read = |page: &str| fs::read_to_string(docs.join(page)).unwrap();
+    let recipes = read("recipes.md");
+    let rows = recipes
+        .lines()
+        .take_while(|line| !line.starts_with("## "))
+        .filter(|line| line.starts_with("| ["));
+    let links =
+        rows.flat_map(|row| row.split("](").skip(1)).map(|rest| rest.split_once(')').unwrap().0);
+    let (mut ran, mut failures) = (0, Vec::new());
+    for link in links {
+        let (page, anchor) = link.split_once('#').unwrap_or((link, ""));
+        let name = if anchor.is_empty() { page.trim_end_matches(".md") } else { anchor };
+        let text = if page.is_empty() { recipes.clone() } else { read(page) };
+        let is_named = |part: &&str| {
+            let heading = part.lines().next().unwrap().trim_start_matches(['#', ' ']);
+            anchor.is_empty() || heading.to_lowercase().replace(' ', "-") == anchor
+        };
+        let configs = configs(text.split("\n##").find(is_named).unwrap());
+        assert!(!configs.is_empty(), "{link} has no config");
+        for (_, config) in configs {
+            let files = ["order.schema.json", "sorry.html"].into_iter();
+            let setup = files.fold(Setup::new(&config), |it, file| {
+                it.file(file, read(&format!("scenarios/{file}")))
+            });
+            let scenarios = docs.join(format!("scenarios/{name}.test.toml"));
+            let output = setup.cli(&["test", scenarios.to_str().unwrap()]).await;
+            failures.extend((output.code != Some(0)).then(|| output.stdout + &output.stderr));
+            ran += 1;
+        }
+    }
+    assert!(failures.is_empty() && ran >= 19, "{ran} ran:\n{}", failures.join("\n"));
+}
+
+/// The `toml` blocks that are not Cargo's or scenarios, with the line that each starts on.
 fn configs(page: &str) -> Vec<(usize, String)> {
     let mut lines = page.lines().map(str::trim).zip(1..);
     let mut blocks = Vec::new();
@@ -34,8 +71,9 @@ fn configs(page: &str) -> Vec<(usize, String)> {
         let block = lines.by_ref().map(|(line, _)| line).take_while(|line| *line != "```");
         blocks.push((number, block.collect::<Vec<_>>().join("\n")));
     }
-    blocks
-        .retain(|(_, text)| !text.starts_with("[package]") && !text.starts_with("[dependencies]"));
+    blocks.retain(|(_, text)| {
+        !["[package]", "[dependencies]", "[scenarios"].iter().any(|it| text.starts_with(it))
+    });
     blocks
 }
 
@@ -48,6 +86,7 @@ fn named_files() -> Setup {
         .file("cert", identity.cert)
         .file("key", identity.key)
         .file("public_key", Signer::ec("docs").public_key)
+        .file("schema", "{}")
         .file("html", "<p>{detail}</p>")
 }
 
@@ -66,7 +105,7 @@ fn prepare(config: &str, files: &Path) -> Setup {
 fn point_at_files(table: &mut Table, files: &Path) {
     // Only beside a certificate is `key` a file.
     let key = table.contains_key("cert").then_some("key");
-    for setting in ["ca", "cert", "public_key", "html"].into_iter().chain(key) {
+    for setting in ["ca", "cert", "public_key", "html", "schema"].into_iter().chain(key) {
         if let Some(path) = table.get_mut(setting) {
             *path = files.join(setting).to_str().unwrap().into();
         }

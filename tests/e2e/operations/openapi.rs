@@ -18,7 +18,13 @@ answer.json.id = "1"
 #[tokio::test]
 async fn every_operation_is_served_and_answers_as_described() {
     let shop = Shop::open();
-    let gateway = Gateway::start(&shop.config(&[DOOMED_JOB, SHORT_LEASES, VERIFY])).await;
+    let gateway = Gateway::start(&shop.config(&[
+        DOOMED_JOB,
+        SHORT_LEASES,
+        VERIFY,
+        "quotas.notify.limit = 3",
+    ]))
+    .await;
     let document = gateway.api_get("/openapi.json").await;
     let paths = document["paths"].as_object().unwrap();
     assert!(paths.len() >= 16);
@@ -39,6 +45,7 @@ async fn every_operation_is_served_and_answers_as_described() {
                 (text(&dead[0]["id"]).into(), json!({}))
             }
             "entities" => (place(&gateway).await, json!({"state": "paid"})),
+            "quotas" => (String::new(), json!({"left": 2})),
             _ => (String::new(), json!({})),
         };
         let url =

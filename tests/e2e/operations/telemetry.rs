@@ -34,15 +34,23 @@ async fn promtool_accepts_the_metrics_and_the_alert_rules_that_use_them() {
         "#,
         plugin("order_total")
     );
-    let gateway = Gateway::start(&shop.config(&[&shadowed, DOOMED_JOB, SHORT_LEASES])).await;
+    let login = format!(
+        "upstreams.staff = {{ servers = '{}', login.steps = [{{ path = '/' }}] }}",
+        shop.url()
+    );
+    let gateway =
+        Gateway::start(&shop.config(&[&shadowed, &login, DOOMED_JOB, SHORT_LEASES])).await;
     for _ in 0..2 {
         keyed(&gateway, "alice", "k").answer().await.expect(201);
     }
     lose(&gateway, "alice", "lost").await;
     listed(&gateway, "/jobs?state=dead", 1).await;
-    gateway.api_post("/reload", json!({})).await.expect(200);
-    let metrics = gateway.metrics().await;
+    let mut metrics = gateway.metrics().await;
+    // The dead job is then an orphan.
+    gateway.write_config(&shop.config(&[&shadowed, &login, SHORT_LEASES]));
+    gateway.api_post("/reload?force=true", json!({})).await.expect(200);
     gateway.write("metrics.txt", &metrics);
+    metrics += &gateway.metrics().await;
 
     let mut lint = Command::new("sh");
     lint.args(["-c", "promtool check metrics < metrics.txt"]).current_dir(gateway.folder());

@@ -5,7 +5,7 @@ use std::collections::HashMap;
 use super::Checker;
 use crate::route::Read;
 use crate::template::{Part, Phase, Source, did_you_mean};
-use crate::{Auth, PluginStage, Route, Segment};
+use crate::{Auth, Early, PluginStage, Route, Segment};
 
 impl Checker<'_> {
     pub(super) fn routes(&mut self) {
@@ -15,6 +15,7 @@ impl Checker<'_> {
             self.matching(name, route);
             self.guards(name, route);
             self.pages(name, route);
+            self.rules_of_route(name, route);
             self.verify_of_route(name, route);
             for read in route.reads(self.config) {
                 if let Some(why) = self.why_unreadable(route, &read) {
@@ -36,12 +37,14 @@ impl Checker<'_> {
     fn names(&mut self, name: &str, route: &Route) {
         let token = route.idempotency.as_ref().and_then(|i| i.token.clone());
         let issued = route.issue_token.as_ref().map(|token| token.name().clone());
-        let references: [(&str, &str, &[String]); 7] = [
+        let references: [(&str, &str, &[String]); 9] = [
             ("upstream", "upstreams", route.upstream.as_slice()),
             ("auth", "auth", route.auth.as_slice()),
             ("limits", "limits", &route.limits),
             ("issue_token", "tokens", issued.as_slice()),
             ("idempotency", "tokens", token.as_slice()),
+            ("rules", "rules", &route.rules),
+            ("quotas", "quotas", &route.quotas),
             ("plugins", "plugins", &route.plugins),
             ("jobs", "jobs", &route.jobs),
         ];
@@ -96,7 +99,7 @@ impl Checker<'_> {
                 || route.read_before.is_some()
                 || route.read_after.is_some()
                 || route.form_tokens(self.config).is_some()
-                || !route.jobs.is_empty()
+                || !(route.rules.is_empty() && route.quotas.is_empty() && route.jobs.is_empty())
                 || route.has_plugins(PluginStage::Business, self.config);
             let advice = "missing key `upstream`; only a route that just issues tokens has none";
             self.require(route.issue_token.is_some() && !forwards, &["routes", name], advice);
@@ -116,6 +119,9 @@ impl Checker<'_> {
             );
             let checks_version = entity.version.is_none() || entity.action.is_some();
             self.require(checks_version, &at("entity"), "`version` needs an `action`");
+            let has_from = entity.action.is_some() && action.is_none_or(|it| !it.creates());
+            let may_be_early = entity.early == Early::Judge || has_from;
+            self.require(may_be_early, &at("entity"), "`early` needs an `action` that has `from`");
         }
         if let Some(lock) = &route.lock {
             self.require(!lock.key.is_empty(), &at("lock"), "`key` is empty");
@@ -177,6 +183,7 @@ impl Checker<'_> {
         };
         // These are filled in just before forwarding, when every plugin has run.
         let is_late = read.setting.ends_with("_headers") || read.setting == "verify";
+        let is_before_plugins = ["rules", "quotas"].contains(&read.setting);
         let is_stored = read.by == Phase::Response || read.setting == "verify";
         let is_after_success =
             read.by == Phase::Response && ["jobs", "entity"].contains(&read.setting);
@@ -187,10 +194,13 @@ impl Checker<'_> {
             }
             (None, Source::Caller) => "the route has no `auth`, `caller` or auth-stage plugin",
             (None, Source::EntityId) => "only a lookup has it; for the path's, write `{path.id}`",
+            (None, Source::Item(_)) => "only a quota with `each` has it",
             (None, Source::Login(_)) => "only the call of a job, a lookup or a `verify` has it",
             (None, Source::Var(_)) => "the route has no such `vars` entry, and no plugin to set it",
             (None, _) => "the route has no `auth`",
-            (_, Source::Jwt(_)) if matches!(auth, Some(Auth::ApiKey(_))) => "its `auth` is no JWT",
+            (_, Source::Jwt(_)) if !matches!(auth, None | Some(Auth::Jwt(_))) => {
+                "its `auth` is no JWT"
+            }
             (_, Source::Caller) if read.setting == "caller" => "the caller can't be made of itself",
             (_, Source::Caller | Source::Jwt(_)) if read.setting == "when" => {
                 "a route is chosen before its caller is known"
@@ -198,6 +208,7 @@ impl Checker<'_> {
             _ if route.is_read_after(read.placeholder) && !is_after_success => {
                 "the page that gives it has not been read by then"
             }
+            (_, Source::Var(_)) if is_before_plugins && route.is_from_page(source) => return None,
             (_, Source::Var(_) | Source::Marker) if is_late => return None,
             (_, Source::Marker) if !is_stored => "it is made from the key, for the backend",
             (Some(phase), _) if phase > read.by && route.is_from_page(source) => {

@@ -26,6 +26,8 @@ pub enum Source {
     Login(String),
     /// The entity that a machine's `lookup` asks about.
     EntityId,
+    /// The item that a quota is counting, or a part of it.
+    Item(Vec<String>),
     Response(ResponseSource),
 }
 
@@ -60,7 +62,7 @@ impl Source {
             Self::Login(_) => Phase::Head,
             Self::Caller | Self::Jwt(_) => Phase::Authenticated,
             Self::Form(_) | Self::Param(_) | Self::Fingerprint => Phase::Body,
-            Self::Json(_) | Self::Xml(_) => Phase::Body,
+            Self::Json(_) | Self::Xml(_) | Self::Item(_) => Phase::Body,
             Self::Var(_) => Phase::AuthPlugins,
             Self::Response(_) => Phase::Response,
         }
@@ -127,6 +129,7 @@ impl FromStr for Source {
             ["header", _, ..] => Self::Header(header(&after(1))?),
             ["cookie", _, ..] => Self::Cookie(after(1)),
             ["json", ..] => Self::Json(steps(&words[1..])),
+            ["item", ..] => Self::Item(steps(&words[1..])),
             ["xml", _, ..] => Self::Xml(xml_steps(&words[1..])?),
             ["jwt", _, ..] => Self::Jwt(after(1)),
             ["login", _, ..] if is_plain(text) => Self::Login(after(1)),
@@ -167,7 +170,7 @@ fn xml_steps(steps: &[&str]) -> Result<Vec<String>, String> {
 fn unknown(text: &str) -> String {
     const WHOLE: &str =
         "caller client.ip request.fingerprint request.marker response.status response.text";
-    const STEMS: &str = "path query form param header cookie json xml jwt var login response.header \
+    const STEMS: &str = "path query form param header cookie json xml item jwt var login response.header \
                          response.json response.xml response.location.query response.location.path";
     let with_same_tail = |stem: &str| {
         let tail = text.splitn(stem.split('.').count() + 1, '.').nth(stem.split('.').count());

@@ -8,7 +8,7 @@ use proxy::request::Hasher;
 use serde::{Deserialize, Serialize};
 use store::{Encoded, Group, Key, Space, StoreError, Stored};
 
-use crate::pipeline::{Route, Rules};
+use crate::pipeline::{Edition, Route};
 
 #[derive(Clone, Default, PartialEq, Serialize, Deserialize)]
 pub struct Settings {
@@ -19,6 +19,7 @@ pub struct Settings {
     pub(super) dropped_jobs: Vec<String>,
     /// Those with `storage`.
     pub(super) plugins: Vec<String>,
+    pub(super) quotas: Vec<String>,
 }
 
 /// A path or a test may hold a secret, so those are kept as digests.
@@ -53,14 +54,15 @@ pub(super) struct Form {
 }
 
 impl Settings {
-    pub fn of(rules: &Rules) -> Self {
-        let plugins = rules.config.plugins.iter().filter(|(_, plugin)| plugin.storage);
+    pub fn of(edition: &Edition) -> Self {
+        let plugins = edition.config.plugins.iter().filter(|(_, plugin)| plugin.storage);
         Self {
-            routes: rules.routes.values().map(|route| RouteSettings::of(route)).collect(),
-            machines: rules.machines.keys().cloned().collect(),
-            jobs: rules.jobs.keys().cloned().collect(),
+            routes: edition.routes.values().map(|route| RouteSettings::of(route)).collect(),
+            machines: edition.machines.keys().cloned().collect(),
+            jobs: edition.jobs.keys().cloned().collect(),
             dropped_jobs: Vec::new(),
             plugins: plugins.map(|(name, _)| name.clone()).collect(),
+            quotas: edition.quotas.keys().cloned().collect(),
         }
     }
 

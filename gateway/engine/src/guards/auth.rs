@@ -1,8 +1,9 @@
-//! Verifies who the caller is, by a JWT or an API key.
+//! Verifies who the caller is, by a JWT, an API key or a signature.
 
 mod jwks;
 mod jwt;
 mod key;
+mod signature;
 
 use std::collections::HashMap;
 use std::sync::Arc;
@@ -12,8 +13,9 @@ use aws_lc_rs::digest::{SHA256, digest};
 use http::header::AUTHORIZATION;
 use http::{HeaderMap, HeaderName};
 use proxy::problem::Problem;
-use proxy::request::{Caller, Identity};
+use proxy::request::{Caller, Identity, Request};
 use proxy::upstream::Network;
+use store::Store;
 
 use self::jwt::Verifier;
 use crate::stage::{Passage, Stage, Stop};
@@ -27,11 +29,18 @@ enum Method {
     Jwt(Box<Verifier>),
     /// Names and roles, by the key's SHA-256. Timing can tell only about a digest, never a key.
     ApiKey(HashMap<[u8; 32], (String, Vec<String>)>),
+    /// The caller has the table's name.
+    Signature(String, Box<signature::Verifier>),
 }
+
+/// Who a request is from, whatever credential it has. Only a scenario can put one on a request.
+#[derive(Clone)]
+pub struct Vouched(pub Identity);
 
 impl Auth {
     /// `pem` is the text of the file that the table names.
     pub fn new(
+        name: &str,
         config: &config::Auth,
         pem: Option<&str>,
         network: &Arc<dyn Network>,
@@ -40,6 +49,11 @@ impl Auth {
             config::Auth::Jwt(jwt) => {
                 let verifier = Verifier::new(jwt, pem, network)?;
                 Self { header: jwt.header.clone(), method: Method::Jwt(Box::new(verifier)) }
+            }
+            config::Auth::Signature(signed) => {
+                let method =
+                    Method::Signature(name.into(), signature::Verifier::new(signed)?.into());
+                Self { header: signed.format.header.clone(), method }
             }
             config::Auth::ApiKey(config::ApiKeys { header, keys }) => {
                 let known: HashMap<_, _> = keys
@@ -52,9 +66,16 @@ impl Auth {
         })
     }
 
-    async fn verify(&self, headers: &HeaderMap) -> Result<Identity, Problem> {
-        let credential = self.credential(headers)?;
+    async fn verify(&self, request: &mut Request, store: &Store) -> Result<Identity, Problem> {
+        if let Some(Vouched(identity)) = request.head.extensions.remove() {
+            return Ok(identity);
+        }
+        let credential = self.credential(&request.head.headers)?;
         match &self.method {
+            Method::Signature(name, verifier) => {
+                verifier.verify(credential, request, store.time_of_day())?;
+                Ok(Identity { caller: Ok(Some(Caller::verified(name))), ..Identity::default() })
+            }
             Method::Jwt(verifier) => verifier.verify(credential).await,
             Method::ApiKey(known) => {
                 let found = known.get(digest(&SHA256, credential).as_ref());
@@ -79,6 +100,9 @@ impl Auth {
     }
 
     fn refuse(&self, why: &'static str) -> Problem {
+        if let Method::Signature(..) = self.method {
+            return signature::refuse(why);
+        }
         let is_bearer = matches!(self.method, Method::Jwt(_)) || self.header == AUTHORIZATION;
         Problem::Unauthenticated { why, scheme: if is_bearer { "Bearer" } else { "ApiKey" } }
     }
@@ -86,8 +110,8 @@ impl Auth {
 
 #[async_trait]
 impl Stage for Auth {
-    async fn run(&self, Passage { request, .. }: &mut Passage<'_>) -> Result<(), Stop> {
-        request.identity = self.verify(&request.head.headers).await?;
+    async fn run(&self, Passage { request, store, .. }: &mut Passage<'_>) -> Result<(), Stop> {
+        request.identity = self.verify(request, store).await?;
         Ok(())
     }
 }

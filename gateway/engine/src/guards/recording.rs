@@ -19,6 +19,8 @@ pub(crate) struct Record {
     pub remembered: Arc<[Placeholder]>,
     /// Jobs or `verify` need the record.
     pub is_needed: bool,
+    /// The memo has what plugins will be told along with the answer.
+    pub has_editors: bool,
 }
 
 #[async_trait]
@@ -37,7 +39,8 @@ impl Stage for Record {
         let vars = || self.remembered.iter().filter(|value| matches!(value.source, Source::Var(_)));
         memo.values.capture(passage.request, vars().collect::<Vec<_>>())?;
         if let Some(claim) = claim {
-            let has_grown = !memo.reserved.is_empty()
+            let has_grown = self.has_editors
+                || !memo.reserved.is_empty()
                 || vars().next().is_some()
                 || !claim.has_verification_of(memo);
             if has_grown && !claim.amend(memo, passage.store).await? {

@@ -35,12 +35,12 @@ pub struct Exchange {
 
 impl Exchange {
     pub fn new(gateway: Arc<Gateway>, request: http::Request<Body>, peer: &Peer) -> Box<Self> {
-        let mut request = Request::new(request, peer, &gateway.rules.config.server);
+        let mut request = Request::new(request, peer, &gateway.edition.config.server);
         let given = &request.head.headers;
         request.trace =
             gateway.tracer.as_ref().and_then(|t| t.start(given.get(headers::TRACEPARENT)));
-        let origin = gateway.rules.cors.as_ref().and_then(|_| given.get(ORIGIN)).cloned();
-        let has_pages = !gateway.rules.parts.pages.is_empty();
+        let origin = gateway.edition.cors.as_ref().and_then(|_| given.get(ORIGIN)).cloned();
+        let has_pages = !gateway.edition.parts.pages.is_empty();
         let accept = has_pages.then(|| given.get(ACCEPT)).flatten().cloned();
         Box::new(Self {
             gateway,
@@ -63,7 +63,7 @@ impl Exchange {
 
     /// The one way out: every reply becomes a response here, and is logged and counted.
     pub(super) fn respond(&mut self, reply: Reply) -> Response {
-        let rules = &self.gateway.rules;
+        let edition = &self.gateway.edition;
         let (mut response, problem) = match reply {
             Ok(mut response) => {
                 if let Some(forms) = self.route.as_ref().and_then(|route| route.forms.as_ref()) {
@@ -78,7 +78,7 @@ impl Exchange {
                     accept.is_some_and(|accept| accept.to_lowercase().contains("text/html"));
                 let route = self.route.as_ref().map(|route| &*route.name);
                 let mut page =
-                    rules.parts.pages.render(&problem, route, self.request.id(), is_browser);
+                    edition.parts.pages.render(&problem, route, self.request.id(), is_browser);
                 // A page that was read for the request may have changed the customer's session.
                 let mut cookies = HeaderMap::new();
                 self.request.jar.set_in(&mut cookies);
@@ -98,7 +98,7 @@ impl Exchange {
         let has_keys = self.route.as_ref().is_some_and(|route| route.idempotency.is_some());
         let is_replay = has_keys && response.headers().contains_key(headers::REPLAYED);
         let sent = response.headers_mut();
-        if let Some(cors) = &rules.cors {
+        if let Some(cors) = &edition.cors {
             cors.decorate(self.origin.as_ref(), sent);
         }
         sent.insert(headers::REQUEST_ID, self.request.id.clone());
@@ -136,7 +136,7 @@ impl Exchange {
             let name = format!("{} {name}", request.head.method);
             tracer.finish(trace, name.trim_end(), request.id(), status.as_u16());
         }
-        if gateway.rules.config.server.access_log {
+        if gateway.edition.config.server.access_log {
             let access = Access {
                 time: SystemTime::now(),
                 request_id: request.id(),

@@ -36,8 +36,6 @@ pub(super) async fn once(route: &Route, passage: &mut Passage<'_>) -> Forwarded 
     if tokio::time::Instant::now() >= passage.deadline.send_by {
         return Forwarded::Ended(Outcome::NotSent(Problem::StoreUnavailable));
     }
-    // What passed through a WebSocket would pass no guard.
-    passage.request.head.extensions.remove::<OnUpgrade>();
     let (upstream, request, terms) = match prepare(route, passage) {
         Ok((upstream, request, terms)) => (upstream.clone(), request, terms),
         Err(problem) => return Forwarded::Ended(Outcome::NotSent(problem)),
@@ -85,9 +83,14 @@ fn prepare<'a>(
     let upstream = route.upstream.as_ref().ok_or(Problem::NoRoute)?;
     request.stage("forward");
     upstream.require_own_connection(request)?;
+    let has_editors = !route.plan.editors.is_empty();
+    if route.plan.is_guarded || has_editors {
+        // What passed through a WebSocket would pass no guard and no plugin.
+        request.head.extensions.remove::<OnUpgrade>();
+    }
     let terms = Terms {
         timeout: route.timeout,
-        keep: None,
+        keep: has_editors.then_some(route.max_body),
         charset: route.dialect.as_ref().and_then(|dialect| dialect.charset),
         is_repeatable: request.head.method.is_safe() && request.method_overrides().next().is_none(),
         affinity: upstream.affinity(request)?,
@@ -96,7 +99,7 @@ fn prepare<'a>(
     };
     let is_read_later = route.forms.is_some() || !route.config.response_headers.set.is_empty();
     let mut sent = outgoing(&route.config, request, is_read_later)?;
-    if route.forms.is_some() {
+    if route.forms.is_some() || has_editors {
         Request::ask_for_whole_page(sent.headers_mut());
     } else if route.reads_answer && !route.config.request_headers.sets(&ACCEPT_ENCODING) {
         sent.headers_mut().remove(ACCEPT_ENCODING);

@@ -1,4 +1,4 @@
-//! What a config's rules are made of, beside the config. A reload keeps those that it can.
+//! What an edition is made of, beside the config. A reload keeps those that it can.
 
 use std::sync::Arc;
 
@@ -7,6 +7,7 @@ use host::Plugin;
 use proxy::problem::Pages;
 use proxy::upstream::Upstream;
 use room::Room;
+use rule::Schema;
 
 use crate::guards::auth::Auth;
 use crate::workload::Workload;
@@ -14,6 +15,8 @@ use crate::workload::Workload;
 pub struct Parts {
     pub upstreams: Named<Arc<Upstream>>,
     pub auth: Named<Arc<Auth>>,
+    /// By the rule's name.
+    pub schemas: Named<Arc<Schema>>,
     pub plugins: Named<Arc<Plugin>>,
     /// By the job's name, or by `verify_workload`.
     pub workloads: Named<Arc<Workload>>,
@@ -24,8 +27,8 @@ pub struct Parts {
 
 impl Default for Parts {
     fn default() -> Self {
-        let (upstreams, auth, plugins, workloads, pages) = Default::default();
-        Self { upstreams, auth, plugins, workloads, pages, guarded: Room::new(usize::MAX) }
+        let (upstreams, auth, schemas, plugins, workloads, pages) = Default::default();
+        Self { upstreams, auth, schemas, plugins, workloads, pages, guarded: Room::new(usize::MAX) }
     }
 }
 

@@ -5,6 +5,7 @@ mod planner;
 use std::sync::Arc;
 
 use config::template::{Placeholder, Template};
+use host::Plugin;
 use proxy::request::Values;
 
 pub(super) use self::planner::Planner;
@@ -24,6 +25,8 @@ pub struct Plan {
     pub(super) criteria: Criteria,
     pub(super) keys: KeyTerms,
     pub(super) jobs: Vec<Arc<Job>>,
+    /// The plugins that see answers.
+    pub(super) editors: Vec<Arc<Plugin>>,
     /// The values that the jobs and the entity read.
     pub(super) needs: Vec<Placeholder>,
     /// The entity's id, if only the answer tells it.

@@ -5,6 +5,7 @@ use http::{HeaderMap, HeaderValue};
 use proxy::problem::Problem;
 use proxy::request::{Answer, Request, Scope, Values, links, render_target};
 
+use super::editing::Showing;
 use super::reads::Reader;
 use super::{Gateway, Route};
 use crate::requests::StoredResponse;
@@ -18,6 +19,7 @@ pub(super) async fn run(
     visit: &mut Request,
     Holdings { claim, memo, .. }: &mut Holdings,
     answer: &mut Answer,
+    showing: &Showing,
 ) {
     let Some((reader, verifying)) = route.read_after.as_ref().zip(route.verifying.as_ref()) else {
         return;
@@ -25,7 +27,12 @@ pub(super) async fn run(
     reader.page.vars.placeholders().for_each(|var| memo.values.set(&var, None));
     memo.verification.get_or_insert_with(|| verifying.verification());
     if let Some(claim) = claim {
-        let stored = StoredResponse::of(&answer.response, route.plan.keys.config.replay_cookies);
+        showing.note_needs(answer, &route.plan, &mut memo.values);
+        let shown = showing.of(answer);
+        let stored = StoredResponse::of(
+            shown.as_ref().unwrap_or(&answer.response),
+            route.plan.keys.config.replay_cookies,
+        );
         claim.declare_success(stored, memo, &gateway.store).await;
     }
 
@@ -61,7 +68,7 @@ async fn get(
     let from = visit.head.uri.path();
     let target = links::follow(host.unwrap_or("localhost"), from, headers[LOCATION].as_bytes());
     visit.redirect(target.ok_or_else(refused)?)?;
-    match gateway.rules.router.choose(visit, &mut None).await {
+    match gateway.edition.router.choose(visit, &mut None).await {
         Ok(next) if next.asks_no_more_than(route) => {
             reader.get_by(&next.config, visit, server).await
         }

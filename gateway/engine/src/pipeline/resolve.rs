@@ -8,10 +8,11 @@ use proxy::request::{Answer, Reading, Scope, Snapshot, Values};
 use proxy::upstream::Outcome;
 use store::{Seen, StoreError};
 
+use super::editing::{self, Showing};
 use super::settle::decide;
 use super::{Gateway, Plan, Route};
 use crate::judgement::Judgement;
-use crate::requests::{Claim, Inquiry, RequestRecord, Resolution, Resolver};
+use crate::requests::{Claim, Inquiry, RequestRecord, Resolution, Resolver, State};
 use crate::stage::Holdings;
 use crate::verify::Proof;
 
@@ -41,13 +42,14 @@ pub(super) async fn settle_as(
     proof: Option<&Proof>,
     resolution: Resolution,
 ) -> Resolved {
-    let Gateway { rules, store, .. } = gateway;
+    let Gateway { edition, store, .. } = gateway;
     let (mut claim, mut memo) = match Claim::adopt(seen, store).await? {
         Ok(adopted) => adopted,
         Err(why) => return Ok(Err(why.into())),
     };
     let no_plan = Plan::default();
-    let plan = match route_of(seen, gateway) {
+    let route = route_of(seen, gateway);
+    let plan = match route {
         Some(route) => {
             // Its client may be polling, and must learn that it is to send it again.
             claim.is_async = route.config.respond_async;
@@ -55,6 +57,14 @@ pub(super) async fn settle_as(
         }
         None if answer.is_none() => &no_plan,
         None => return Ok(Err("its route is not in the config, so it can only be freed".into())),
+    };
+    // A success that is stored has been through the plugins already.
+    let is_new = |record: &&RequestRecord| !matches!(record.state, State::Succeeded(..));
+    let showing = match (route, &answer, seen.value.as_ref().filter(is_new)) {
+        (Some(route), Some(answer), Some(record)) => {
+            editing::run(gateway, route, &record.origin.request_id, answer, &mut memo.values).await
+        }
+        _ => Showing::Unchanged,
     };
     if let (Some(answer), Some(proof)) = (&answer, proof) {
         supply(plan, &mut memo.values, answer, proof);
@@ -75,8 +85,8 @@ pub(super) async fn settle_as(
     for step in &plan.take {
         step.stage.recover(&mut holdings, store).await?;
     }
-    let settlement = decide(plan, holdings, &judgement, &mut outcome, Some(resolver));
-    let is_settled = settlement.apply(&rules.payers, store).await?;
+    let settlement = decide(plan, holdings, &judgement, (&mut outcome, &showing), Some(resolver));
+    let is_settled = settlement.apply(&edition.payers, store).await?;
     Ok(if is_settled { Ok(()) } else { Err("it changed meanwhile".into()) })
 }
 
@@ -98,7 +108,7 @@ pub(super) fn route_of<'a>(
     seen: &Seen<RequestRecord>,
     gateway: &'a Gateway,
 ) -> Option<&'a Arc<Route>> {
-    let routes = &gateway.rules.routes;
+    let routes = &gateway.edition.routes;
     let named = routes.get(&seen.value.as_ref()?.origin.route);
     let Some(key) = RequestRecord::key_of(seen) else { return named };
     let has_key = |route: &&Arc<Route>| route.idempotency.iter().any(|k| k.group == key.group());

@@ -16,7 +16,7 @@ use crate::stage::Reply;
 pub(super) async fn poll(gateway: &Gateway, request: &mut Request) -> Reply {
     let (name, key) = request.path[PREFIX.len()..].split_once('/').ok_or(Problem::NoRoute)?;
     let key: Key = key.trim_end_matches('/').parse().map_err(|_| Problem::NoRoute)?;
-    let route = gateway.rules.routes.get(name).filter(|route| route.config.respond_async);
+    let route = gateway.edition.routes.get(name).filter(|route| route.config.respond_async);
     let (route, keys) = route
         .and_then(|route| Some((route, route.idempotency.as_ref()?)))
         .ok_or(Problem::NoRoute)?;

@@ -117,6 +117,7 @@ impl Route {
             && !self.plan.is_guarded
             && within(ours.auth.as_slice(), theirs.auth.as_slice())
             && within(&ours.limits, &theirs.limits)
+            && within(&ours.rules, &theirs.rules)
             && within(&ours.plugins, &theirs.plugins)
             && (ours.roles.is_empty()
                 || (!theirs.roles.is_empty() && within(&theirs.roles, &ours.roles)))
@@ -142,7 +143,10 @@ impl Route {
     /// A passage whose deadline counts from now.
     pub(super) fn passage<'a>(&'a self, request: &'a mut Request, store: &'a Store) -> Passage<'a> {
         let reading = self.read_after.as_ref().map(Reader::longest).unwrap_or_default();
-        let deadline = Deadline::new(self.time_to_send, self.timeout + self.late_answer + reading);
+        let editing: Duration =
+            self.plan.editors.iter().map(|plugin| *plugin.grants.config.timeout).sum();
+        let deadline =
+            Deadline::new(self.time_to_send, self.timeout + self.late_answer + editing + reading);
         let holdings = Holdings::default();
         Passage {
             request,

@@ -9,6 +9,7 @@ use proxy::request::Request;
 use proxy::upstream::Outcome;
 use telemetry::{METRICS, labels};
 
+use super::editing::{self, Showing};
 use super::{Gateway, Plan, Route, read_after};
 use crate::judgement::Judgement;
 use crate::requests::{Ending, Resolver, StoredResponse};
@@ -38,20 +39,29 @@ pub(super) async fn settle(
     mut outcome: Outcome,
     refusal_headers: &mut HeaderMap,
 ) -> Settled {
+    let showing = match &outcome {
+        Outcome::Answered(answer) if !route.plan.editors.is_empty() => {
+            let (id, values) = (request_id.to_str().unwrap_or_default(), &mut holdings.memo.values);
+            Box::pin(editing::run(&gateway, &route, id, answer, values)).await
+        }
+        _ => Showing::Unchanged,
+    };
     let judgement = judge(&route, &holdings, &mut outcome);
     if let (Judgement::Success, Some(mut visit), Outcome::Answered(answer)) =
         (&judgement, follow_up, &mut outcome)
     {
-        Box::pin(read_after::run(&gateway, &route, &mut visit, &mut holdings, answer)).await;
+        let reading =
+            read_after::run(&gateway, &route, &mut visit, &mut holdings, answer, &showing);
+        Box::pin(reading).await;
     }
-    let mut settlement = decide(&route.plan, holdings, &judgement, &mut outcome, None);
+    let mut settlement = decide(&route.plan, holdings, &judgement, (&mut outcome, &showing), None);
     refusal_headers.extend(std::mem::take(&mut settlement.headers));
     // What was parsed of the answer is not kept while the store is waited for.
     let reply = outcome.into_result().map(|answer| answer.response);
     let (store, is_verified) = (gateway.store.retrying(), route.verifying.is_some());
     let retries = store.clone();
     let mut storing = Box::pin(async move {
-        let stored = settlement.apply(&gateway.rules.payers, &store).await;
+        let stored = settlement.apply(&gateway.edition.payers, &store).await;
         let (route, request_id) = (&route.name, request_id.to_str().unwrap_or_default());
         match stored {
             Ok(true) => {}
@@ -83,12 +93,12 @@ fn judge(route: &Route, holdings: &Holdings, outcome: &mut Outcome) -> Judgement
 }
 
 /// The writes that the judgement calls for. They no longer need the answer, which can go to the
-/// client.
+/// client: it is left as `showing` has it.
 pub(super) fn decide(
     plan: &Plan,
     Holdings { claim, memo, held }: Holdings,
     judgement: &Judgement,
-    outcome: &mut Outcome,
+    (outcome, showing): (&mut Outcome, &Showing),
     resolver: Option<Resolver>,
 ) -> Settlement {
     // What was never sent is given back even if someone else has since settled the record.
@@ -110,18 +120,29 @@ pub(super) fn decide(
         answer.response.headers_mut().extend(std::mem::take(&mut settlement.headers));
     }
     let ending = Ending { judgement, outcome, memo: &memo, vars, key, resolver, is_partial };
-    let Some(claim) = claim else { return settlement };
-    if let (true, Outcome::Answered(answer)) = (is_partial, ending.outcome) {
-        let stored = StoredResponse::of(&answer.response, plan.keys.config.replay_cookies);
-        claim.settle_in_part(stored, &memo, &mut settlement);
-        return settlement;
+    let answer = if let Outcome::Answered(answer) = ending.outcome { Some(answer) } else { None };
+    let shown = answer.and_then(|answer| showing.of(answer));
+    match (claim, answer) {
+        (Some(claim), Some(answer)) if is_partial => {
+            let mut memo = memo.clone();
+            showing.note_needs(answer, plan, &mut memo.values);
+            let response = shown.as_ref().unwrap_or(&answer.response);
+            let stored = StoredResponse::of(response, plan.keys.config.replay_cookies);
+            claim.settle_in_part(stored, &memo, &mut settlement);
+        }
+        (Some(claim), _) => {
+            if let (Judgement::Success, Some(values)) = (judgement, ending.values()) {
+                let jobs = plan.jobs.iter();
+                let writes =
+                    jobs.filter_map(|job| job.schedule(&values, claim.origin(), claim.id()));
+                settlement.with.extend(writes);
+            }
+            claim.settle(&ending, shown.as_ref(), &plan.keys, &mut settlement);
+        }
+        (None, _) => {}
     }
-    if let (Judgement::Success, Some(values)) = (judgement, ending.values()) {
-        let jobs = plan.jobs.iter();
-        settlement
-            .with
-            .extend(jobs.filter_map(|job| job.schedule(&values, claim.origin(), claim.id())));
+    if let (Outcome::Answered(answer), Some(shown)) = (outcome, shown) {
+        answer.response = shown;
     }
-    claim.settle(&ending, &plan.keys, &mut settlement);
     settlement
 }

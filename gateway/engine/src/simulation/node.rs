@@ -16,7 +16,7 @@ use tokio_util::sync::CancellationToken;
 
 use super::{World, shop, up_to};
 use crate::guards::auth::Auth;
-use crate::pipeline::{self, Exchange, Gateway, Parts, Rules};
+use crate::pipeline::{self, Edition, Exchange, Gateway, Parts};
 
 pub(super) struct Node {
     pub gateway: Arc<Gateway>,
@@ -45,14 +45,16 @@ impl Node {
             );
         }
         for (name, table) in &config.auth {
-            parts.auth.insert(name.clone(), Arc::new(Auth::new(table, None, &network).unwrap()));
+            parts
+                .auth
+                .insert(name.clone(), Arc::new(Auth::new(name, table, None, &network).unwrap()));
         }
         for (name, table) in &config.plugins {
             let plugin = Plugin::new(name, table, code.clone(), &parts.upstreams).await.unwrap();
             parts.plugins.insert(name.clone(), Arc::new(plugin));
         }
         let gateway = Arc::new(Gateway {
-            rules: Rules::new(config, parts),
+            edition: Edition::new(config, parts),
             store: Store::new(wire),
             tracer: None,
         });

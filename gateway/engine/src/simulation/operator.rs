@@ -45,7 +45,7 @@ pub(super) async fn resolve_entities(world: &World) {
         let id: usize = str::from_utf8(&entity.id).unwrap().parse().unwrap();
         let state = world.shop.lock().orders[id].state;
         if entity.doubt.is_some() {
-            gateway.rules.machines["order"]
+            gateway.edition.machines["order"]
                 .resolve(entity.id, state, &gateway.store)
                 .await
                 .unwrap();

@@ -1,24 +1,21 @@
 //! A store that keeps what it acknowledges, behind a network that promises nothing.
 
-use std::collections::BTreeMap;
 use std::time::Duration;
 
 use async_trait::async_trait;
 use bytes::Bytes;
 use parking_lot::Mutex;
-use store::rules::{self, Table};
+use store::memory::Map;
+use store::rules;
 use store::{
-    Add, Added, Backend, Bucket, Commit, Committed, DueQuery, Fate, Key, Limiter, Listed, Page,
-    Record, StoreError, Time,
+    Add, Added, Backend, Bucket, Commit, Committed, DueQuery, Key, Limiter, Listed, Page, Record,
+    StoreError, Time,
 };
 use store::{Seen, Space, Stored};
 use tokio::time::sleep;
 
 use super::node::Wire;
 use super::{World, up_to};
-
-#[derive(Default)]
-struct Map(BTreeMap<Key, Record>);
 
 #[derive(Default)]
 pub(super) struct Records {
@@ -28,20 +25,6 @@ pub(super) struct Records {
     committed: Mutex<Vec<Bytes>>,
     /// How far the store's clock has jumped.
     pub skipped: Mutex<Duration>,
-}
-
-impl Table for Map {
-    fn get(&mut self, key: Key) -> Result<Option<Record>, StoreError> {
-        Ok(self.0.get(&key).cloned())
-    }
-
-    fn set(&mut self, key: Key, record: Option<Record>) -> Result<(), StoreError> {
-        match record {
-            Some(record) => self.0.insert(key, record),
-            None => self.0.remove(&key),
-        };
-        Ok(())
-    }
 }
 
 impl World {
@@ -107,10 +90,7 @@ impl Wire {
 #[async_trait]
 impl Backend for Wire {
     async fn get(&self, key: Key) -> Result<(Time, Option<Record>), StoreError> {
-        self.call(move |map, now| {
-            Ok((now, Table::get(map, key)?.filter(|record| record.is_live(now))))
-        })
-        .await
+        self.call(move |map, now| Ok((now, map.live(key, now)))).await
     }
 
     async fn commit(&self, commit: &Commit) -> Result<Committed, StoreError> {
@@ -138,26 +118,13 @@ impl Backend for Wire {
     }
 
     async fn due(&self, query: &DueQuery) -> Result<Listed, StoreError> {
-        let DueQuery { group, queue, include_future, limit, .. } = query.clone();
-        let list = move |map: &mut Map, now| {
-            let is_due = |(key, record): &(&Key, &Record)| {
-                let Fate::Due(found, time) = record.fate else { return false };
-                key.group() == group && found == queue && (include_future || time <= now)
-            };
-            let mut records: Vec<_> =
-                map.0.iter().filter(is_due).map(|(key, record)| (*key, record.clone())).collect();
-            records.sort_by_key(|(_, record)| record.due());
-            records.truncate(limit);
-            Ok(Listed { now, records })
-        };
-        self.call(list).await
+        let query = query.clone();
+        self.call(move |map, now| Ok(map.due(&query, now))).await
     }
 
     /// Only a plugin's quota scans, at times that earlier runs have a say in: so it draws no lots.
     async fn scan(&self, prefix: &[u8], _: &str, _: usize) -> Result<Page, StoreError> {
-        let mut records = Vec::from_iter(self.world.records.map.lock().0.clone());
-        records.retain(|(key, _)| key.0.starts_with(prefix));
-        Ok(Page { listed: Listed { now: self.world.now(), records }, next: None })
+        Ok(self.world.records.map.lock().scan(prefix, self.world.now()))
     }
 
     /// It never fails: if it did, each gateway would count for itself, as it is meant to.

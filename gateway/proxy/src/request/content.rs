@@ -108,6 +108,18 @@ impl Content {
         self.plain.as_ref().or(self.body.whole()).map_or(&[], |bytes| bytes)
     }
 
+    /// The body that `read` has read, as it was sent.
+    pub fn raw(&self) -> &[u8] {
+        self.body.whole().map_or(&[], |bytes| bytes)
+    }
+
+    /// The same bytes, with nothing parsed of them yet.
+    pub(super) fn copy(&self) -> Self {
+        let body = self.body.whole().cloned().unwrap_or_default().into();
+        let Self { charset, may_be_compressed, .. } = *self;
+        Self { charset, may_be_compressed, plain: self.plain.clone(), ..Self::new(body) }
+    }
+
     pub fn replace(&mut self, body: Bytes) {
         (self.body, self.plain, self.parsed) = (body.into(), None, OnceLock::new());
     }

@@ -7,6 +7,7 @@ use encoding_rs::{Encoding, UTF_8};
 
 use super::values::{Found, Reading, one, unreadable};
 use crate::charset::Decoded;
+use crate::problem::Problem;
 
 pub(super) trait Tree: Sized {
     const NAME: &str;
@@ -18,13 +19,28 @@ pub(super) trait Tree: Sized {
 
     fn is_empty(&self) -> bool;
 
+    fn require_content(&self) -> Result<&Self, Problem> {
+        let empty = || Problem::bad_request(format!("The body is empty. Send {}.", Self::NAME));
+        if self.is_empty() { Err(empty()) } else { Ok(self) }
+    }
+
     /// The memory that it takes.
     fn size(&self) -> usize;
 
     /// Every value at `path`, with an empty one for each way that leads nowhere.
     fn values(&self, path: &[String], reading: Reading) -> Vec<Cow<'_, [u8]>>;
 
+    /// The length of every list at `path`.
+    fn lengths(&self, path: &[String]) -> Vec<Length>;
+
     fn has_shape_of(&self, other: &Self) -> bool;
+}
+
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum Length {
+    Of(usize),
+    Missing,
+    NoList,
 }
 
 pub(super) struct Document<T> {

@@ -1,4 +1,4 @@
-//! A GET that the gateway makes as the customer whose request it is serving.
+//! Copies of a request: for another thread, or for a GET that the gateway makes as its customer.
 
 use http::header::{ACCEPT_ENCODING, ORIGIN, RANGE};
 use http::{HeaderMap, HeaderName, Method, Uri};
@@ -22,9 +22,15 @@ impl Request {
                 || name.as_str().starts_with("if-")
                 || [ORIGIN, IDEMPOTENCY_KEY].contains(name)
         });
-        Box::new(Self {
-            head,
-            content: Content::new(Body::default()),
+        let content = Content::new(Body::default());
+        Box::new(Self { head, content, raw_query: None, ..self.copy() })
+    }
+
+    /// It has the same values, if the body has been read.
+    pub fn copy(&self) -> Self {
+        Self {
+            head: self.head.clone(),
+            content: self.content.copy(),
             id: self.id.clone(),
             started: self.started,
             client: self.client.clone(),
@@ -32,13 +38,13 @@ impl Request {
             params: self.params.clone(),
             identity: self.identity.clone(),
             vars: self.vars.clone(),
-            raw_query: None,
+            raw_query: self.raw_query.clone(),
             marker: self.marker.clone(),
             dialect: self.dialect.clone(),
             jar: self.jar.clone(),
             reply_headers: HeaderMap::new(),
             trace: None,
-        })
+        }
     }
 
     /// Gives it another path and query.

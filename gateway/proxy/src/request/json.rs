@@ -1,12 +1,13 @@
 //! JSON as guards need it: numbers keep their exact text, and repeated members are all kept.
 
 mod spelling;
+mod walk;
 
 use std::borrow::Cow;
 
 use jiter::{Jiter, JiterError, JiterErrorType, JsonErrorType, Peek};
 
-use super::document::Tree;
+use super::document::{Length, Tree};
 use super::values::Reading;
 
 const MAX_DEPTH: usize = 64;
@@ -64,14 +65,6 @@ impl Tree for Json {
     /// Several, if a member on the way is repeated. Null, `[]` and `{}` are empty; other containers
     /// come in canonical form.
     fn values(&self, path: &[String], reading: Reading) -> Vec<Cow<'_, [u8]>> {
-        let mut found = if self.nodes.is_empty() { vec![] } else { vec![Some(0)] };
-        for step in path {
-            let step_into = |at: Option<usize>| {
-                let next = at.map_or_else(Vec::new, |at| self.step(at, step));
-                if next.is_empty() { vec![None] } else { next.into_iter().map(Some).collect() }
-            };
-            found = found.into_iter().flat_map(step_into).collect();
-        }
         let value = |at: Option<usize>| match at.map(|at| (at, self.nodes[at].kind)) {
             Some((at, Kind::Bare)) => self.bare(at, reading),
             Some((at, Kind::String | Kind::Escaped)) => self.scalar(at).into(),
@@ -82,11 +75,20 @@ impl Tree for Json {
             }
             _ => Cow::default(),
         };
-        let values = found.into_iter().map(value);
+        let values = self.find(path).into_iter().map(value);
         match reading {
             Reading::Text if self.is_mended => values.map(spelling::without_stand_ins).collect(),
             _ => values.collect(),
         }
+    }
+
+    fn lengths(&self, path: &[String]) -> Vec<Length> {
+        let length = |at: Option<usize>| match at.map(|at| (at, self.nodes[at].kind)) {
+            None | Some((_, Kind::Null)) => Length::Missing,
+            Some((at, Kind::Array)) => Length::Of(self.items(at).count()),
+            Some(_) => Length::NoList,
+        };
+        self.find(path).into_iter().map(length).collect()
     }
 
     fn has_shape_of(&self, other: &Self) -> bool {
@@ -212,6 +214,19 @@ impl Json {
     /// The nodes of an object's member names. Each one's value is the next node.
     fn names(&self, at: usize) -> impl Iterator<Item = usize> {
         self.items(at).step_by(2)
+    }
+
+    /// Every node at `path`, with `None` for each way that leads nowhere.
+    fn find(&self, path: &[String]) -> Vec<Option<usize>> {
+        let mut found = if self.nodes.is_empty() { vec![] } else { vec![Some(0)] };
+        for step in path {
+            let step_into = |at: Option<usize>| {
+                let next = at.map_or_else(Vec::new, |at| self.step(at, step));
+                if next.is_empty() { vec![None] } else { next.into_iter().map(Some).collect() }
+            };
+            found = found.into_iter().flat_map(step_into).collect();
+        }
+        found
     }
 
     fn step(&self, at: usize, step: &str) -> Vec<usize> {

@@ -72,8 +72,12 @@ impl Snapshot {
 
     /// Replaces a value. With `None` it can't be read, which is not the same as missing.
     pub fn set(&mut self, placeholder: &Placeholder, value: Option<&[u8]>) {
-        self.0.retain(|(name, _)| !name.starts_with(&placeholder.name));
+        self.remove(placeholder);
         self.0.push((placeholder.name.clone(), Bytes::copy_from_slice(value.unwrap_or_default())));
+    }
+
+    pub fn remove(&mut self, placeholder: &Placeholder) {
+        self.0.retain(|(name, _)| !name.starts_with(&placeholder.name));
     }
 
     /// The values of a lookup.

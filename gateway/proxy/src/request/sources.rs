@@ -48,7 +48,7 @@ impl Values for Request {
             },
             Source::Fingerprint => Ok(text(hex::encode(self.fingerprint(Reading::Identity)?))),
             Source::Marker => Ok(text(hex::encode(self.marker.get_or_init(rand::random)))),
-            Source::EntityId | Source::Login(_) | Source::Response(_) => Ok(None),
+            Source::EntityId | Source::Item(_) | Source::Login(_) | Source::Response(_) => Ok(None),
         }
     }
 
@@ -104,12 +104,16 @@ impl Request {
     }
 
     /// A body's label says nothing of the URL.
-    fn in_query(&self, name: &str, reading: Reading) -> impl Iterator<Item = Cow<'_, [u8]>> {
+    pub(super) fn in_query(
+        &self,
+        name: &str,
+        reading: Reading,
+    ) -> impl Iterator<Item = Cow<'_, [u8]>> {
         let charset = self.content.charset.map_or(UTF_8, |charset| charset.0);
         field(fields::pairs(self.query()), name, charset, reading)
     }
 
-    fn in_form(
+    pub(super) fn in_form(
         &self,
         name: &str,
         reading: Reading,
@@ -147,8 +151,8 @@ fn in_document<'a, T: Tree>(
     path: &[String],
     reading: Reading,
 ) -> Found<'a> {
-    if reading == Reading::Compared && document.labelled.is_empty() {
-        return Err(Problem::bad_request(format!("The body is empty. Send {}.", T::NAME)));
+    if reading == Reading::Compared {
+        document.labelled.require_content()?;
     }
     document.value(only, path, reading)
 }

@@ -1,6 +1,7 @@
 //! XML as guards need it: elements, attributes and trimmed text, however they were spelled.
 
 mod parser;
+mod walk;
 
 use std::borrow::Cow;
 use std::io::Write;
@@ -8,7 +9,7 @@ use std::ops::Range;
 
 use quick_xml::escape::escape;
 
-use super::document::Tree;
+use super::document::{Length, Tree};
 use super::values::Reading;
 
 /// One flat list of nodes over one buffer. An element is followed by its attributes, in one order,
@@ -64,21 +65,17 @@ impl Tree for Xml {
             true => self.piece(&self.nodes[at].name).as_bytes().into(),
             false => self.value(at),
         };
-        let mut steps = path.iter().peekable();
-        // Each is the nodes among which the next step looks, and the node that holds them.
-        let mut found = vec![(0..self.nodes.len(), None)];
-        while let Some(step) = steps.next() {
-            let index = steps.next_if(|next| next.parse::<usize>().is_ok());
-            let index: Option<usize> = index.and_then(|index| index.parse().ok());
-            let step_into = |(nodes, _)| {
-                let named = self.named(nodes, step).skip(index.unwrap_or(0));
-                let named = named.take(index.map_or(usize::MAX, |_| 1));
-                let next: Vec<_> = named.map(|at| (self.inside(at), Some(at))).collect();
-                if next.is_empty() { vec![(0..0, None)] } else { next }
-            };
-            found = found.into_iter().flat_map(step_into).collect();
-        }
-        found.into_iter().map(|(_, at)| at.map(value).unwrap_or_default()).collect()
+        self.find(path).into_iter().map(|(_, at)| at.map(value).unwrap_or_default()).collect()
+    }
+
+    /// The elements of one name are a list, even if there is only one.
+    fn lengths(&self, path: &[String]) -> Vec<Length> {
+        let Some((name, way)) = path.split_last() else { return Vec::new() };
+        let length = |(inside, _)| match self.named(inside, name).count() {
+            0 => Length::Missing,
+            count => Length::Of(count),
+        };
+        self.find(way).into_iter().map(length).collect()
     }
 
     fn has_shape_of(&self, other: &Self) -> bool {
@@ -91,6 +88,24 @@ impl Xml {
     /// The same text for the same document, with a digest in place of each prefix.
     pub(super) fn write_canonical(&self, out: &mut Vec<u8>) {
         self.siblings(0..self.nodes.len()).for_each(|root| self.write(root, out));
+    }
+
+    /// Every node at `path` with the nodes inside it, and `None` for each way that leads nowhere.
+    fn find(&self, path: &[String]) -> Vec<(Range<usize>, Option<usize>)> {
+        let mut steps = path.iter().peekable();
+        let mut found = vec![(0..self.nodes.len(), None)];
+        while let Some(step) = steps.next() {
+            let index = steps.next_if(|next| next.parse::<usize>().is_ok());
+            let index: Option<usize> = index.and_then(|index| index.parse().ok());
+            let step_into = |(nodes, _)| {
+                let named = self.named(nodes, step).skip(index.unwrap_or(0));
+                let named = named.take(index.map_or(usize::MAX, |_| 1));
+                let next: Vec<_> = named.map(|at| (self.inside(at), Some(at))).collect();
+                if next.is_empty() { vec![(0..0, None)] } else { next }
+            };
+            found = found.into_iter().flat_map(step_into).collect();
+        }
+        found
     }
 
     fn piece(&self, place: &Range<u32>) -> &str {

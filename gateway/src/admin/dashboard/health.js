@@ -23,11 +23,9 @@ export function showHealth(status, recent) {
  * @param {Interval} recent
  */
 function tiles({ store, upstreams, last_reload }, recent) {
-  const storeTrouble = [
-    store.reset && "lost its data",
-    store.full && "full",
-    !store.up && "down",
-  ].find(Boolean) || undefined;
+  const storeTrouble =
+    [store.reset && "lost its data", store.full && "full", !store.up && "down"].find(Boolean) ||
+    undefined;
   /** @type {(name: string, value: string, tone?: Tone) => HTMLElement} */
   const tile = (name, value, tone) =>
     html("div", { class: "tile" }, note(name), html("strong", { class: tone ?? "" }, value));

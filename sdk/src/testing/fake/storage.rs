@@ -60,6 +60,7 @@ pub(crate) fn add(key: &str, amount: i64, ttl: Option<u64>) -> Result<i64, Error
 pub(crate) fn reserve(key: &str, amount: u64, limit: u64, ttl: Option<u64>) -> Result<bool, Error> {
     open(key, |state| {
         require(!state.is_auth_stage, "`reserve` is for the business stage")?;
+        require(!state.is_for_answer, "`reserve` is for checks")?;
         require(amount <= MAX_COUNT, OUT_OF_RANGE)?;
         if state.table.reserved.len() >= 256 {
             return Err(Error::OverQuota("a request makes at most 256 reservations".into()));

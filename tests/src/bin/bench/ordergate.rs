@@ -1,7 +1,7 @@
 //! The gateway under measurement, and the pieces of its configs. They have no `[table]` headers, so
 //! they join in any order.
 
-use ordergate_tests::{Gateway, Setup, plugin};
+use ordergate_tests::{Gateway, Setup, plugin, target};
 
 use crate::rig::Rig;
 use crate::system::{self, PROXY_CORE};
@@ -37,4 +37,23 @@ pub(crate) fn rule(instance: &str) -> String {
 pub(crate) fn guarded_orders() -> String {
     let guards = r#"limits = ["wide"], idempotency = {}, plugins = ["order-total"]"#;
     format!("limits.wide.rate = \"1000000/s\"\n{}{}", rule("fresh"), route("orders", guards))
+}
+
+/// `/orders` behind the same rule in CEL.
+pub(crate) fn orders_in_cel() -> String {
+    let require = "sum(json.items.map(i, i.qty * i.price)) == json.total && json.total <= 500000";
+    format!(
+        "rules.order-total.require = {require:?}\n{}",
+        route("orders", r#"rules = "order-total""#)
+    )
+}
+
+/// The same in JavaScript, as `make bench` has built it.
+pub(crate) fn orders_in_javascript() -> String {
+    let path = target().join("bench/order-total/order-total.wasm");
+    let table = format!("path = {path:?}, instance = \"reused\", config.max_total = 500000");
+    format!(
+        "plugins.order-total = {{ {table} }}\n{}",
+        route("orders", r#"plugins = "order-total""#)
+    )
 }

@@ -20,9 +20,11 @@ pub(crate) enum Row {
     AccessLog,
     Envoy,
     Reused,
+    Cel,
     EnvoyRule,
     Guarded,
     Fresh,
+    JavaScript,
     TwoWorkers,
     GuardedRedis,
     NginxTls,
@@ -53,6 +55,8 @@ impl Row {
             Self::AccessLog => "ordergate, plain proxy with the access log",
             Self::Envoy => "Envoy",
             Self::Reused => "ordergate, the rule in a reused instance",
+            Self::Cel => "ordergate, the rule in CEL",
+            Self::JavaScript => "ordergate, the rule in JavaScript, in a reused instance",
             Self::EnvoyRule => "Envoy with the rule",
             Self::Guarded => "ordergate, limit + synced key + fresh rule",
             Self::Fresh => "ordergate, the rule in a fresh instance",
@@ -70,8 +74,11 @@ impl Row {
     }
 
     fn has_rule(self) -> bool {
-        use Row::{EnvoyRule, Fresh, Guarded, GuardedRedis, Reused, TwoWorkers};
-        matches!(self, Reused | EnvoyRule | Guarded | Fresh | TwoWorkers | GuardedRedis)
+        use Row::{Cel, EnvoyRule, Fresh, Guarded, GuardedRedis, JavaScript, Reused, TwoWorkers};
+        matches!(
+            self,
+            Reused | Cel | JavaScript | EnvoyRule | Guarded | Fresh | TwoWorkers | GuardedRedis
+        )
     }
 
     /// How many routes there are beside `/orders`. The load goes to each in turn.
@@ -101,6 +108,8 @@ impl Row {
             Self::Guarded | Self::GuardedRedis => guarded_orders(),
             Self::Fresh | Self::TwoWorkers => checked("fresh"),
             Self::Reused => checked("reused"),
+            Self::Cel => ordergate::orders_in_cel(),
+            Self::JavaScript => ordergate::orders_in_javascript(),
             Self::Replay => route("orders", "idempotency = {}"),
             _ => route("orders", ""),
         };

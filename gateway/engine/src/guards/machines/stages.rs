@@ -6,9 +6,10 @@ use std::time::Duration;
 use async_trait::async_trait;
 use bytes::Bytes;
 use config::template::Template;
-use config::{Action, EntityMode};
+use config::{Action, Early, EntityMode};
 use proxy::problem::Problem;
 use proxy::request::{Values, unless_missing};
+use proxy::upstream::Outcome;
 use store::{Key, Store, StoreError, Stored, Time};
 use telemetry::shadow_refusal;
 
@@ -30,7 +31,7 @@ pub(crate) struct Acting {
     pub config: config::Entity,
     pub name: String,
     pub actor: Actor,
-    /// The route's plugins may make reservations.
+    /// The route's quotas or plugins may make reservations.
     pub reserves: bool,
     /// Only the answer tells the entity's id.
     pub is_named_by_answer: bool,
@@ -132,6 +133,13 @@ impl Stage for Act {
         };
         let mut held = None;
         let verdict = machine.admit(&intent, &mut held, passage.store, &passage.deadline).await;
+        if self.0.is_early(&verdict, held.as_ref()) && config.mode != EntityMode::Shadow {
+            passage
+                .holdings
+                .held
+                .extend(held.map(|it| Box::new(HeldEntity(self.0.clone(), it)) as _));
+            return Err(Problem::TooEarly.into());
+        }
         if let Some(mut hold) = held {
             if self.0.reserves {
                 hold.forget_expired(passage.store).await;
@@ -193,10 +201,28 @@ impl Acting {
         Some(Intent { actor: self.actor, ..Intent::retry(id, &self.name, self.action(), holder) })
     }
 
+    /// Whether the action should be sent again, since the entity may yet be ready for it.
+    fn is_early(&self, verdict: &Result<(), Objection>, held: Option<&Hold>) -> bool {
+        let (machine, from) = (&self.machine.config, &self.action().from);
+        self.config.early == Early::Retry
+            && match (verdict, held) {
+                (Err(Objection::Refused(Problem::WrongState(_), entity)), _) => {
+                    machine.can_reach(entity.state.as_deref(), from)
+                }
+                // Only the backend can say that an entity doesn't exist yet.
+                (Ok(()), Some(hold)) if machine.lookup.is_some() && hold.entity.state.is_none() => {
+                    machine.can_reach(None, from)
+                }
+                _ => false,
+            }
+    }
+
     /// Whether the entity's jobs must wait for a retry of this notice; `None` changes nothing.
     fn is_awaited(&self, ending: &Ending) -> Option<bool> {
         match ending.judgement {
             _ if self.actor != Actor::Notifier => None,
+            // What it waits for may be the work of one of those jobs.
+            _ if matches!(ending.outcome, Outcome::NotSent(Problem::TooEarly)) => None,
             Judgement::Unclear(_) | Judgement::Unknown => Some(true),
             Judgement::Success => Some(false),
             _ if ending.resolver == Some(Resolver::Operator) => Some(false),

@@ -4,6 +4,7 @@ use std::sync::Arc;
 
 use config::template::{Phase, Placeholder, Source, Template};
 use config::{Config, EntityMode, IssueToken, Mode, Named, PluginStage};
+use host::Plugin;
 
 use super::{Plan, Purpose, Step};
 use crate::guards::body::ReadBody;
@@ -12,13 +13,16 @@ use crate::guards::idempotency::{Idempotency, Mark};
 use crate::guards::limits::{Limit, Limits};
 use crate::guards::locks::Locks;
 use crate::guards::machines::{Act, Acting, Actor, Machine, Name, Report};
+use crate::guards::quotas::Quota;
 use crate::guards::recording::{Record, Remember};
+use crate::guards::rules::Rule;
 use crate::guards::spent::NoneInDoubt;
 use crate::guards::tokens::{Issue, Tokens};
 use crate::guards::verifying::{Ask, Prepare, Verifying};
 use crate::jobs::Job;
 use crate::judgement::Criteria;
 use crate::pipeline::Parts;
+use crate::pipeline::editing::Recall;
 use crate::pipeline::reads::Reader;
 use crate::requests::KeyTerms;
 use crate::stage::Stage;
@@ -50,8 +54,11 @@ impl Planner<'_> {
             .collect();
         let has_guard = take.iter().any(|step| step.stage.takes());
         take.extend(self.read_before());
+        take.extend(self.rules().chain(self.quotas()));
         take.extend(self.plugins(PluginStage::Business, Purpose::Check));
         take.extend(self.asking().map(|it| Step::silent(Arc::new(Ask(it.clone())))));
+        let editors = self.editors();
+        take.extend((!editors.is_empty()).then(|| Step::silent(Arc::new(Recall))));
         let has_jobs = !route.jobs.is_empty();
         let is_guarded =
             has_jobs || route.has_inquiries() || take.iter().any(|step| step.stage.takes());
@@ -59,17 +66,23 @@ impl Planner<'_> {
             let remembered = self.remembered();
             take.splice(..0, self.notes(keys, remembered.clone()).map(Step::silent));
             let is_needed = has_jobs || route.has_inquiries();
-            take.push(Step::silent(Arc::new(Record { remembered, is_needed })));
+            take.push(Step::silent(Arc::new(Record {
+                remembered,
+                is_needed,
+                has_editors: !editors.is_empty(),
+            })));
         }
 
         // Each limit applies as early as its key is known, so that a flood costs little.
         let auth = route.auth.as_ref().map(|name| self.parts.auth[name].clone());
         let auth =
             auth.map(|auth| Step { purpose: Purpose::Authenticate, ..self.step(auth, "auth") });
+        let (auth, signature) = if route.is_signed(self.all) { (None, auth) } else { (auth, None) };
         let admit = (self.known_at(Phase::Head))
             .chain(auth)
             .chain(self.known_at(Phase::Authenticated))
             .chain([self.body(has_guard)])
+            .chain(signature)
             .chain(self.known_at(Phase::Body))
             .chain(self.plugins(PluginStage::Auth, Purpose::Authenticate))
             .chain(self.known_at(Phase::AuthPlugins))
@@ -96,7 +109,8 @@ impl Planner<'_> {
                 .iter()
                 .map(|it| it.id.clone())
                 .find(|id| route.waits_for_answer(id)),
-            ending: self.ending(is_guarded),
+            ending: self.ending(is_guarded, &editors),
+            editors,
         }
     }
 
@@ -148,7 +162,8 @@ impl Planner<'_> {
         let has_memory = |plugin: &config::Plugin| plugin.storage || !plugin.upstreams.is_empty();
         let is_in_key = |read: &config::Read| {
             read.placeholder.source == Source::Caller
-                && ["limits", "idempotency", "lock", "entity", "jobs"].contains(&read.setting)
+                && ["limits", "idempotency", "lock", "entity", "quotas", "jobs"]
+                    .contains(&read.setting)
         };
         self.route.plugins.iter().any(|name| has_memory(&self.all.plugins[name]))
             || self.route.reads(self.all).iter().any(is_in_key)
@@ -157,6 +172,8 @@ impl Planner<'_> {
     fn body(&self, has_guard: bool) -> Step {
         let reads = self.route.reads(self.all);
         let is_read = has_guard
+            || self.route.is_signed(self.all)
+            || self.route.rules.iter().any(|name| self.all.rules[name].schema.is_some())
             || !self.route.plugins.is_empty()
             || reads.iter().any(|read| read.placeholder.source.phase() == Phase::Body);
         Step::silent(Arc::new(match self.route.upstream.as_ref() {
@@ -174,11 +191,28 @@ impl Planner<'_> {
         let names =
             self.route.plugins.iter().filter(move |name| self.all.plugins[*name].stage == stage);
         names.map(move |name| Step {
-            stage: self.parts.plugins[name].clone(),
             purpose,
-            span: Some("plugin"),
-            lines: vec![format!("plugin {name}")],
+            ..Step::check(self.parts.plugins[name].clone(), "plugin", name)
         })
+    }
+
+    fn rules(&self) -> impl Iterator<Item = Step> {
+        self.route.rules.iter().map(|name| {
+            let (config, schema) =
+                (self.all.rules[name].clone(), self.parts.schemas.get(name).cloned());
+            Step::check(Arc::new(Rule { name: name.clone(), config, schema }), "rule", name)
+        })
+    }
+
+    fn quotas(&self) -> impl Iterator<Item = Step> {
+        let quota = |name| Arc::new(Quota::new(name, &self.all.quotas[name]));
+        self.route.quotas.iter().map(move |name| Step::check(quota(name), "quota", name))
+    }
+
+    /// The plugins that see answers.
+    fn editors(&self) -> Vec<Arc<Plugin>> {
+        let plugins = self.route.plugins.iter().map(|name| &self.parts.plugins[name]);
+        plugins.filter(|plugin| plugin.sees_answers()).cloned().collect()
     }
 
     fn asking(&self) -> Option<&Arc<Verifying>> {
@@ -223,7 +257,7 @@ impl Planner<'_> {
             self.route.auth.is_some() || self.route.has_plugins(PluginStage::Auth, self.all);
         let is_notifier = config.mode == EntityMode::Observe && is_authenticated;
         let actor = if is_notifier { Actor::Notifier } else { Actor::Client };
-        let reserves = plugins().any(|plugin| plugin.storage);
+        let reserves = !self.route.quotas.is_empty() || plugins().any(|plugin| plugin.storage);
         let is_named_by_answer = self.route.waits_for_answer(&config.id);
         let acting =
             Arc::new(Acting { machine, config, name, actor, reserves, is_named_by_answer });
@@ -241,15 +275,17 @@ impl Planner<'_> {
         later.filter(|value| value.source.phase() != Phase::Response).cloned().collect()
     }
 
-    fn ending(&self, is_guarded: bool) -> Vec<String> {
+    fn ending(&self, is_guarded: bool, editors: &[Arc<Plugin>]) -> Vec<String> {
         let manner = match is_guarded {
             true => "at most once, and heard out if the client leaves",
-            false => "streaming",
+            false if editors.is_empty() => "streaming",
+            false => "and read the whole answer",
         };
         let forward = self.route.upstream.iter().map(|name| format!("forward to {name}: {manner}"));
         let settings = ["success", "failure", "read_after", "verify", "jobs"].into_iter();
         let settings = settings.chain(self.route.form_tokens(self.all).map(|_| "issue_token"));
-        forward.chain(settings.filter_map(|name| self.setting(name))).collect()
+        let editors = editors.iter().map(|it| format!("plugin {} sees the answer", it.grants.name));
+        forward.chain(editors).chain(settings.filter_map(|name| self.setting(name))).collect()
     }
 
     /// The step for the route's setting of this name.
@@ -264,6 +300,16 @@ impl Planner<'_> {
 }
 
 impl Step {
+    /// For a table of this kind and name.
+    fn check(stage: Arc<dyn Stage>, kind: &'static str, name: &str) -> Self {
+        Self {
+            stage,
+            purpose: Purpose::Check,
+            span: Some(kind),
+            lines: vec![format!("{kind} {name}")],
+        }
+    }
+
     /// One that is no setting of the user's.
     fn silent(stage: Arc<dyn Stage>) -> Self {
         Self { stage, purpose: Purpose::Other, span: None, lines: Vec::new() }

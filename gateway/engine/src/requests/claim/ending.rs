@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use proxy::request::Body;
+use proxy::request::{Body, Response};
 use proxy::upstream::Outcome;
 use store::{Fate, Queue, Space, When, Write};
 
@@ -17,10 +17,11 @@ const RECEIPT: Duration = Duration::from_secs(3600);
 const RESOLVED: Duration = Duration::from_secs(86_400);
 
 impl Claim {
-    /// Makes the settlement's decision.
+    /// Makes the settlement's decision. `shown` is stored in place of the backend's own answer.
     pub(crate) fn settle(
         mut self: Box<Self>,
         ending: &Ending,
+        shown: Option<&Response>,
         terms: &KeyTerms,
         settlement: &mut Settlement,
     ) {
@@ -32,7 +33,7 @@ impl Claim {
                 }
                 self.leased(State::Unknown(ending.memo.clone()))
             }
-            _ => self.conclude(ending, terms, settlement),
+            _ => self.conclude(ending, shown, terms, settlement),
         };
         settlement.decision = Some((self.lease, decision));
     }
@@ -54,6 +55,7 @@ impl Claim {
     fn conclude(
         &mut self,
         ending: &Ending,
+        shown: Option<&Response>,
         terms: &KeyTerms,
         settlement: &mut Settlement,
     ) -> Write {
@@ -96,7 +98,7 @@ impl Claim {
         let grace = verify_for.filter(|_| unclear.is_some()).unwrap_or_default();
         let ttl = terms.config.ttl.map(|ttl| ttl + grace);
         let done = || {
-            let stored = StoredResponse::of(response, terms.config.replay_cookies);
+            let stored = StoredResponse::of(shown.unwrap_or(response), terms.config.replay_cookies);
             State::Done(stored, unclear.as_ref().map(|write| write.key))
         };
         if is_freed && self.is_async {

@@ -1,0 +1,1 @@
+../../../sdk/python/app.py

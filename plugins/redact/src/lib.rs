@@ -1,0 +1,110 @@
+//! Masks named fields in a JSON or XML answer, and removes named headers. All other bytes stay.
+
+mod json;
+mod xml;
+
+use std::ops::Range;
+
+use ordergate_sdk::{Answer, Changes, Error, Request, Result, Verdict, answer, plugin};
+use serde::Deserialize;
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+struct Config {
+    /// Members, elements and attributes of these names, at any depth.
+    fields: Vec<String>,
+    /// How many of a value's last characters stay, if it has more than twice as many.
+    keep: usize,
+    headers: Vec<String>,
+}
+
+/// A part of the body, and what takes its place.
+type Masked = (Range<usize>, String);
+
+#[plugin]
+fn check(_: &Request, _: &Config) -> Result<Verdict> {
+    Ok(Verdict::allow())
+}
+
+#[answer]
+fn see(answer: &Answer, config: &Config) -> Result<Changes> {
+    let changes = config.headers.iter().fold(Changes::none(), Changes::remove_header);
+    if !config.may_be_in(answer.body()) {
+        return Ok(changes);
+    }
+    // What can't be read can't be masked, so it must not pass.
+    let unreadable =
+        || Error::failure("the answer may have one of the fields, and is not JSON or XML in UTF-8");
+    let body = str::from_utf8(answer.body()).map_err(|_| unreadable())?;
+    let masked =
+        json::find(body, config).or_else(|| xml::find(body, config)).ok_or_else(unreadable)?;
+    let (mut new, mut done) = (String::new(), 0);
+    for (place, mask) in &masked {
+        new.extend([&body[done..place.start], mask]);
+        done = place.end;
+    }
+    Ok(if masked.is_empty() { changes } else { changes.set_body(new + &body[done..]) })
+}
+
+impl Config {
+    /// A JSON escape or UTF-16 could spell any name.
+    fn may_be_in(&self, body: &[u8]) -> bool {
+        let text = String::from_utf8_lossy(body);
+        let is_plain = !text.contains("\\u")
+            && !body.starts_with(b"\xFF\xFE")
+            && !body.starts_with(b"\xFE\xFF");
+        self.fields.iter().any(|name| !is_plain || text.contains(name))
+    }
+
+    /// Only letters and digits stay, so that the mask needs no escaping.
+    fn mask(&self, value: &str) -> String {
+        let length = value.chars().count();
+        let hidden = if length > self.keep.saturating_mul(2) { length - self.keep } else { length };
+        let kept = value.chars().skip(hidden).filter(|c| c.is_alphanumeric());
+        "****".chars().chain(kept).collect()
+    }
+}
+
+/// Where in `whole` its `part` is.
+fn place(part: &str, whole: &str) -> Range<usize> {
+    let start = part.as_ptr().addr() - whole.as_ptr().addr();
+    start..start + part.len()
+}
+
+#[cfg(test)]
+mod tests {
+    use ordergate_sdk::testing::{Host, json};
+
+    use super::*;
+
+    fn shown(body: &str) -> Result<String, String> {
+        let host = Host::new()
+            .with_config(json!({ "fields": ["card", "cvv"], "keep": 4, "headers": ["X-Debug"] }));
+        let answer = Answer::to(&Request::get("/"), 200, body).with_header("X-Debug", "1");
+        let shown = host.show(see, &answer)?;
+        assert_eq!(shown.header("x-debug"), None);
+        Ok(String::from_utf8_lossy(shown.body()).into())
+    }
+
+    #[test]
+    fn json_keeps_every_other_byte() {
+        let body = r#"{"id": 1.10, "pay": [{"c\u0061rd": "4111111111111111", "cvv": 123, "card": null}], "card": {"a": 1}}"#;
+        let masked = r#"{"id": 1.10, "pay": [{"c\u0061rd": "****1111", "cvv": "****", "card": null}], "card": "****"}"#;
+        assert_eq!(shown(body).unwrap(), masked);
+    }
+
+    #[test]
+    fn xml_has_its_elements_and_attributes_masked() {
+        let body = "<a x:cvv='123'><p:card>4111111111111111</p:card><cvv/><card><n>41111111111</n></card></a>";
+        let masked = "<a x:cvv='****'><p:card>****1111</p:card><cvv/><card>****</card></a>";
+        assert_eq!(shown(body).unwrap(), masked);
+    }
+
+    #[test]
+    fn what_cannot_be_read_passes_only_if_it_has_none_of_the_names() {
+        assert_eq!(shown("<b>Bad gateway").unwrap(), "<b>Bad gateway");
+        for body in [r#"<b>Notice</b> {"card": "4111"}"#, "card=4111", r#"{"card": "4111""#] {
+            assert!(shown(body).is_err(), "{body}");
+        }
+    }
+}
