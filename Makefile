@@ -37,7 +37,7 @@ lint: lint-rust lint-others
 lint-rust:
 	cargo fmt --all --check
 	cargo clippy --locked --workspace --all-targets -- -D warnings
-	scripts/wasm-cargo clippy --locked --profile plugin $(WASM_FLAGS) $(addprefix -p ,$(call crates,plugins) probe) -- -D warnings
+	scripts/wasm-cargo clippy --locked --profile plugin $(WASM_FLAGS) $(addprefix -p ,$(call crates,plugins) $(call crates,tests/plugins)) -- -D warnings
 	cd tests/bench/envoy-rule && cargo fmt --check && ../../../scripts/wasm-cargo clippy --locked $(WASM_FLAGS) -- -D warnings
 
 lint-others:
@@ -95,5 +95,6 @@ test-plugins: plugins
 	$(call build_plugins,$(call crates,tests/plugins),test-plugins)
 
 test-programs:
-	@scripts/need redis-server curl npm chromium chromedriver=chromium-driver promtool=prometheus \
+	@scripts/need redis-server curl npm firefox-esr chromium chromedriver=chromium-driver promtool=prometheus \
 		prlimit=util-linux /usr/lib/$$(uname -m)-linux-gnu/libnss_wrapper.so=libnss-wrapper
+	@scripts/geckodriver >/dev/null

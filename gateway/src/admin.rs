@@ -1,10 +1,14 @@
-//! The admin listener: health checks, metrics, the API and the dashboard.
+//! The admin listener: health checks, metrics, the API and the console.
 
 mod access;
+mod attention;
+mod bulk;
 mod entities;
+mod find;
 mod jobs;
 mod listing;
 mod metrics;
+mod orders;
 mod overview;
 mod quotas;
 mod requests;
@@ -22,7 +26,8 @@ use axum::routing::{get, post};
 use axum::{Json, Router, middleware};
 use engine::pipeline::Gateway;
 use engine::verify::{Attempt, Attempts};
-use serde::Serialize;
+use include_dir::{Dir, include_dir};
+use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 use store::{StoreError, Time};
 use tokio::sync::{mpsc, oneshot};
@@ -31,7 +36,8 @@ use tokio_util::sync::CancellationToken;
 /// What the server shares with the admin listener.
 pub(crate) struct Admin {
     pub gateway: Arc<ArcSwap<Gateway>>,
-    pub token: ArcSwapOption<String>,
+    /// The tokens.
+    pub access: ArcSwap<config::Admin>,
     pub reloads: mpsc::Sender<ReloadRequest>,
     pub last_reload: ArcSwapOption<Reload>,
     pub stopping: CancellationToken,
@@ -55,15 +61,17 @@ pub(crate) struct Reload {
     pub errors: Vec<String>,
 }
 
-macro_rules! files {
-    ($router:expr, $($path:literal => $file:literal as $kind:literal,)*) => {
-        $router$(.route($path, get(async || ([(CONTENT_TYPE, $kind)], include_str!($file)))))*
-    };
-}
+static CONSOLE: Dir = include_dir!("$CARGO_MANIFEST_DIR/src/admin/console");
 
 pub(crate) fn router(admin: Arc<Admin>) -> Router {
     let api = Router::new()
         .route("/status", get(overview::status))
+        .route("/attention", get(attention::attention))
+        .route("/find", get(find::find))
+        .route("/shadow", get(find::shadow))
+        .route("/actions", get(find::actions))
+        .route("/bulk", post(bulk::select))
+        .route("/bulk/{id}", post(bulk::apply))
         .route("/reload", post(overview::reload))
         .route("/store/accept-loss", post(overview::accept_loss))
         .route("/requests", get(requests::list))
@@ -81,24 +89,25 @@ pub(crate) fn router(admin: Arc<Admin>) -> Router {
         .route("/entities", get(entities::list))
         .route("/entities/{machine}/{id}", get(entities::show))
         .route("/entities/{machine}/{id}/resolve", post(entities::resolve));
-    let api = files!(api, "/openapi.json" => "admin/openapi.json" as "application/json",);
+    let openapi =
+        async || ([(CONTENT_TYPE, "application/json")], include_str!("admin/openapi.json"));
+    let api = api.route("/openapi.json", get(openapi));
     let guarded = Router::new()
         .nest("/api/v1", api)
         .route("/metrics", get(metrics::metrics))
         .route_layer(middleware::from_fn_with_state(admin.clone(), access::admit));
-    let open = files!(
-        guarded,
-        "/" => "admin/dashboard/index.html" as "text/html; charset=utf-8",
-        "/style.css" => "admin/dashboard/style.css" as "text/css",
-        "/api.js" => "admin/dashboard/api.js" as "text/javascript",
-        "/app.js" => "admin/dashboard/app.js" as "text/javascript",
-        "/dom.js" => "admin/dashboard/dom.js" as "text/javascript",
-        "/health.js" => "admin/dashboard/health.js" as "text/javascript",
-        "/lists.js" => "admin/dashboard/lists.js" as "text/javascript",
-        "/machines.js" => "admin/dashboard/machines.js" as "text/javascript",
-        "/metrics.js" => "admin/dashboard/metrics.js" as "text/javascript",
-        "/traffic.js" => "admin/dashboard/traffic.js" as "text/javascript",
-    );
+    let open = CONSOLE.files().fold(guarded, |router, file| {
+        let (path, kind) = match file.path().to_str().unwrap_or_default() {
+            "index.html" => ("", "text/html; charset=utf-8"),
+            name if name.ends_with(".css") => (name, "text/css"),
+            name if name.ends_with(".svg") => (name, "image/svg+xml"),
+            name => (name, "text/javascript"),
+        };
+        router.route(
+            &format!("/{path}"),
+            get(async move || ([(CONTENT_TYPE, kind)], file.contents())),
+        )
+    });
     open.route("/healthz", get(async || "ok\n"))
         .route("/readyz", get(ready))
         .layer(middleware::map_response(access::finish))
@@ -107,6 +116,13 @@ pub(crate) fn router(admin: Arc<Admin>) -> Router {
 
 type Shared = State<Arc<Admin>>;
 type Reply<T = Value> = Result<Json<T>, ApiError>;
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+struct DryRun {
+    #[serde(default)]
+    dry_run: bool,
+}
 
 struct ApiError(StatusCode, String);
 
@@ -141,10 +157,6 @@ async fn ready(State(admin): Shared) -> (StatusCode, &'static str) {
         true => (StatusCode::SERVICE_UNAVAILABLE, "stopping\n"),
         false => (StatusCode::OK, "ok\n"),
     }
-}
-
-fn log_change(action: &str, target: &str) {
-    tracing::info!(action, target, "admin change");
 }
 
 /// The calls of `verify` about a request or a job.

@@ -1,7 +1,9 @@
 //! The commands.
 
 mod api;
+mod bulk;
 mod explain;
+mod history;
 mod output;
 mod plugin;
 mod quotas;
@@ -49,6 +51,14 @@ enum Command {
     Explain(explain::Explain),
     /// Reload the running gateway, and print what changed or why not
     Reload(api::Reload),
+    /// Tell an order's story: its requests, refusals, states and jobs, and what operators did
+    Find(history::Find),
+    /// See what checks in shadow mode would have refused
+    Shadow(history::Shadow),
+    /// List what operators have done lately
+    Actions(api::Target),
+    /// Free, verify, retry or cancel all that match a filter, after a dry run
+    Bulk(bulk::Bulk),
     /// Find requests, and resolve unknown or unclear ones
     Requests(records::Requests),
     /// List, retry, cancel and pause jobs
@@ -80,6 +90,10 @@ pub(crate) fn main() -> ExitCode {
     if !matches!(
         command,
         Command::Reload(_)
+            | Command::Find(_)
+            | Command::Shadow(_)
+            | Command::Actions(_)
+            | Command::Bulk(_)
             | Command::Requests(_)
             | Command::Jobs(_)
             | Command::Entities(_)
@@ -113,6 +127,10 @@ impl Command {
             Self::Schema => output::json(&schemars::schema_for!(Config)),
             Self::Explain(command) => command.perform().await,
             Self::Reload(command) => command.perform().await,
+            Self::Find(command) => command.perform().await,
+            Self::Shadow(command) => command.perform().await,
+            Self::Actions(target) => history::actions(&target).await,
+            Self::Bulk(command) => command.perform().await,
             Self::Requests(command) => command.perform().await,
             Self::Jobs(command) => command.perform().await,
             Self::Entities(command) => command.perform().await,

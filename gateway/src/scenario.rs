@@ -49,11 +49,16 @@ pub(crate) async fn run(
     scenario: &Scenario,
 ) -> anyhow::Result<Option<Failure>> {
     let backend = Backend::standing_in(&mut config)?;
-    (config.tls, config.server.access_log) = (None, false);
+    (config.tls, config.server.access_log, config.history.keep) = (None, false, Default::default());
     let edition = Builder::new(Arc::new(backend.network())).build(config).await?.edition;
     let now = file.now.map_or_else(SystemTime::now, |moment| moment.0);
     let memory = Arc::new(Memory::starting_at(Time::of(now)));
-    let gateway = Arc::new(Gateway { edition, store: Store::new(memory.clone()), tracer: None });
+    let gateway = Arc::new(Gateway {
+        edition,
+        store: Store::new(memory.clone()),
+        history: Arc::default(),
+        tracer: None,
+    });
     let _background = server::start(&gateway, &CancellationToken::new());
     let mut rehearsal = Rehearsal { gateway, memory, backend, kept: Named::new() };
     for step in &scenario.steps {

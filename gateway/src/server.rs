@@ -12,10 +12,11 @@ mod tls;
 mod watch;
 
 use std::sync::Arc;
-use std::time::SystemTime;
+use std::time::{Duration, SystemTime};
 
 use arc_swap::{ArcSwap, ArcSwapOption};
 use config::Config;
+use engine::history::History;
 use engine::pipeline::Gateway;
 use proxy::upstream::Tcp;
 use store::Store;
@@ -31,6 +32,9 @@ pub(crate) use self::reload::start;
 pub(crate) use self::watch::Stamps;
 use crate::admin::{self, Admin};
 
+/// How long stopping waits for the history to be written.
+const LAST_WRITE: Duration = Duration::from_secs(2);
+
 /// `stamps` are from before the config was read, so that no change can slip by unseen.
 pub(crate) async fn run(config: Config, mut stamps: Stamps, force: bool) -> anyhow::Result<()> {
     // First, since by default either signal would end the process at once.
@@ -44,20 +48,21 @@ pub(crate) async fn run(config: Config, mut stamps: Stamps, force: bool) -> anyh
     let mut builder = Builder::new(Arc::new(Tcp));
     let Built { edition, tls } = builder.build(config).await?;
     let store = Store::open(&edition.config.store, &edition.config.file).await?;
+    let history = Arc::<History>::default();
+    let store = store.observed_by(history.clone());
     let (accepting, ()) =
         tokio::join!(continuity::check_start(&edition, &store, force), store.watch());
     let accepting = accepting?;
     let (tracer, exporter) =
         edition.config.telemetry.as_ref().map(otlp::start).transpose()?.unzip();
-    let gateway = Arc::new(Gateway { edition, store: store.clone(), tracer });
+    let gateway =
+        Arc::new(Gateway { edition, store: store.clone(), history: history.clone(), tracer });
     let config = &gateway.edition.config;
 
     let (reloads, reload_requests) = mpsc::channel(16);
     let admin = Arc::new(Admin {
         gateway: Arc::new(ArcSwap::new(gateway.clone())),
-        token: ArcSwapOption::from_pointee(
-            config.admin.as_ref().and_then(|admin| admin.token.clone()),
-        ),
+        access: ArcSwap::from_pointee(config.admin.clone().unwrap_or_default()),
         reloads,
         last_reload: ArcSwapOption::empty(),
         stopping: CancellationToken::new(),
@@ -79,6 +84,7 @@ pub(crate) async fn run(config: Config, mut stamps: Stamps, force: bool) -> anyh
         tokio::spawn(listen::accept(front.clone(), listener, is_tls));
     }
     drop(gateway);
+    tokio::spawn(history.clone().run(store.clone()));
     tokio::spawn(reloader.run(hangups, reload_requests));
     tracing::info!(version = env!("CARGO_PKG_VERSION"), "ready");
 
@@ -105,6 +111,7 @@ pub(crate) async fn run(config: Config, mut stamps: Stamps, force: bool) -> anyh
             "work was cut short; any keys that it held are unknown"
         );
     }
+    let _ = timeout(LAST_WRITE, history.flush(&store)).await;
     if let Some(exporter) = exporter {
         exporter.finish().await;
     }

@@ -3,12 +3,14 @@
 mod access;
 mod admin_api;
 mod browser;
+mod bulk;
 mod check_messages;
 mod commands;
 mod config_files;
-mod dashboard;
+mod console;
 mod docs;
 mod first_requests;
+mod history;
 mod incidents;
 mod key_changes;
 mod leases;

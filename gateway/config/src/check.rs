@@ -44,6 +44,15 @@ impl Checker<'_> {
             };
             let advice = "is required unless `listen` is a loopback address, and can't be empty";
             self.require(is_safe, &["admin", "token"], advice);
+            let trimmed = |token: &Option<String>| token.as_ref().map(|it| it.trim().to_owned());
+            let (full, read) = (trimmed(&admin.token), trimmed(&admin.read_token));
+            let sound =
+                read.is_none() || (full.is_some() && read != full && read != Some(String::new()));
+            self.require(
+                sound,
+                &["admin", "read_token"],
+                "needs a `token`, must differ from it, and can't be empty",
+            );
         }
         if let Some(tls) = tls {
             self.require(!tls.certificates.is_empty(), &["tls", "certificates"], "is empty");

@@ -41,7 +41,7 @@ pub use pages::{FormTokens, IssueToken, PageRead};
 pub use path_pattern::Segment;
 pub use plugin::{Instance, OnError, Plugin, PluginStage};
 pub use route::{HeaderEdits, Read, Route};
-pub use server::{Admin, Cors, ErrorPage, LimitHeaders, Server, Telemetry, Tls};
+pub use server::{Admin, Cors, ErrorPage, History, LimitHeaders, Server, Telemetry, Tls};
 pub use signature::{Algorithm, Encoding, Scheme, Signature, SignatureFormat};
 pub use store::{OnReset, Redis, Sentinel, Store, Topology};
 pub use units::{Charset, FieldName, List, Size, Span, Url};
@@ -58,6 +58,7 @@ pub struct Config {
     pub tls: Option<Tls>,
     pub admin: Option<Admin>,
     pub store: Store,
+    pub history: History,
     pub telemetry: Option<Telemetry>,
     pub cors: Option<Cors>,
     pub errors: Named<ErrorPage>,
@@ -105,6 +106,7 @@ impl Config {
             tls: tables.single("tls"),
             admin: tables.single("admin"),
             store: tables.single("store").unwrap_or_default(),
+            history: tables.single("history").unwrap_or_default(),
             telemetry: tables.single("telemetry"),
             cors: tables.single("cors"),
             errors: tables.named("errors"),

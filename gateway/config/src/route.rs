@@ -74,6 +74,8 @@ pub struct Route {
     pub verify: Option<Verify>,
     /// Scheduled on success.
     pub jobs: List<String>,
+    /// More values by which `ordergate find` finds the request.
+    pub track: Named<Template>,
 }
 
 #[derive(Clone, Default, Deserialize, JsonSchema)]
@@ -230,6 +232,7 @@ impl Route {
         add("request_headers", before, self.request_headers.set.values().collect());
         add("response_headers", before, self.response_headers.set.values().collect());
         add("success", after, tested(self.success.as_ref()));
+        add("track", after, self.track.values().collect());
         add("failure", after, tested(self.failure.as_ref()));
         add("read_before", before, self.read_before.iter().map(|page| &page.path).collect());
         add("read_after", after, self.read_after.iter().map(|page| &page.path).collect());

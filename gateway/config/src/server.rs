@@ -109,15 +109,32 @@ pub struct Certificate {
 #[derive(Clone, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
 pub struct Admin {
-    /// Where health checks, metrics, the API and the dashboard are served.
+    /// Where health checks, metrics, the API and the console are served.
     pub listen: Address,
     /// A bearer token; required unless the address is loopback.
     pub token: Option<String>,
+    /// A second token, which may look at everything and change nothing.
+    pub read_token: Option<String>,
+}
+
+#[derive(Clone, Copy, Deserialize, JsonSchema)]
+#[serde(default, deny_unknown_fields)]
+pub struct History {
+    /// How long each order's story is kept; "0s" turns the history and the indexes off.
+    pub keep: Pause,
+    /// About the most room that it takes in the store. Past that, the oldest events go first.
+    pub max_size: Size,
+}
+
+impl Default for History {
+    fn default() -> Self {
+        Self { keep: Pause(*Span::seconds(7 * 86_400)), max_size: Size(256 << 20) }
+    }
 }
 
 impl Default for Admin {
     fn default() -> Self {
-        Self { listen: Address(([127, 0, 0, 1], 9090).into()), token: None }
+        Self { listen: Address(([127, 0, 0, 1], 9090).into()), token: None, read_token: None }
     }
 }
 

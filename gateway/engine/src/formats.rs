@@ -7,6 +7,8 @@ use crate::continuity::Settings;
 use crate::guards::locks::LockRecord;
 use crate::guards::machines::{Doubt, Entity, News};
 use crate::guards::spent::Spent;
+use crate::history::shadow::Tally;
+use crate::history::{Event, Kind, cards};
 use crate::jobs::JobRecord;
 use crate::requests::{Inquiry, RequestRecord, Resolver, State};
 use crate::settlement::{Debt, Debts};
@@ -158,4 +160,13 @@ fn debts_in_format_2() {
     let (value, fate) = write.put.clone().unwrap();
     assert!(value == "v" && matches!(fate, Fate::Due(Queue::Parked, When::At(Time(1000)))));
     assert!(group.0 == [0xee; 5] && terms == "t");
+}
+
+#[test]
+fn the_history_in_format_2() {
+    let event = both_ways::<Event>(&bytes("02 e807 02 03  01 036b6579 0161"));
+    assert!(event.kind == Kind::Refusal && event.count == 3 && event.fact("key") == Some("a"));
+    let tally = both_ways::<Tally>(&bytes("02 0172 0163  01 0178 07  01 e807 0169 0164"));
+    assert_eq!((&*tally.check, tally.reasons["x"].count), ("c", 7));
+    assert_eq!(cards::sought(Space::Event, "1042").0, 2_950_249_592_378_723_684);
 }

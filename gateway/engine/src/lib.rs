@@ -10,6 +10,8 @@ mod simulation;
 
 pub mod pipeline;
 
+pub mod history;
+
 pub mod jobs;
 
 pub mod guards;

@@ -16,6 +16,7 @@ mod inquiries;
 mod outgoing;
 mod parts;
 mod plan;
+mod preview;
 mod read_after;
 mod reads;
 mod resolve;
@@ -23,11 +24,12 @@ mod results;
 mod route;
 mod router;
 mod settle;
+mod telling;
 
 use std::sync::Arc;
 
 use proxy::problem::Problem;
-use proxy::request::{Body, Request, Response};
+use proxy::request::{Body, Request, Response, WithVars};
 use proxy::upstream::Outcome;
 use room::Rank;
 use tokio::sync::oneshot;
@@ -38,6 +40,7 @@ use self::forward::Forwarded;
 pub use self::inquiries::{Report, is_being_verified, verify};
 pub use self::parts::Parts;
 pub use self::plan::Plan;
+pub use self::preview::{Preview, needs, preview};
 pub use self::resolve::resolve;
 pub use self::route::Route;
 pub use self::router::Router;
@@ -83,7 +86,12 @@ async fn stream(Exchange { gateway, request, .. }: &mut Exchange, route: &Route)
     if let Err(stop) = plan::run(&route.plan.take, &mut passage).await {
         return stop.into_reply();
     }
+    // Forwarding takes the request's body and headers away.
+    let mut trail = std::mem::take(&mut passage.request.trail);
+    telling::track(route, &*passage.request, &mut trail);
+    passage.request.trail = trail;
     let answer = forward::streaming(route, &mut passage).await.into_result()?;
+    telling::track(route, &WithVars(&answer, &route.config.vars), &mut passage.request.trail);
     if route.plan.editors.is_empty() {
         return Ok(answer.response);
     }
@@ -132,12 +140,12 @@ async fn guard(gateway: &Arc<Gateway>, route: Arc<Route>, request: &mut Request)
     match forwarded {
         Forwarded::Ended(outcome) => {
             request.stage("settle");
-            settle(unsettled, outcome, &mut request.reply_headers).await
+            settle(unsettled, outcome, Some(request)).await
         }
         Forwarded::Listening(reply, outcome) => {
+            request.trail.note("outcome", if reply.is_ok() { "accepted" } else { "unknown" });
             let rest = async move {
-                let (outcome, unsent) = (outcome.await, &mut Default::default());
-                if let Some(rest) = settle(unsettled, outcome, unsent).await.rest {
+                if let Some(rest) = settle(unsettled, outcome.await, None).await.rest {
                     rest.await;
                 }
             };

@@ -46,10 +46,10 @@ async fn serve(stopped: impl Future) -> Result<()> {
     };
     let (honest, tampered) = (order("first", scenes::TOTAL), order("second", 1));
     println!(
-        "The shop:      {direct}
-The gateway:   {guarded}
-The dashboard: {admin}/
-The config:    {config} (saved changes are loaded)
+        "The shop:    {direct}
+The gateway: {guarded}
+The console: {admin}/
+The config:  {config} (saved changes are loaded)
 
 Run this twice. The second answer is a replay, and the shop has one order:
   curl -i {guarded}/orders {honest}

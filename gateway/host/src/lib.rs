@@ -20,7 +20,7 @@ use proxy::problem::Problem;
 use proxy::request::Request;
 use proxy::upstream::Upstream;
 use store::{Reservation, Store};
-use telemetry::{PluginMeter, shadow_refusal};
+use telemetry::PluginMeter;
 use tokio::sync::Semaphore;
 use tokio::time::{Instant, timeout_at};
 
@@ -130,7 +130,7 @@ impl Plugin {
             None => Problem::PluginFailed,
         };
         if config.mode == Mode::Shadow {
-            shadow_refusal(context.route, name, problem.code(), request.id());
+            request.spare(context.route, name, &problem);
             return Ok(());
         }
         Err(problem)

@@ -26,6 +26,7 @@ pub mod path;
 mod query;
 mod snapshot;
 mod sources;
+mod trail;
 mod truth;
 mod values;
 mod xml;
@@ -56,6 +57,7 @@ pub use operands::Item;
 pub use query::RawQuery;
 pub use snapshot::{Scope, Snapshot};
 pub use sources::AllCookies;
+pub use trail::Trail;
 pub use truth::Truth;
 pub use values::{Found, Reading, Values, WithVars, unless_missing};
 
@@ -82,6 +84,7 @@ pub struct Request {
     /// Headers that stages want on the response, whatever it turns out to be.
     pub reply_headers: HeaderMap,
     pub trace: Option<Box<Trace>>,
+    pub trail: Trail,
 }
 
 impl Request {
@@ -108,6 +111,7 @@ impl Request {
             jar: Jar::default(),
             reply_headers: HeaderMap::new(),
             trace: None,
+            trail: Trail::default(),
         }
     }
 

@@ -17,21 +17,37 @@ use proxy::request::Hasher;
 
 use super::{ApiError, Shared};
 
-pub(super) async fn admit(State(admin): Shared, request: Request, next: Next) -> Response {
-    let headers = request.headers();
-    match admin.token.load_full() {
-        Some(token) if !has_token(headers, &token) => {
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum Access {
+    Full,
+    ReadOnly,
+}
+
+pub(super) async fn admit(State(admin): Shared, mut request: Request, next: Next) -> Response {
+    let (headers, settings) = (request.headers(), admin.access.load_full());
+    let has =
+        |token: &Option<String>| token.as_ref().is_some_and(|token| has_token(headers, token));
+    let forbidden = |why: &str| ApiError(StatusCode::FORBIDDEN, why.into()).into_response();
+    let access = match &settings.token {
+        None if is_local(headers) => Access::Full,
+        None => {
+            return forbidden(
+                "with no admin.token, only this machine's programs and the console may call",
+            );
+        }
+        token if has(token) => Access::Full,
+        _ if has(&settings.read_token) && request.method().is_safe() => Access::ReadOnly,
+        _ if has(&settings.read_token) => {
+            return forbidden("this token may look, and not change anything");
+        }
+        _ => {
             let error =
                 ApiError(StatusCode::UNAUTHORIZED, "send the admin token as a bearer token".into());
-            ([(WWW_AUTHENTICATE, "Bearer")], error).into_response()
+            return ([(WWW_AUTHENTICATE, "Bearer")], error).into_response();
         }
-        None if !is_local(headers) => {
-            let why =
-                "with no admin.token, only this machine's programs and the dashboard may call";
-            ApiError(StatusCode::FORBIDDEN, why.into()).into_response()
-        }
-        _ => next.run(request).await,
-    }
+    };
+    request.extensions_mut().insert(access);
+    next.run(request).await
 }
 
 /// Gives axum's own refusals the API's form, and every response its safety headers.

@@ -3,33 +3,42 @@
 use axum::Json;
 use axum::extract::{Path, Query, State};
 use engine::guards::machines::{Entity, Machine};
+use engine::history::cards;
+use engine::pipeline::Gateway;
 use percent_encoding::{NON_ALPHANUMERIC, percent_decode_str, percent_encode};
 use serde::Deserialize;
 use serde_json::{Value, json};
 use store::{Queue, Seen, Space, Store};
 
-use super::listing::{Filter, Source};
-use super::{ApiError, Reply, Shared, log_change, written};
+use super::listing::{Filter, Page, Source};
+use super::orders::Order;
+use super::{ApiError, Reply, Shared, written};
 
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
 pub(super) struct Resolution {
     state: String,
+    note: Option<String>,
 }
 
-pub(super) async fn list(State(admin): Shared, Query(filter): Query<Filter>) -> Reply {
-    let gateway = admin.gateway.load_full();
+pub(super) async fn list(State(admin): Shared, Query(filter): Query<Filter>) -> Reply<Page> {
+    page(&admin.gateway.load_full(), filter).await.map(Json)
+}
+
+pub(super) async fn page(gateway: &Gateway, filter: Filter) -> Result<Page, ApiError> {
     let machines = gateway.edition.machines.values();
     let named = machines.filter(|machine| filter.machine.iter().all(|name| *name == machine.name));
-    let sources: Vec<Source> = match filter.state.as_deref() {
-        Some("uncertain" | "held") => named
-            .flat_map(|machine| {
-                [Queue::Active, Queue::Parked].map(|q| Source::Queue(machine.group, q))
-            })
-            .collect(),
-        _ => vec![Source::Scan(vec![Space::Entity as u8])],
+    let by =
+        |field, value| Source::Catalog(Space::Entity, vec![cards::by(Space::Entity, field, value)]);
+    let source = match (filter.state.as_deref(), filter.machine.as_deref()) {
+        (Some("uncertain" | "held" | "waiting"), _) => Source::Queues(
+            named.flat_map(|it| [Queue::Active, Queue::Parked].map(|q| (it.group, q))).collect(),
+        ),
+        (Some(state), _) => by("state", state),
+        (None, Some(machine)) => by("machine", machine),
+        (None, None) => by("all", ""),
     };
-    filter.page(&sources, &gateway.store, describe).await
+    filter.page(&source, gateway, describe).await
 }
 
 pub(super) async fn show(
@@ -44,7 +53,7 @@ pub(super) async fn show(
 pub(super) async fn resolve(
     State(admin): Shared,
     Path((machine, id)): Path<(String, String)>,
-    Json(Resolution { state }): Json<Resolution>,
+    Json(Resolution { state, note }): Json<Resolution>,
 ) -> Reply {
     let gateway = admin.gateway.load_full();
     let machine = gateway.edition.machines.get(&machine).ok_or(ApiError::missing("machine"))?;
@@ -55,10 +64,14 @@ pub(super) async fn resolve(
             Vec::from_iter(states).join(", ")
         )));
     }
+    let order = Order::new(&format!("{}/{id}", machine.name), note);
+    let event = order.event(&format!("resolve entity as {state}"), &gateway).with("entity", &id);
     if !machine.resolve(id_bytes(&id).into(), &state, &gateway.store).await? {
-        return Err(ApiError::conflict("it is held, so the backend may still be at work"));
+        return Err(ApiError::conflict(
+            "a request is changing it, or may still be; try again once that has ended",
+        ));
     }
-    log_change(&format!("resolve entity as {state}"), &format!("{}/{id}", machine.name));
+    order.record(event, &gateway).await;
     read(machine, &id, &gateway.store).await
 }
 
@@ -68,7 +81,7 @@ async fn read(machine: &Machine, id: &str, store: &Store) -> Reply {
         .ok_or(ApiError::missing("entity"))
 }
 
-fn describe(seen: &Seen<Entity>) -> Option<Value> {
+pub(super) fn describe(seen: &Seen<Entity>) -> Option<Value> {
     let entity = seen.value.as_ref()?;
     Some(json!({
         "machine": entity.machine,
@@ -77,6 +90,7 @@ fn describe(seen: &Seen<Entity>) -> Option<Value> {
         "version": entity.version,
         "uncertain": entity.doubt.is_some() && seen.has_lapsed(),
         "held": !seen.has_lapsed(),
+        "waiting": entity.awaited.is_some() && entity.doubt.is_none(),
         "awaits": entity.awaited.as_ref().map(|awaited| &awaited.action),
         "time": written(seen).to_string(),
     }))
@@ -87,7 +101,7 @@ fn id_text(id: &[u8]) -> String {
     str::from_utf8(id).map_or_else(|_| percent_encode(id, NON_ALPHANUMERIC).to_string(), Into::into)
 }
 
-fn id_bytes(text: &str) -> Vec<u8> {
+pub(super) fn id_bytes(text: &str) -> Vec<u8> {
     let decoded: Vec<u8> = percent_decode_str(text).collect();
     if str::from_utf8(&decoded).is_ok() { text.into() } else { decoded }
 }

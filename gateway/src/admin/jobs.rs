@@ -2,38 +2,51 @@
 
 use axum::Json;
 use axum::extract::{Path, Query, State};
+use engine::history::cards;
 use engine::jobs::{Job, JobRecord};
 use engine::pipeline::Gateway;
 use serde_json::{Value, json};
-use store::{Key, Queue, Seen, Space, Store, Write};
+use store::{Key, Queue, Seen, Space, Store};
 
-use super::listing::{Filter, Source};
-use super::{Admin, ApiError, Reply, Shared, describe_attempts, log_change, written};
+use super::listing::{Filter, Page, Source};
+use super::orders::{Noted, Order, revision};
+use super::{ApiError, Reply, Shared, describe_attempts, written};
 
-pub(super) async fn list(State(admin): Shared, Query(filter): Query<Filter>) -> Reply {
-    filter.require_state(&[
-        "pending",
-        "running",
-        "verifying",
-        "delivered",
-        "skipped",
-        "held",
-        "dead",
-        "cancelled",
-    ])?;
-    let gateway = admin.gateway.load_full();
+const STATES: [&str; 8] =
+    ["pending", "running", "verifying", "delivered", "skipped", "held", "dead", "cancelled"];
+
+pub(super) async fn list(State(admin): Shared, Query(filter): Query<Filter>) -> Reply<Page> {
+    page(&admin.gateway.load_full(), filter).await.map(Json)
+}
+
+pub(super) async fn page(gateway: &Gateway, filter: Filter) -> Result<Page, ApiError> {
+    filter.require_state(&STATES)?;
     let named = gateway
         .edition
         .jobs
         .values()
         .filter(|job| filter.name.iter().all(|name| *name == job.name));
-    let queues = |queue| named.map(|job| Source::Queue(job.group, queue)).collect();
-    let sources: Vec<Source> = match filter.state.as_deref() {
-        Some("pending" | "running" | "verifying") => queues(Queue::Active),
-        Some("held" | "dead") => queues(Queue::Parked),
-        _ => vec![Source::Scan(vec![Space::Job as u8])],
+    let queues = |queue| Source::Queues(named.map(|job| (job.group, queue)).collect());
+    let by = |field, values: &[&str]| {
+        Source::Catalog(
+            Space::Job,
+            values.iter().map(|it| cards::by(Space::Job, field, it)).collect(),
+        )
     };
-    filter.page(&sources, &gateway.store, |seen| describe(seen, &gateway)).await
+    let source =
+        match (filter.state.as_deref(), filter.rare_terms(Space::Job), &filter.name, &filter.route)
+        {
+            (Some("held" | "dead"), ..) => queues(Queue::Parked),
+            (Some("pending" | "running" | "verifying"), ..) if !gateway.history.is_on() => {
+                queues(Queue::Active)
+            }
+            (_, Some(terms), ..) => Source::Catalog(Space::Job, terms),
+            (None | Some("delivered"), _, Some(name), _) => by("name", &[name]),
+            (None | Some("delivered"), _, _, Some(route)) => by("route", &[route]),
+            (Some(state), ..) => by("state", &[state]),
+            (None, ..) => by("state", &STATES),
+        };
+    filter.page(&source, gateway, |seen| describe(seen, gateway)).await
 }
 
 pub(super) async fn show(State(admin): Shared, Path(id): Path<String>) -> Reply {
@@ -41,17 +54,26 @@ pub(super) async fn show(State(admin): Shared, Path(id): Path<String>) -> Reply 
     describe(&find(&gateway.store, &id).await?, &gateway).map(Json).ok_or(ApiError::missing("job"))
 }
 
-pub(super) async fn retry(State(admin): Shared, Path(id): Path<String>) -> Reply {
-    change(&admin, &id, "retry job", |_, seen, record| Job::retry(seen, record)).await
+pub(super) async fn retry(
+    State(admin): Shared,
+    Path(id): Path<String>,
+    Noted(note): Noted,
+) -> Reply {
+    change(&admin.gateway.load_full(), Order::new(&id, note), Change::Retry).await.map(Json)
 }
 
-pub(super) async fn cancel(State(admin): Shared, Path(id): Path<String>) -> Reply {
-    change(&admin, &id, "cancel job", Job::cancel).await
+pub(super) async fn cancel(
+    State(admin): Shared,
+    Path(id): Path<String>,
+    Noted(note): Noted,
+) -> Reply {
+    change(&admin.gateway.load_full(), Order::new(&id, note), Change::Cancel).await.map(Json)
 }
 
 pub(super) async fn pause<const PAUSED: bool>(
     State(admin): Shared,
     Path(name): Path<String>,
+    Noted(note): Noted,
 ) -> Reply {
     let gateway = admin.gateway.load_full();
     let job = gateway
@@ -60,27 +82,37 @@ pub(super) async fn pause<const PAUSED: bool>(
         .get(&name)
         .ok_or(ApiError::missing(&format!("table as [jobs.{name}]")))?;
     job.set_paused(PAUSED, &gateway.store).await?;
-    log_change(if PAUSED { "pause jobs" } else { "resume jobs" }, &name);
+    Order::new(&name, note)
+        .record_as(if PAUSED { "pause jobs" } else { "resume jobs" }, &gateway)
+        .await;
     Ok(Json(json!({ "name": name, "paused": PAUSED })))
 }
 
-async fn change(
-    admin: &Admin,
-    id: &str,
-    action: &str,
-    write: impl FnOnce(&Job, &Seen<JobRecord>, JobRecord) -> Result<Write, &'static str>,
-) -> Reply {
-    let gateway = admin.gateway.load_full();
-    let seen = find(&gateway.store, id).await?;
+pub(super) enum Change {
+    Retry,
+    Cancel,
+}
+
+pub(super) async fn change(
+    gateway: &Gateway,
+    order: Order,
+    change: Change,
+) -> Result<Value, ApiError> {
+    let seen = order.as_listed(find(&gateway.store, &order.id).await?)?;
     let record = seen.value.clone().ok_or(ApiError::missing("job"))?;
     let job =
-        table_of(seen.key, &gateway).ok_or(ApiError::conflict("its table is not in the config"))?;
-    let write = write(job, &seen, record).map_err(ApiError::conflict)?;
-    if !gateway.store.replace(&seen, write, Vec::new()).await? {
+        table_of(seen.key, gateway).ok_or(ApiError::conflict("its table is not in the config"))?;
+    let request_id = record.origin.request_id.clone();
+    let (action, write) = match change {
+        Change::Retry => ("retry job", Job::retry(&seen, record)),
+        Change::Cancel => ("cancel job", job.cancel(&seen, record)),
+    };
+    let event = order.event(action, gateway).with("name", &job.name).with("request_id", request_id);
+    if !gateway.store.replace(&seen, write.map_err(ApiError::conflict)?, Vec::new()).await? {
         return Err(ApiError::conflict("it changed meanwhile"));
     }
-    log_change(action, id);
-    describe(&find(&gateway.store, id).await?, &gateway).map(Json).ok_or(ApiError::missing("job"))
+    order.record(event, gateway).await;
+    describe(&find(&gateway.store, &order.id).await?, gateway).ok_or(ApiError::missing("job"))
 }
 
 async fn find(store: &Store, id: &str) -> Result<Seen<JobRecord>, ApiError> {
@@ -94,7 +126,7 @@ fn table_of(key: Key, gateway: &Gateway) -> Option<&Job> {
 }
 
 /// With no query, header or body: any of them may hold a secret.
-fn describe(seen: &Seen<JobRecord>, gateway: &Gateway) -> Option<Value> {
+pub(super) fn describe(seen: &Seen<JobRecord>, gateway: &Gateway) -> Option<Value> {
     let record = seen.value.as_ref()?;
     let call = record.call.as_ref();
     let is_waiting =
@@ -113,6 +145,7 @@ fn describe(seen: &Seen<JobRecord>, gateway: &Gateway) -> Option<Value> {
         "time": written(seen).to_string(),
         "due": seen.record.as_ref()?.due().filter(|_| is_waiting).map(|time| time.to_string()),
         "note": record.note,
+        "revision": revision(seen),
         "verify_attempts": record.verification.as_ref().map(|it| describe_attempts(&it.attempts)),
     }))
 }

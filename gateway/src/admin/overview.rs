@@ -1,9 +1,9 @@
 //! The gateway as a whole: its status, and reloading it.
 
-use axum::Json;
 use axum::extract::{Query, State};
 use axum::http::StatusCode;
 use axum::response::{IntoResponse, Response};
+use axum::{Extension, Json};
 use engine::pipeline::Gateway;
 use futures_util::future::join_all;
 use serde::Deserialize;
@@ -11,8 +11,10 @@ use serde_json::{Value, json};
 use store::Time;
 use tokio::sync::oneshot;
 
+use super::access::Access;
 use super::metrics::is_up;
-use super::{ApiError, ReloadRequest, Reply, Shared, log_change};
+use super::orders::{Noted, Order};
+use super::{ApiError, ReloadRequest, Reply, Shared};
 
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
@@ -26,12 +28,14 @@ pub(super) struct ReloadOptions {
 pub(super) async fn reload(
     State(admin): Shared,
     Query(options): Query<ReloadOptions>,
+    Noted(note): Noted,
 ) -> Result<Response, ApiError> {
     let stopping = || ApiError(StatusCode::SERVICE_UNAVAILABLE, "the gateway is stopping".into());
     let (reply, report) = oneshot::channel();
     let ReloadOptions { force, dry_run } = options;
     if !dry_run {
-        log_change(if force { "forced reload" } else { "reload" }, "config");
+        let action = if force { "forced reload" } else { "reload" };
+        Order::new("config", note).record_as(action, &admin.gateway.load_full()).await;
     }
     admin.reloads.send(ReloadRequest { force, dry_run, reply }).await.map_err(|_| stopping())?;
     let report = report.await.map_err(|_| stopping())?;
@@ -39,13 +43,14 @@ pub(super) async fn reload(
     Ok((status, Json(&*report)).into_response())
 }
 
-pub(super) async fn accept_loss(State(admin): Shared) -> Reply {
-    log_change("accept loss", "store");
-    admin.gateway.load_full().store.accept_loss().await?;
+pub(super) async fn accept_loss(State(admin): Shared, Noted(note): Noted) -> Reply {
+    let gateway = admin.gateway.load_full();
+    gateway.store.accept_loss().await?;
+    Order::new("store", note).record_as("accept loss", &gateway).await;
     Ok(Json(json!({})))
 }
 
-pub(super) async fn status(State(admin): Shared) -> Reply {
+pub(super) async fn status(State(admin): Shared, Extension(access): Extension<Access>) -> Reply {
     let gateway = admin.gateway.load_full();
     let Gateway { edition, store, .. } = &*gateway;
     let routes = edition.config.routes.iter().map(|(name, route)| {
@@ -74,7 +79,7 @@ pub(super) async fn status(State(admin): Shared) -> Reply {
         .jobs
         .keys()
         .zip(pauses)
-        .map(|(name, paused)| json!({ "name": name, "paused": paused.unwrap_or(false) }));
+        .map(|(name, paused)| json!({ "name": name, "paused": paused.ok() }));
     let jobs: Value = jobs.collect();
     let kind = if matches!(edition.config.store, config::Store::Embedded(_)) {
         "embedded"
@@ -84,6 +89,9 @@ pub(super) async fn status(State(admin): Shared) -> Reply {
     let is_up = is_up(store).await;
     Ok(Json(json!({
         "version": env!("CARGO_PKG_VERSION"),
+        "host": std::fs::read_to_string("/proc/sys/kernel/hostname").unwrap_or_default().trim(),
+        "may_change": access == Access::Full,
+        "history": gateway.history.is_on(),
         "started": Time::of(admin.started).to_string(),
         "store": { "kind": kind, "up": is_up, "full": store.is_full(), "reset": store.is_reset() },
         "routes": routes,

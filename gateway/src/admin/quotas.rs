@@ -10,7 +10,8 @@ use serde::Deserialize;
 use serde_json::json;
 use store::Store;
 
-use super::{ApiError, Reply, Shared, log_change};
+use super::orders::Order;
+use super::{ApiError, Reply, Shared};
 
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
@@ -25,6 +26,7 @@ pub(super) struct Change {
     #[serde(default)]
     key: String,
     left: u64,
+    note: Option<String>,
 }
 
 pub(super) async fn show(
@@ -39,7 +41,7 @@ pub(super) async fn show(
 pub(super) async fn set(
     State(admin): Shared,
     Path(name): Path<String>,
-    Json(Change { key, left }): Json<Change>,
+    Json(Change { key, left, note }): Json<Change>,
 ) -> Reply {
     let gateway = admin.gateway.load_full();
     let quota = find(&gateway.edition.quotas, &name, &key)?;
@@ -47,7 +49,9 @@ pub(super) async fn set(
         return Err(ApiError::invalid("`left` must be below 2^53"));
     }
     // A key may have a session's id in it.
-    log_change(&format!("set what is left of a quota to {left}"), &name);
+    Order::new(&name, note)
+        .record_as(&format!("set what is left of a quota to {left}"), &gateway)
+        .await;
     describe(quota, &key, &gateway.store).await
 }
 

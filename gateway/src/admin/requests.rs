@@ -1,19 +1,22 @@
 //! Finding requests, and resolving those that are unknown or unclear.
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::sync::Arc;
 
 use axum::Json;
 use axum::extract::{Path, Query, State};
 use bytes::Bytes;
-use engine::pipeline::{self, Gateway};
+use engine::history::{Event, cards};
+use engine::pipeline::{self, Gateway, Preview};
 use engine::requests::{self, Inquiry, RequestRecord, Resolver, Unclear};
 use proxy::request::{Answer, Body, headers};
 use serde::Deserialize;
 use serde_json::{Value, json};
 use store::{Key, Queue, Seen, Space};
 
-use super::listing::{Filter, Source};
-use super::{ApiError, Reply, Shared, describe_attempts, log_change, written};
+use super::listing::{Filter, Page, Source};
+use super::orders::{Order, revision};
+use super::{ApiError, DryRun, Reply, Shared, describe_attempts, written};
 
 const MAX_IDS: usize = 1000;
 
@@ -25,6 +28,7 @@ pub(super) struct Resolution {
     #[serde(default)]
     free: bool,
     response: Option<Supplied>,
+    note: Option<String>,
 }
 
 #[derive(Deserialize)]
@@ -37,19 +41,32 @@ struct Supplied {
     body: String,
 }
 
-pub(super) async fn list(State(admin): Shared, Query(mut filter): Query<Filter>) -> Reply {
+pub(super) async fn list(State(admin): Shared, Query(filter): Query<Filter>) -> Reply<Page> {
+    page(&admin.gateway.load_full(), filter).await.map(Json)
+}
+
+pub(super) async fn page(gateway: &Gateway, mut filter: Filter) -> Result<Page, ApiError> {
     filter.require_state(&["issued", "running", "done", "unknown", "unclear"])?;
-    let (gateway, wanted) = (admin.gateway.load_full(), filter.state.take());
-    let sources = match wanted.as_deref() {
-        Some("running" | "unknown") => {
+    let (wanted, term) =
+        (filter.state.take(), |field, value| cards::by(Space::Request, field, value));
+    let source = match (wanted.as_deref(), filter.rare_terms(Space::Request), &filter.route) {
+        (Some("running" | "unknown"), ..) => {
             let keys =
                 gateway.edition.routes.values().filter_map(|route| route.idempotency.as_ref());
-            let groups = keys.map(|keys| keys.group).chain([RequestRecord::KEYLESS]);
-            let groups = BTreeSet::from_iter(groups).into_iter();
-            groups.map(|group| Source::Queue(group, Queue::Active)).collect()
+            let groups =
+                BTreeSet::from_iter(keys.map(|keys| keys.group).chain([RequestRecord::KEYLESS]));
+            Source::Queues(groups.into_iter().map(|group| (group, Queue::Active)).collect())
         }
-        Some("unclear") => vec![Source::Queue(RequestRecord::KEYLESS, Queue::Parked)],
-        _ => vec![Source::Scan(vec![Space::Request as u8])],
+        (Some("unclear"), ..) => Source::Queues(vec![(RequestRecord::KEYLESS, Queue::Parked)]),
+        (_, Some(terms), _) => Source::Catalog(Space::Request, terms),
+        (None | Some("done"), _, Some(route)) => {
+            Source::Catalog(Space::Request, vec![term("route", route)])
+        }
+        (Some(class), ..) => Source::Catalog(Space::Request, vec![term("state", class)]),
+        (None, ..) => Source::Catalog(
+            Space::Request,
+            cards::REQUEST_CLASSES.map(|it| term("state", it)).into(),
+        ),
     };
     let is_wanted = |item: &Value| {
         let is = |state: &str| item["state"] == state;
@@ -58,9 +75,9 @@ pub(super) async fn list(State(admin): Shared, Query(mut filter): Query<Filter>)
     let describe = |seen: &Seen<RequestRecord>| match seen.value.as_ref()?.state {
         // It is listed once, under the id that can outlive the key.
         requests::State::Done(_, Some(_)) => None,
-        _ => describe(seen, &gateway).filter(is_wanted),
+        _ => describe(seen, gateway).filter(is_wanted),
     };
-    filter.page(&sources, &gateway.store, describe).await
+    filter.page(&source, gateway, describe).await
 }
 
 pub(super) async fn show(State(admin): Shared, Path(id): Path<String>) -> Reply {
@@ -80,10 +97,25 @@ pub(super) async fn show(State(admin): Shared, Path(id): Path<String>) -> Reply 
 pub(super) async fn resolve(
     State(admin): Shared,
     Path(id): Path<String>,
+    Query(DryRun { dry_run }): Query<DryRun>,
     Json(how): Json<Resolution>,
 ) -> Reply {
-    resolve_one(admin.gateway.load_full(), id.clone(), how.answer()?).await?;
-    Ok(Json(json!({ "id": id, "error": null })))
+    let gateway = admin.gateway.load_full();
+    if !dry_run {
+        resolve_one(gateway, Order::new(&id, how.note.clone()), how.answer()?).await?;
+        return Ok(Json(json!({ "id": id, "error": null })));
+    }
+    let answer = how.answer()?.ok_or(ApiError::invalid("a dry run needs a `response`"))?;
+    let preview = pipeline::preview(&gateway, &find(&gateway, &id).await?, answer);
+    let Preview { outcome, reason, values, jobs, action, has_plugins } =
+        preview.map_err(ApiError::conflict)?;
+    let values = Value::from_iter(
+        values.into_iter().map(|(name, value)| json!({ "name": name, "value": value })),
+    );
+    Ok(Json(json!({
+        "outcome": outcome, "reason": reason, "values": values, "jobs": jobs, "action": action,
+        "has_plugins": has_plugins,
+    })))
 }
 
 pub(super) async fn resolve_many(State(admin): Shared, Json(how): Json<Resolution>) -> Reply {
@@ -92,23 +124,26 @@ pub(super) async fn resolve_many(State(admin): Shared, Json(how): Json<Resolutio
     }
     let mut results = Vec::new();
     for id in &how.ids {
-        let result = resolve_one(admin.gateway.load_full(), id.clone(), how.answer()?).await;
+        let result =
+            resolve_one(admin.gateway.load_full(), Order::new(id, how.note.clone()), how.answer()?)
+                .await;
         results.push(json!({ "id": id, "error": result.err().map(|error| error.1) }));
     }
     Ok(Json(json!({ "results": results })))
 }
 
 /// In a task of its own: settling must not stop halfway because the operator's connection did.
-async fn resolve_one(
-    gateway: std::sync::Arc<Gateway>,
-    id: String,
+pub(super) async fn resolve_one(
+    gateway: Arc<Gateway>,
+    order: Order,
     answer: Option<Answer>,
 ) -> Result<(), ApiError> {
     let settling = gateway.store.tasks.clone().spawn(async move {
         let action = if answer.is_some() { "resolve request" } else { "free request" };
-        let seen = find(&gateway, &id).await?;
+        let seen = order.as_listed(find(&gateway, &order.id).await?)?;
+        let event = seen.value.iter().fold(order.event(action, &gateway), Event::about);
         pipeline::resolve(&gateway, seen, answer).await?.map_err(ApiError::conflict)?;
-        log_change(action, &id);
+        order.record(event, &gateway).await;
         Ok(())
     });
     settling.await.map_err(store::StoreError::in_doubt)?
@@ -147,7 +182,7 @@ pub(super) async fn find(gateway: &Gateway, id: &str) -> Result<Seen<RequestReco
 }
 
 /// Never the stored response: that is the customer's.
-fn describe(seen: &Seen<RequestRecord>, gateway: &Gateway) -> Option<Value> {
+pub(super) fn describe(seen: &Seen<RequestRecord>, gateway: &Gateway) -> Option<Value> {
     let record = seen.value.as_ref()?;
     let (state, status, reason) = match RequestRecord::state_now(seen, &gateway.store)? {
         requests::State::Issued => ("issued", None, None),
@@ -180,6 +215,8 @@ fn describe(seen: &Seen<RequestRecord>, gateway: &Gateway) -> Option<Value> {
         "reason": reason,
         "lease_ends": (!seen.has_lapsed()).then(|| (seen.now + seen.lease_left()).to_string()),
         "verifying": pipeline::is_being_verified(gateway, seen),
+        "needs": pipeline::needs(gateway, seen),
+        "revision": revision(seen),
         "resolved_by": resolver,
         "verify_attempts": record.resolution.as_ref().map(|it| describe_attempts(&it.attempts)),
     }))

@@ -1,43 +1,49 @@
 //! Asking the backend about a request now, and showing what it has said.
 
+use std::sync::Arc;
+
 use axum::Json;
 use axum::extract::{Path, Query, State};
-use engine::pipeline::{self, Report};
+use engine::history::Event;
+use engine::pipeline::{self, Gateway, Report};
 use engine::verify::Finding;
 use http::HeaderMap;
 use http::header::SET_COOKIE;
-use serde::Deserialize;
 use serde_json::{Value, json};
 use store::StoreError;
 
+use super::orders::{Noted, Order};
 use super::requests::find;
-use super::{ApiError, Reply, Shared, log_change};
+use super::{ApiError, DryRun, Reply, Shared};
 
 /// How much of a body a dry run shows.
 const SHOWN: usize = 16 << 10;
 
-#[derive(Deserialize)]
-#[serde(deny_unknown_fields)]
-pub(super) struct Options {
-    #[serde(default)]
-    dry_run: bool,
-}
-
 pub(super) async fn verify(
     State(admin): Shared,
     Path(id): Path<String>,
-    Query(Options { dry_run }): Query<Options>,
+    Query(DryRun { dry_run }): Query<DryRun>,
+    Noted(note): Noted,
 ) -> Reply {
-    let gateway = admin.gateway.load_full();
-    // In a task of its own: settling must not stop halfway because the operator's connection did.
+    ask(admin.gateway.load_full(), Order::new(&id, note), dry_run).await.map(Json)
+}
+
+/// In a task of its own: settling must not stop halfway because the operator's connection did.
+pub(super) async fn ask(
+    gateway: Arc<Gateway>,
+    order: Order,
+    dry_run: bool,
+) -> Result<Value, ApiError> {
     let asking = gateway.store.tasks.clone().spawn(async move {
-        let request = find(&gateway, &id).await?;
-        let report = pipeline::verify(&gateway, request, dry_run).await?;
-        let report = report.map_err(ApiError::conflict)?;
+        let request = order.as_listed(find(&gateway, &order.id).await?)?;
+        let event =
+            request.value.iter().fold(order.event("verify request", &gateway), Event::about);
+        let report =
+            pipeline::verify(&gateway, request, dry_run).await?.map_err(ApiError::conflict)?;
         if !dry_run {
-            log_change("verify request", &id);
+            order.record(event, &gateway).await;
         }
-        Ok(Json(describe(&id, &report, dry_run)))
+        Ok(describe(&order.id, &report, dry_run))
     });
     asking.await.map_err(StoreError::in_doubt)?
 }

@@ -29,6 +29,9 @@ pub(super) struct Target {
     /// The admin token, in place of the config's
     #[arg(long, env = "ORDERGATE_TOKEN", hide_env_values = true, global = true)]
     token: Option<String>,
+    /// Why you make a change, for the history
+    #[arg(long, value_name = "TEXT", global = true)]
+    note: Option<String>,
     /// Print JSON
     #[arg(long, global = true)]
     pub json: bool,
@@ -37,6 +40,7 @@ pub(super) struct Target {
 pub(super) struct Api {
     gateway: Arc<Upstream>,
     token: Option<String>,
+    note: Option<String>,
 }
 
 #[derive(Args)]
@@ -72,7 +76,11 @@ impl Target {
             None,
             &(Arc::new(Tcp) as Arc<dyn Network>),
         )?;
-        Ok(Api { gateway: Arc::new(gateway), token: self.token.clone().or(token) })
+        Ok(Api {
+            gateway: Arc::new(gateway),
+            token: self.token.clone().or(token),
+            note: self.note.clone(),
+        })
     }
 
     pub(super) fn show(&self, item: &Value) -> anyhow::Result<()> {
@@ -96,6 +104,12 @@ impl Api {
         query: &[(&str, &str)],
         body: &Value,
     ) -> anyhow::Result<Value> {
+        let mut body = body.clone();
+        if let Some(note) =
+            self.note.as_ref().filter(|_| method == Method::POST && path != ["bulk"])
+        {
+            body["note"] = note.as_str().into();
+        }
         let encode = |text: &str| utf8_percent_encode(text, NON_ALPHANUMERIC).to_string();
         let path: Vec<String> = path.iter().copied().map(encode).collect();
         let query: Vec<String> =

@@ -47,6 +47,16 @@ pub(super) fn fields(item: &Value) -> anyhow::Result<()> {
     })
 }
 
+/// Empty unless it is a list.
+pub(super) fn list_of(value: &Value) -> &[Value] {
+    value.as_array().map_or(&[], Vec::as_slice)
+}
+
+/// Empty unless it is text.
+pub(super) fn word(value: &Value) -> &str {
+    value.as_str().unwrap_or_default()
+}
+
 pub(super) fn harmless(text: &str) -> String {
     escape(text, |c| c.escape_default().to_string())
 }

@@ -8,6 +8,13 @@ use super::api::Target;
 use super::output::{self, say};
 use super::sample::header;
 
+pub(super) const REQUEST_COLUMNS: &[&str] =
+    &["id", "time", "route", "state", "status", "caller", "key", "verifying", "reason"];
+pub(super) const JOB_COLUMNS: &[&str] =
+    &["id", "name", "state", "due", "attempts", "caller", "path", "note"];
+pub(super) const ENTITY_COLUMNS: &[&str] =
+    &["machine", "id", "state", "version", "uncertain", "held", "awaits", "time"];
+
 #[derive(Args)]
 pub(super) struct Requests {
     #[command(flatten)]
@@ -105,7 +112,7 @@ pub(super) struct Entities {
 
 #[derive(Subcommand)]
 enum EntityAction {
-    /// List entities; states are the machine's own, uncertain and held
+    /// List entities; states are the machine's own, uncertain, held and waiting
     List {
         #[arg(long)]
         machine: Option<String>,
@@ -152,18 +159,7 @@ impl Requests {
         match action {
             RequestAction::List { key, origin, filter } => {
                 let wanted = [("key", key), ("route", origin.route), ("caller", origin.caller)];
-                let columns = [
-                    "id",
-                    "time",
-                    "route",
-                    "state",
-                    "status",
-                    "caller",
-                    "key",
-                    "verifying",
-                    "reason",
-                ];
-                filter.list(&target, "requests", &wanted, &columns).await
+                filter.list(&target, "requests", &wanted, REQUEST_COLUMNS).await
             }
             RequestAction::Show { id } => {
                 target.show(&target.connect()?.get(&["requests", &id], &[]).await?)
@@ -190,8 +186,7 @@ impl Jobs {
         match action {
             JobAction::List { name, origin, filter } => {
                 let wanted = [("name", name), ("route", origin.route), ("caller", origin.caller)];
-                let columns = ["id", "name", "state", "due", "attempts", "caller", "path", "note"];
-                filter.list(&target, "jobs", &wanted, &columns).await
+                filter.list(&target, "jobs", &wanted, JOB_COLUMNS).await
             }
             JobAction::Show { id } => {
                 target.show(&target.connect()?.get(&["jobs", &id], &[]).await?)
@@ -209,9 +204,7 @@ impl Entities {
         let Self { target, action } = self;
         match action {
             EntityAction::List { machine, filter } => {
-                let columns =
-                    ["machine", "id", "state", "version", "uncertain", "held", "awaits", "time"];
-                filter.list(&target, "entities", &[("machine", machine)], &columns).await
+                filter.list(&target, "entities", &[("machine", machine)], ENTITY_COLUMNS).await
             }
             EntityAction::Show { machine, id } => {
                 target.show(&target.connect()?.get(&["entities", &machine, &id], &[]).await?)

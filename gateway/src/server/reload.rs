@@ -131,15 +131,17 @@ impl Reloader {
 
         // The admin listener stays where it is, and must not lose the token that it needs there.
         if !report.needs_restart.iter().any(|setting| setting.starts_with("admin")) {
-            self.admin
-                .token
-                .store(edition.config.admin.as_ref().and_then(|a| a.token.clone()).map(Arc::new));
+            self.admin.access.store(Arc::new(edition.config.admin.clone().unwrap_or_default()));
         }
         if tls.is_some() {
             self.front.tls.store(tls);
         }
-        let gateway =
-            Arc::new(Gateway { edition, store: old.store.clone(), tracer: old.tracer.clone() });
+        let gateway = Arc::new(Gateway {
+            edition,
+            store: old.store.clone(),
+            history: old.history.clone(),
+            tracer: old.tracer.clone(),
+        });
         self._background = start(&gateway, &self.front.closing);
         self.admin.gateway.store(gateway.clone());
         self.serving = stamps;
@@ -157,6 +159,7 @@ pub(crate) fn start(gateway: &Arc<Gateway>, closing: &CancellationToken) -> Drop
         .lines()
         .for_each(|warning| tracing::warn!(warning, "the config loads, but"));
     size_rooms(edition);
+    gateway.history.configure(edition.config.history);
     edition.parts.upstreams.values().for_each(|upstream| upstream.tend());
     let stop = closing.child_token();
     gateway.start_background(&stop);

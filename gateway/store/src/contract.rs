@@ -5,7 +5,10 @@ use std::time::Duration;
 use async_trait::async_trait;
 use bytes::Bytes;
 
-use super::{Bucket, Fate, Group, Key, Queue, Record, Space, StoreError, Time, Version, When};
+use super::{
+    Bucket, Card, Fate, Group, Key, Lookup, Position, Queue, Record, Space, StoreError, Time,
+    Version, When,
+};
 
 /// Every call but `throttle` may be repeated after an error with no further effect.
 #[async_trait]
@@ -23,6 +26,16 @@ pub trait Backend: Send + Sync {
     /// promised order. Start with the cursor "". A record that exists throughout is returned at least once.
     async fn scan(&self, prefix: &[u8], cursor: &str, size: usize) -> Result<Page, StoreError>;
 
+    /// No two of the cards are of one record. A store with no catalog refuses.
+    async fn file(&self, _: &[Card]) -> Result<(), StoreError> {
+        Err(StoreError::refused("this store has no catalog"))
+    }
+
+    /// It may list cards that have expired.
+    async fn look_up(&self, _: &Lookup) -> Result<Vec<Position>, StoreError> {
+        Ok(Vec::new())
+    }
+
     /// Takes one request from every bucket, unless a binding one is empty. Returns their backlogs
     /// from before.
     async fn throttle(&self, buckets: &[Bucket]) -> Result<Vec<Duration>, StoreError>;
@@ -35,6 +48,11 @@ pub trait Backend: Send + Sync {
     /// Whether it refuses new requests for want of space.
     fn is_full(&self) -> bool {
         false
+    }
+
+    /// Whether what room it has left should go to requests alone.
+    fn is_crowded(&self) -> bool {
+        self.is_full()
     }
 
     /// Since when this process has been the store's only user, if it is.

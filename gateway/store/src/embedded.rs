@@ -1,5 +1,6 @@
 //! The embedded store, on fjall. Reads happen in place; one task groups and syncs all writes.
 
+mod catalog;
 mod disk;
 mod journal;
 mod recovery;
@@ -18,6 +19,7 @@ use async_trait::async_trait;
 use tokio::sync::{mpsc, oneshot};
 use tokio_util::task::AbortOnDropHandle;
 
+use self::catalog::Catalog;
 use self::disk::Disk;
 pub(crate) use self::recovery::InUse;
 pub use self::recovery::{Repair, repair};
@@ -25,8 +27,8 @@ pub(crate) use self::snapshots::fetch as fetch_snapshot;
 use self::writer::{Reply, Task};
 use super::large::{self, Transit};
 use super::{
-    Add, Added, Backend, Bucket, Commit, Committed, DueQuery, Key, Limiter, Listed, Page, Record,
-    StoreError, Time, rules,
+    Add, Added, Backend, Bucket, Card, Commit, Committed, DueQuery, Key, Limiter, Listed, Lookup,
+    Page, Position, Record, StoreError, Time, rules,
 };
 
 /// Writes that may wait for the disk; more are refused.
@@ -34,6 +36,7 @@ const QUEUE: usize = 16_384;
 
 pub(super) struct Embedded {
     disk: Arc<Disk>,
+    catalog: Arc<Catalog>,
     writer: mpsc::Sender<Task>,
     limiter: Limiter,
     transit: Transit,
@@ -54,7 +57,8 @@ impl Embedded {
         );
         let _snapshots = serving.ok().map(|it| AbortOnDropHandle::new(tokio::spawn(it)));
         let (limiter, transit) = Default::default();
-        Ok(Self { disk, writer, limiter, transit, opened: now(), _snapshots })
+        let catalog = Arc::new(Catalog::within(folder));
+        Ok(Self { disk, catalog, writer, limiter, transit, opened: now(), _snapshots })
     }
 
     async fn ask<T>(&self, task: impl FnOnce(Reply<T>) -> Task) -> Result<T, StoreError> {
@@ -112,6 +116,18 @@ impl Backend for Embedded {
         let now = now();
         records.retain(|(_, record)| record.is_live(now));
         Ok(Page { listed: Listed { now, records }, next })
+    }
+
+    async fn file(&self, cards: &[Card]) -> Result<(), StoreError> {
+        let (catalog, cards) = (self.catalog.clone(), cards.to_vec());
+        let filing = tokio::task::spawn_blocking(move || catalog.file(&cards, now()));
+        filing.await.map_err(StoreError::in_doubt)?.map_err(StoreError::in_doubt)
+    }
+
+    async fn look_up(&self, lookup: &Lookup) -> Result<Vec<Position>, StoreError> {
+        let (catalog, lookup) = (self.catalog.clone(), lookup.clone());
+        let reading = tokio::task::spawn_blocking(move || catalog.look_up(&lookup));
+        reading.await.map_err(StoreError::refused)?.map_err(StoreError::refused)
     }
 
     async fn throttle(&self, buckets: &[Bucket]) -> Result<Vec<Duration>, StoreError> {

@@ -38,6 +38,14 @@ pub enum Space {
     Settings = 16,
     /// How much of a quota one key has taken.
     Quota = 17,
+    /// One thing that happened, in the history.
+    Event = 18,
+    /// What one check in shadow mode would have refused in one hour.
+    Tally = 19,
+    /// The records that a dry run has listed for an action.
+    Selection = 20,
+    /// The history's own counters.
+    Sequence = 21,
 }
 
 /// The records of one kind that belong to one name in the config. It starts their keys.

@@ -2,6 +2,7 @@
 //!
 //! Guards are written once, as transitions on records (`lease`). The store knows nothing of HTTP.
 
+mod catalog;
 mod contract;
 mod embedded;
 mod error;
@@ -31,6 +32,7 @@ use tokio::sync::Notify;
 use tokio::time::Instant;
 use tokio_util::task::TaskTracker;
 
+pub use catalog::{Card, Lookup, Observer, Position, Term};
 pub use contract::{Add, Added, Backend, Commit, Committed, DueQuery, Expect, Listed, Page, Write};
 pub use embedded::{Repair, repair};
 pub use error::StoreError;
@@ -51,6 +53,7 @@ pub struct Store {
     lines: Arc<waiters::Lines>,
     /// Only a store that others share has them.
     markers: Option<Arc<Markers>>,
+    observer: Option<Arc<dyn Observer>>,
     /// Work that shutdown waits for.
     pub tasks: TaskTracker,
     /// Set on a store that retries failed calls.
@@ -101,13 +104,29 @@ impl Store {
         self.backend.time_of_day()
     }
 
+    pub fn is_crowded(&self) -> bool {
+        self.backend.is_crowded()
+    }
+
     pub fn is_full(&self) -> bool {
         self.backend.is_full()
     }
 
     pub fn new(backend: Arc<dyn Backend>) -> Self {
-        let (fallback, lines, markers) = Default::default();
-        Self { backend, fallback, lines, markers, tasks: TaskTracker::new(), retries: None }
+        let (fallback, lines, markers, observer) = Default::default();
+        Self {
+            backend,
+            fallback,
+            lines,
+            markers,
+            observer,
+            tasks: TaskTracker::new(),
+            retries: None,
+        }
+    }
+
+    pub fn observed_by(self, observer: Arc<dyn Observer>) -> Self {
+        Self { observer: Some(observer), ..self }
     }
 
     /// The same store, but its calls are retried until they succeed, for up to an hour. For
@@ -133,7 +152,11 @@ impl Store {
     }
 
     pub async fn commit(&self, commit: &Commit) -> Result<Committed, StoreError> {
-        self.call(|| self.backend.commit(commit)).await
+        let committed = self.call(|| self.backend.commit(commit)).await?;
+        if let (Committed::Applied(now), Some(observer)) = (&committed, &self.observer) {
+            commit.writes.iter().for_each(|write| observer.saw(write, *now));
+        }
+        Ok(committed)
     }
 
     pub async fn add(&self, add: &Add) -> Result<Added, StoreError> {

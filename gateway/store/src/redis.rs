@@ -1,5 +1,6 @@
 //! The store on Redis. Each call is one Lua script, and so one round trip.
 
+mod catalog;
 mod link;
 mod lists;
 mod router;
@@ -22,8 +23,8 @@ use super::key::PARTITIONS;
 use super::large::{self, Transit};
 use super::markers::Markers;
 use super::{
-    Add, Added, Backend, Bucket, Commit, Committed, DueQuery, Expect, Group, Key, Listed, Page,
-    Queue, Record, Space, StoreError, Time, Version, When, rules,
+    Add, Added, Backend, Bucket, Card, Commit, Committed, DueQuery, Expect, Group, Key, Listed,
+    Lookup, Page, Position, Queue, Record, Space, StoreError, Time, Version, When, rules,
 };
 
 /// What `commit.lua` answers with first.
@@ -228,6 +229,14 @@ impl Backend for Redis {
         self.list_page(prefix, cursor, size).await
     }
 
+    async fn file(&self, cards: &[Card]) -> Result<(), StoreError> {
+        self.file_cards(cards).await
+    }
+
+    async fn look_up(&self, lookup: &Lookup) -> Result<Vec<Position>, StoreError> {
+        self.list_cards(lookup).await
+    }
+
     async fn throttle(&self, buckets: &[Bucket]) -> Result<Vec<Duration>, StoreError> {
         let ask = async |buckets: &[Bucket], take: bool| {
             let keys = buckets.iter().map(|bucket| self.name(bucket.key)).collect();
@@ -250,6 +259,10 @@ impl Backend for Redis {
         let refused =
             buckets.iter().zip(&backlogs).any(|(b, backlog)| b.binding && !b.admits(*backlog));
         if refused { Ok(backlogs) } else { each(true).await }
+    }
+
+    fn is_crowded(&self) -> bool {
+        (0..PARTITIONS).any(|it| self.router.owner(it).is_ok_and(|shard| shard.is_crowded()))
     }
 
     fn is_full(&self) -> bool {

@@ -1,5 +1,6 @@
 //! One suite, for every store. Servers take a while to start, so each runs all the cases in turn.
 
+mod catalog;
 mod commits;
 mod counters;
 mod layout;
@@ -133,6 +134,7 @@ async fn suite(store: &Store) {
     large_records_are_whole_however_they_are_read(store).await;
     commits::all(store).await;
     lists::all(store).await;
+    catalog::all(store).await;
     counters::all(store).await;
     throttling::all(store).await;
     leases::all(store).await;
@@ -149,7 +151,11 @@ async fn open(folder: &Path, table: &str) -> anyhow::Result<Store> {
 
 /// With a deadline that a busy machine keeps.
 async fn open_redis(table: &str) -> Store {
-    open(Path::new(""), &format!("{table}timeout = \"30s\"\n")).await.unwrap()
+    let store = open(Path::new(""), &format!("{table}timeout = \"30s\"\n")).await.unwrap();
+    // A new cluster's nodes take a moment to agree on who has which slot.
+    let query = DueQuery::first(new_group(), Queue::Active, 1);
+    eventually("every partition to answer", async || store.due(&query).await.ok()).await;
+    store
 }
 
 /// A group that no other case uses.

@@ -44,6 +44,7 @@ pub struct Metrics {
     pub reloads: Counters,
     pub reload_failed: Gauge,
     pub log_lines_dropped: Counter,
+    pub history_dropped: Counter,
     // These are read from the store and the upstreams when someone asks.
     pub store_up: Gauge,
     pub store_full: Gauge,
@@ -102,6 +103,7 @@ impl Metrics {
             reloads: new(r, "reloads", "Reloads, by result"),
             reload_failed: new(r, "last_reload_failed", "1 if the last reload was refused"),
             log_lines_dropped: new(r, "log_lines_dropped", "Lines lost to a stalled reader"),
+            history_dropped: new(r, "history_dropped", "Events that the history had no room for"),
             store_up: new(r, "store_up", "1 if the store answers, and has room"),
             store_full: new(r, "store_full", "1 while the store has no room for new requests"),
             store_reset: new(r, "store_reset", "1 from a loss of data until it is accepted"),

@@ -31,7 +31,7 @@ fn amount<'de, D: Deserializer<'de>>(from: D) -> Result<Option<Decimal>, D::Erro
         other => Decimal::from_str_exact(&other.to_string()),
     };
     let amount = amount.ok().filter(Decimal::is_sign_positive);
-    amount.map(Some).ok_or(de::Error::custom("expected a number, zero or more"))
+    amount.map(Some).ok_or(de::Error::custom("invalid value, expected a number, zero or more"))
 }
 
 #[plugin]

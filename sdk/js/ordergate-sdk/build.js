@@ -6,7 +6,14 @@ import { componentize } from "componentize-qjs";
 import { buildSync } from "esbuild";
 
 /** @type {import("esbuild").BuildOptions & { write: false }} */
-const options = { bundle: true, format: "esm", target: "es2023", write: false, outfile: "out.js" };
+const options = {
+  bundle: true,
+  format: "esm",
+  target: "es2023",
+  write: false,
+  keepNames: true,
+  outfile: "out.js",
+};
 
 /** Whether the plugin exports `answer`. */
 function seesAnswers() {

@@ -15,7 +15,7 @@ async fn off_loopback_a_config_without_a_token_is_refused() {
 }
 
 #[tokio::test]
-async fn with_a_token_only_the_probes_and_the_dashboards_files_are_open() {
+async fn with_a_token_only_the_probes_and_the_consoles_files_are_open() {
     let shop = Shop::open();
     let gateway = Gateway::start(&shop.config(&[r#"admin.token = "sesame""#])).await;
     let call = |method, path| client().build().unwrap().request(method, gateway.admin_url(path));

@@ -46,10 +46,16 @@ async fn every_operation_is_served_and_answers_as_described() {
             }
             "entities" => (place(&gateway).await, json!({"state": "paid"})),
             "quotas" => (String::new(), json!({"left": 2})),
+            "bulk" => {
+                let choice = json!({"action": "retry", "filter": {"state": "dead"}});
+                let id = text(&gateway.api_post("/bulk", choice.clone()).await.json()["id"]).into();
+                (id, if path.contains("{id}") { json!({}) } else { choice })
+            }
             _ => (String::new(), json!({})),
         };
         let url =
             path.replace("{id}", &id).replace("{machine}", "order").replace("{name}", "notify");
+        let url = url.replace("/find", "/find?q=alice");
         for (method, operation) in operations.as_object().unwrap() {
             let method = method.to_uppercase().parse().unwrap();
             let answer = gateway.admin(method, &format!("/api/v1{url}")).json(&body).answer().await;

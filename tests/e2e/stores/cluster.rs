@@ -17,7 +17,8 @@ async fn statuses(gateway: &Gateway, batch: &str) -> Vec<u16> {
 #[tokio::test]
 async fn replays_and_orders_ride_out_a_resharding_and_an_export_is_whole_or_fails() {
     let (backend, redis) = (Backend::orders(), Cluster::start().await);
-    let store = |timeout| format!("{}timeout = '{timeout}'", redis.store());
+    // The history's records would make the export's count vary.
+    let store = |timeout| format!("{}timeout = '{timeout}'\n[history]\nkeep = '0s'", redis.store());
     let patient = |timeout| config(&backend, &store(timeout), "1h");
     let gateway = Gateway::start(&patient("3s")).await;
     assert_eq!(statuses(&gateway, "before").await, [201; 64]);

@@ -20,7 +20,8 @@ struct Crashed {
 impl Crashed {
     async fn after_20_orders() -> Self {
         let backend = Backend::orders();
-        let gateway = Gateway::start(&config(&backend, "", "1h")).await;
+        // The history would add batches at times of its own.
+        let gateway = Gateway::start(&config(&backend, "[history]\nkeep = '0s'", "1h")).await;
         let mut answers = Vec::new();
         for key in 0..20 {
             answers.push(order(&gateway, &key.to_string()).await.expect(201));

@@ -16,6 +16,7 @@ on_both_stores!(
     keys_and_tokens_still_replay,
     open_requests_can_still_be_resolved,
     entities_jobs_and_counters_go_on,
+    its_records_are_found_by_the_indexes,
 );
 
 /// Nothing in it expires, so that the fixtures last.
@@ -115,6 +116,18 @@ async fn fill(gateway: &Gateway, backend: &Backend) -> Value {
     tokio::spawn(gateway.post("/slow").key("slow").try_answer());
     gate.wait_for(2).await;
     json!([spent, live])
+}
+
+async fn its_records_are_found_by_the_indexes(store: &Store) {
+    let (_backend, gateway) = open(store).await;
+    let found = eventually("the indexes", async || {
+        Some(gateway.api_get("/find?q=done").await).filter(|found| found["indexed"] == true)
+    });
+    let found = found.await;
+    assert_eq!(found["requests"][0]["caller"], "ada");
+    assert_eq!(found["entities"][0]["state"], "unpaid");
+    assert_eq!(listed(&gateway, "/requests?caller=bob", 1).await[0]["key"], "error");
+    listed(&gateway, "/jobs?name=welcome&state=delivered", 1).await;
 }
 
 async fn keys_and_tokens_still_replay(store: &Store) {

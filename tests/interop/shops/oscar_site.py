@@ -113,7 +113,8 @@ def site(environ, start):
     if fault == "slow":
         time.sleep(1.5)
     elif fault:
-        with socket.fromfd(environ["wsgi.input"].fileno(), socket.AF_INET, socket.SOCK_STREAM) as it:
+        file = environ["wsgi.input"].fileno()
+        with socket.fromfd(file, socket.AF_INET, socket.SOCK_STREAM) as it:
             it.shutdown(socket.SHUT_RDWR)
     return answer
 

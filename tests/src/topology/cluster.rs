@@ -125,18 +125,16 @@ impl Resharding<'_> {
         }
     }
 
-    async fn keys_left(&self, slot: &str) -> Vec<String> {
+    async fn keys_left(&self, slot: &str) -> Vec<Vec<u8>> {
         let question = ["CLUSTER", "GETKEYSINSLOT", slot, "1000000"];
-        Vec::from_iter(self.from.server.command::<BTreeSet<String>>(&question).await)
+        Vec::from_iter(self.from.server.command::<BTreeSet<Vec<u8>>>(&question).await)
     }
 
-    async fn migrate(&self, keys: &[String]) {
+    async fn migrate(&self, keys: &[Vec<u8>]) {
         let port = self.to.server.port();
         for keys in keys.chunks(1000) {
-            let mut words =
-                vec!["MIGRATE", "127.0.0.1", &port, "", "0", "30000", "AUTH", PASSWORD, "KEYS"];
-            words.extend(keys.iter().map(String::as_str));
-            self.from.server.command::<()>(&words).await;
+            let words = ["127.0.0.1", &port, "", "0", "30000", "AUTH", PASSWORD, "KEYS"];
+            self.from.server.send::<()>(redis::cmd("MIGRATE").arg(&words).arg(keys)).await.unwrap();
         }
     }
 }

@@ -100,12 +100,16 @@ impl Server {
     }
 
     pub(super) async fn try_command<T: FromRedisValue>(&self, words: &[&str]) -> RedisResult<T> {
+        self.send(redis::cmd(words[0]).arg(&words[1..])).await
+    }
+
+    pub(super) async fn send<T: FromRedisValue>(&self, command: &redis::Cmd) -> RedisResult<T> {
         let patient =
             AsyncConnectionConfig::new().set_connection_timeout(None).set_response_timeout(None);
         let exchange = async {
             let client = redis::Client::open(self.url())?;
             let mut link = client.get_multiplexed_async_connection_with_config(&patient).await?;
-            redis::cmd(words[0]).arg(&words[1..]).query_async(&mut link).await
+            command.query_async(&mut link).await
         };
         within("Redis to answer", exchange).await
     }

@@ -186,7 +186,7 @@ impl Checker<'_> {
         let is_before_plugins = ["rules", "quotas"].contains(&read.setting);
         let is_stored = read.by == Phase::Response || read.setting == "verify";
         let is_after_success =
-            read.by == Phase::Response && ["jobs", "entity"].contains(&read.setting);
+            read.by == Phase::Response && ["jobs", "entity", "track"].contains(&read.setting);
         let why = match (route.phase_of(source, self.config), source) {
             (None, Source::Path(name)) => {
                 let hint = did_you_mean(name, route.path.names());

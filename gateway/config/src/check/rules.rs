@@ -1,7 +1,7 @@
 //! Checks of rules and quotas.
 
 use super::Checker;
-use crate::template::Source;
+use crate::template::{Source, Template};
 use crate::{Cel, Operand, PluginStage, Quota, Route, Rule};
 
 /// The most that a store's counter holds.
@@ -15,6 +15,13 @@ impl Checker<'_> {
         if let Some(Cel(Err(mistake))) = &rule.require {
             let (to, offset) = (&mut self.errors, mistake.offset);
             self.config.file.report_within(to, &at("require"), offset, &mistake.message);
+        }
+        for value in rule.detail.iter().flat_map(Template::placeholders) {
+            let why = format!(
+                "can't read `{}`: the history keeps it, and never a credential",
+                value.name
+            );
+            self.require(!value.source.is_credential(), &at("detail"), why);
         }
         let sound = rule.status.is_none_or(|status| (200..600).contains(&status));
         self.require(sound, &at("status"), "must be from 200 to 599");

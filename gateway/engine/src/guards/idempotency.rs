@@ -13,7 +13,6 @@ use proxy::problem::Problem;
 use proxy::request::{Reading, Request, Response, decode_for, headers};
 use room::memory::keeping;
 use store::{Group, Seen, Space};
-use telemetry::shadow_refusal;
 use tokio::time::Instant;
 
 use self::key::Given;
@@ -54,9 +53,16 @@ impl Stage for Idempotency {
         let is_async = self.respond_async && polling::is_preferred(passage.request)?;
         match self.claim(passage, is_async).await {
             Err(stop) if self.config.mode == Mode::Shadow => {
-                let problem = stop.into_reply().err();
-                let code = problem.as_ref().map_or("replay", Problem::code);
-                shadow_refusal(&self.route, "idempotency", code, passage.request.id());
+                let (request, check) = (&mut *passage.request, "idempotency");
+                match stop.into_reply() {
+                    Err(problem) => request.spare(&self.route, check, &problem),
+                    Ok(_) => request.spare_as(
+                        &self.route,
+                        check,
+                        "replay",
+                        "It repeats an earlier request.".into(),
+                    ),
+                }
                 Ok(())
             }
             result => result,
@@ -107,8 +113,11 @@ impl Idempotency {
     /// Passes with no claim if the key is optional and absent.
     async fn claim(&self, passage: &mut Passage<'_>, is_async: bool) -> Result<(), Stop> {
         let store = passage.store;
+        let Some(Given { key, label, is_form_token }) = self.key(passage.request)? else {
+            return Ok(());
+        };
+        passage.request.trail.note("key", &label);
         let request = &*passage.request;
-        let Some(Given { key, label, is_form_token }) = self.key(request)? else { return Ok(()) };
         let owner = request.identity.known().map(|caller| caller.id);
         let fingerprint = self.fingerprint(request, Reading::Compared)?;
         // Records of format 1 have the digest of the request as it was written.

@@ -9,7 +9,6 @@ use http::{HeaderMap, HeaderName, HeaderValue};
 use proxy::problem::{Problem, whole_seconds};
 use proxy::request::{Hasher, Request, Values, headers};
 use store::{Bucket, Group, Space, Store};
-use telemetry::shadow_refusal;
 
 use crate::stage::{Passage, Stage, Stop};
 
@@ -110,7 +109,7 @@ async fn throttle(
                 buckets.push(bucket);
             }
             Err(problem) if limit.binding => return Err(problem),
-            Err(problem) => shadow_refusal(route, &limit.name, problem.code(), request.id()),
+            Err(problem) => request.spare(route, &limit.name, &problem),
         }
     }
     if buckets.is_empty() {
@@ -126,7 +125,7 @@ async fn throttle(
             let cost = if wait.is_zero() { limit.interval } else { Duration::ZERO };
             limit.announce(backlog + cost, &mut request.reply_headers);
         } else if !limit.wait(backlog).is_zero() {
-            shadow_refusal(route, &limit.name, Problem::RateLimited(wait).code(), request.id());
+            request.spare(route, &limit.name, &Problem::RateLimited(limit.wait(backlog)));
         }
     }
     if wait.is_zero() { Ok(()) } else { Err(Problem::RateLimited(wait)) }

@@ -8,7 +8,6 @@ use config::template::{Part, Placeholder, Source, Template};
 use proxy::problem::Problem;
 use proxy::request::{Hasher, Item, Reading, Request, Truth, Values};
 use store::{Add, Added, Fate, Group, Key, Reservation, Space, Store, StoreError, Time};
-use telemetry::shadow_refusal;
 
 use crate::stage::{Passage, Stage, Stop};
 
@@ -42,7 +41,7 @@ impl Stage for Quota {
         if self.config.mode == Mode::Enforce {
             return Err(problem.into());
         }
-        shadow_refusal(passage.route, &self.name, problem.code(), passage.request.id());
+        passage.request.spare(passage.route, &self.name, &problem);
         // So that it counts what it would have counted, had it refused.
         let _ = passage.store.give_back(&reserved.split_off(before)).await;
         Ok(())

@@ -12,7 +12,6 @@ use proxy::problem::{Breach, Problem};
 use proxy::request::{Reading, Request, Truth, Values};
 use rule::{Fault, Schema, Value, Violation};
 use store::Store;
-use telemetry::shadow_refusal;
 use tokio::sync::Semaphore;
 
 use crate::stage::{Passage, Stage, Stop};
@@ -58,7 +57,7 @@ impl Stage for Rule {
         if self.config.mode == Mode::Enforce {
             return Err(problem.into());
         }
-        shadow_refusal(passage.route, &self.name, problem.code(), passage.request.id());
+        passage.request.spare(passage.route, &self.name, &problem);
         Ok(())
     }
 

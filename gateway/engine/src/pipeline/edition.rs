@@ -10,6 +10,7 @@ use super::cors::Cors;
 use super::{Parts, Route, Router};
 use crate::guards::machines::Machine;
 use crate::guards::quotas::Quota;
+use crate::history::History;
 use crate::jobs::Job;
 use crate::settlement::Payer;
 use crate::verify::Verifier;
@@ -17,6 +18,7 @@ use crate::verify::Verifier;
 pub struct Gateway {
     pub edition: Edition,
     pub store: Store,
+    pub history: Arc<History>,
     pub tracer: Option<Arc<Tracer>>,
 }
 

@@ -11,7 +11,7 @@ use proxy::request::{Body, Peer, Request, Response, headers};
 use room::Room;
 use telemetry::{Access, METRICS, RouteMeter, labels};
 
-use super::{Gateway, Route};
+use super::{Gateway, Route, telling};
 use crate::stage::Reply;
 use crate::workload::Prospect;
 
@@ -126,6 +126,9 @@ impl Exchange {
         let (name, meter) =
             route.as_ref().map_or(("", &*UNROUTED), |route| (&route.name, &route.meter));
         meter.record(name, status, time, replayed);
+        if let Some(route) = route.as_ref().filter(|_| gateway.history.is_on()) {
+            telling::tell(gateway, route, request, (status, problem, replayed));
+        }
         if let Some(problem) = problem {
             METRICS
                 .refusals

@@ -90,7 +90,8 @@ fn prepare<'a>(
     }
     let terms = Terms {
         timeout: route.timeout,
-        keep: has_editors.then_some(route.max_body),
+        keep: (has_editors || (route.reads_answer && !route.config.track.is_empty()))
+            .then_some(route.max_body),
         charset: route.dialect.as_ref().and_then(|dialect| dialect.charset),
         is_repeatable: request.head.method.is_safe() && request.method_overrides().next().is_none(),
         affinity: upstream.affinity(request)?,

@@ -30,7 +30,7 @@ pub struct Plan {
     /// The values that the jobs and the entity read.
     pub(super) needs: Vec<Placeholder>,
     /// The entity's id, if only the answer tells it.
-    newborn: Option<Template>,
+    pub(super) newborn: Option<Template>,
     /// What `explain` says of forwarding and settling.
     ending: Vec<String>,
 }
@@ -62,9 +62,21 @@ pub(super) async fn run(steps: &[Step], passage: &mut Passage<'_>) -> Result<(),
         if let Some(span) = step.span {
             passage.request.stage(span);
         }
-        step.stage.run(passage).await?;
+        if let Err(stop) = step.stage.run(passage).await {
+            if let (Stop::Refused(_), [_, ..]) = (&stop, &step.lines[..]) {
+                passage.request.trail.note("check", step.name());
+            }
+            return Err(stop);
+        }
     }
     Ok(())
+}
+
+impl Step {
+    /// As in `rule small-orders`, or `lock`.
+    fn name(&self) -> String {
+        Vec::from_iter(self.lines.iter().filter_map(|line| line.split(" = ").next())).join(", ")
+    }
 }
 
 impl Plan {

@@ -10,7 +10,8 @@ use store::{Seen, StoreError};
 
 use super::editing::{self, Showing};
 use super::settle::decide;
-use super::{Gateway, Plan, Route};
+use super::{Gateway, Plan, Route, telling};
+use crate::history::{Event, Kind};
 use crate::judgement::Judgement;
 use crate::requests::{Claim, Inquiry, RequestRecord, Resolution, Resolver, State};
 use crate::stage::Holdings;
@@ -81,13 +82,25 @@ pub(super) async fn settle_as(
     if !judgement.is_in_doubt() {
         claim.note(resolution);
     }
+    let trail = route.map(|route| telling::outcome(route, &judgement, &outcome, &memo.values));
+    let mut trail = trail.unwrap_or_default();
+    trail.facts.extend((!trail.has("outcome")).then(|| ("outcome", "freed".into())));
+    trail.note("by", if resolver == Resolver::Verify { "verify" } else { "operator" });
+    let event = telling::with_trail(
+        Event::new(Kind::Request, store.time_of_day()).about(claim.record()),
+        trail,
+    );
     let mut holdings = Holdings { claim: Some(claim), memo, held: Vec::new() };
     for step in &plan.take {
         step.stage.recover(&mut holdings, store).await?;
     }
     let settlement = decide(plan, holdings, &judgement, (&mut outcome, &showing), Some(resolver));
     let is_settled = settlement.apply(&edition.payers, store).await?;
-    Ok(if is_settled { Ok(()) } else { Err("it changed meanwhile".into()) })
+    if !is_settled {
+        return Ok(Err("it changed meanwhile".into()));
+    }
+    gateway.history.note(event);
+    Ok(Ok(()))
 }
 
 fn supply(plan: &Plan, values: &mut Snapshot, answer: &Answer, proof: &Proof) {

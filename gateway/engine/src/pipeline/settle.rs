@@ -3,14 +3,15 @@
 use std::sync::Arc;
 
 use futures_util::future::BoxFuture;
-use http::{HeaderMap, HeaderValue};
+use http::HeaderValue;
 use proxy::problem::Problem;
 use proxy::request::Request;
 use proxy::upstream::Outcome;
 use telemetry::{METRICS, labels};
 
 use super::editing::{self, Showing};
-use super::{Gateway, Plan, Route, read_after};
+use super::{Gateway, Plan, Route, read_after, telling};
+use crate::history::{Event, Kind};
 use crate::judgement::Judgement;
 use crate::requests::{Ending, Resolver, StoredResponse};
 use crate::settlement::Settlement;
@@ -32,12 +33,12 @@ pub(super) struct Unsettled {
     pub follow_up: Option<Box<Request>>,
 }
 
-/// Returns once all is stored, or as soon as the store has failed once. What the guards have to
-/// tell a client who is refused goes into `refusal_headers`.
+/// Returns once all is stored, or as soon as the store has failed once. `request` is there unless its
+/// client has been answered already.
 pub(super) async fn settle(
     Unsettled { gateway, route, request_id, mut holdings, follow_up }: Unsettled,
     mut outcome: Outcome,
-    refusal_headers: &mut HeaderMap,
+    request: Option<&mut Request>,
 ) -> Settled {
     let showing = match &outcome {
         Outcome::Answered(answer) if !route.plan.editors.is_empty() => {
@@ -54,8 +55,24 @@ pub(super) async fn settle(
             read_after::run(&gateway, &route, &mut visit, &mut holdings, answer, &showing);
         Box::pin(reading).await;
     }
+    let trail = (gateway.history.is_on())
+        .then(|| telling::outcome(&route, &judgement, &outcome, &holdings.memo.values));
+    let late = holdings.claim.as_ref().filter(|_| request.is_none()).map(|claim| claim.record());
+    let late =
+        late.map(|record| Event::new(Kind::Request, gateway.store.time_of_day()).about(record));
     let mut settlement = decide(&route.plan, holdings, &judgement, (&mut outcome, &showing), None);
-    refusal_headers.extend(std::mem::take(&mut settlement.headers));
+    match (request, trail.unwrap_or_default(), late) {
+        (Some(request), mut trail, _) => {
+            // What the guards have to tell a client who is refused.
+            request.reply_headers.extend(std::mem::take(&mut settlement.headers));
+            request.trail.facts.append(&mut trail.facts);
+            request.trail.tracked = trail.tracked;
+        }
+        (None, trail, Some(event)) if trail.has("outcome") => {
+            gateway.history.note(telling::with_trail(event, trail))
+        }
+        _ => {}
+    }
     // What was parsed of the answer is not kept while the store is waited for.
     let reply = outcome.into_result().map(|answer| answer.response);
     let (store, is_verified) = (gateway.store.retrying(), route.verifying.is_some());

@@ -97,7 +97,7 @@ impl Claim {
         if left == 0 || (was_answered && *judgement == Judgement::Success) {
             return Ok(());
         }
-        Err(format!("the backend may still be at work: its lease lapses in {left} s"))
+        Err(format!("the backend may still be at work: try again in {left} s"))
     }
 
     /// Stores what has been added to the memo since the claim. False if the claim was lost.
@@ -159,6 +159,10 @@ impl Claim {
             Place::UnclearKey(key, _) => Some(key),
             Place::Nowhere(key) => key,
         }
+    }
+
+    pub(crate) fn record(&self) -> &RequestRecord {
+        &self.record
     }
 
     pub(crate) fn origin(&self) -> &Origin {

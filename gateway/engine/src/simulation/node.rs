@@ -56,6 +56,7 @@ impl Node {
         let gateway = Arc::new(Gateway {
             edition: Edition::new(config, parts),
             store: Store::new(wire),
+            history: Arc::default(),
             tracer: None,
         });
         gateway.start_background(&crashed);

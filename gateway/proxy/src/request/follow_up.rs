@@ -44,6 +44,7 @@ impl Request {
             jar: self.jar.clone(),
             reply_headers: HeaderMap::new(),
             trace: None,
+            trail: Default::default(),
         }
     }
 

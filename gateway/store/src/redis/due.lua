@@ -13,6 +13,8 @@ for _, queue in ipairs(KEYS) do
       entries[#entries + 1] = { time = time, key = key, queue = queue }
     end
   end
+  -- Nothing later than a full page's last record can be among the first.
+  if #found == (limit + ties) * 2 then last = found[#found] end
 end
 table.sort(entries, function(a, b)
   return a.time < b.time or (a.time == b.time and a.key < b.key)

@@ -75,7 +75,7 @@ impl Redis {
     }
 
     /// The partitions that one script may touch together.
-    fn reaches(&self) -> Vec<Vec<u8>> {
+    pub(super) fn reaches(&self) -> Vec<Vec<u8>> {
         let all = 0..PARTITIONS;
         if self.is_cluster {
             all.map(|partition| vec![partition]).collect()

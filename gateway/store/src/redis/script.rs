@@ -18,6 +18,8 @@ pub(super) static COMMIT: LazyLock<Script> = script!("commit.lua");
 pub(super) static ADD: LazyLock<Script> = script!("add.lua");
 pub(super) static DUE: LazyLock<Script> = script!("due.lua");
 pub(super) static SCAN: LazyLock<Script> = script!("scan.lua");
+pub(super) static FILE: LazyLock<Script> = script!("file.lua");
+pub(super) static LOOK_UP: LazyLock<Script> = script!("look_up.lua");
 pub(super) static THROTTLE: LazyLock<Script> = script!("throttle.lua");
 pub(super) static PROBE: LazyLock<Script> = script!("probe.lua");
 
@@ -32,6 +34,7 @@ pub(super) enum Lane {
     Live,
     /// For commits that wait for replicas: `WAIT` holds up everything behind it.
     Replicated,
+    /// For large records, and for filing cards.
     Large,
     /// For the schedulers and the admin API.
     Lists,

@@ -15,7 +15,7 @@ use tokio::sync::Notify;
 
 use super::link::{Dialler, Link};
 use super::script::{Call, Lane};
-use super::vetting::{ConnectError, is_nearly_full, vet};
+use super::vetting::{ConnectError, is_fuller_than, vet};
 use crate::StoreError;
 
 /// How often a live connection is checked, and how often a lost one is tried again.
@@ -33,6 +33,7 @@ pub(super) struct Shard {
     dialling: tokio::sync::Mutex<()>,
     lost: Arc<Notify>,
     is_full: AtomicBool,
+    is_crowded: AtomicBool,
     complaint: Complaint,
 }
 
@@ -53,9 +54,19 @@ impl Shard {
         partition: u8,
         dialler: Arc<Dialler>,
     ) -> (Arc<Self>, Result<(), ConnectError>) {
-        let (run_id, links, dialling, lost, is_full, complaint) = Default::default();
-        let shard =
-            Self { info, run_id, partition, dialler, links, dialling, lost, is_full, complaint };
+        let (run_id, links, dialling, lost, is_full, is_crowded, complaint) = Default::default();
+        let shard = Self {
+            info,
+            run_id,
+            partition,
+            dialler,
+            links,
+            dialling,
+            lost,
+            is_full,
+            is_crowded,
+            complaint,
+        };
         let (connected, shard) = (shard.connect().await, Arc::new(shard));
         tokio::spawn(keep(Arc::downgrade(&shard), shard.lost.clone()));
         (shard, connected)
@@ -67,6 +78,10 @@ impl Shard {
 
     pub(super) fn is_full(&self) -> bool {
         self.is_full.load(Relaxed)
+    }
+
+    pub(super) fn is_crowded(&self) -> bool {
+        self.is_crowded.load(Relaxed)
     }
 
     /// Runs a script. If `is_to_replicate` says so of its reply, the replicas must confirm it.
@@ -175,7 +190,13 @@ impl Shard {
 
     /// Notices a dead connection, or a server that is filling up, before a request does.
     async fn check(&self, link: &Link) -> RedisResult<()> {
-        self.note_fullness(is_nearly_full(&link.ask(&["INFO", "memory"]).await?));
+        let memory = link.ask(&["INFO", "memory"]).await?;
+        self.note_fullness(is_fuller_than(9, &memory));
+        if !self.is_crowded.swap(is_fuller_than(7, &memory), Relaxed) && self.is_crowded() {
+            tracing::warn!(
+                "Redis uses over 70% of its maxmemory, so the history is not being written"
+            );
+        }
         Ok(())
     }
 

@@ -58,12 +58,12 @@ pub(super) async fn vet(
     Ok(setting("run_id"))
 }
 
-/// Whether it is within a tenth of a `maxmemory` at which it refuses writes.
-pub(super) fn is_nearly_full(memory: &InfoDict) -> bool {
+/// Whether it uses more than this many tenths of a `maxmemory` at which it refuses writes.
+pub(super) fn is_fuller_than(tenths: u64, memory: &InfoDict) -> bool {
     let number = |name| memory.get::<u64>(name).unwrap_or_default();
     let used = number("used_memory").saturating_sub(number("mem_not_counted_for_evict"));
     let evicts = memory.get::<String>("maxmemory_policy").is_some_and(|it| it != "noeviction");
-    !evicts && number("maxmemory") > 0 && used > number("maxmemory") / 10 * 9
+    !evicts && number("maxmemory") > 0 && used > number("maxmemory") / 10 * tenths
 }
 
 async fn probe(link: &Link, partition: u8, config: &config::Redis) -> Result<(), ConnectError> {

@@ -2,6 +2,7 @@
 #![allow(clippy::unwrap_used, reason = "a run that can't go on fails by panicking")]
 
 mod caps;
+mod finding;
 mod memory;
 mod rig;
 mod sale;
@@ -13,11 +14,12 @@ use std::process::ExitCode;
 use std::time::Duration;
 
 use clap::{Parser, ValueEnum};
+use ordergate_tests::Redis;
 
 use crate::rig::Rig;
 
 /// A case that takes longer has hung.
-const TIME_LIMIT: Duration = Duration::from_secs(300);
+const TIME_LIMIT: Duration = Duration::from_secs(600);
 
 #[derive(Parser)]
 struct Options {
@@ -42,6 +44,8 @@ enum Case {
     KeepAlive,
     Hung,
     Sale,
+    Find,
+    FindInRedis,
 }
 
 #[tokio::main]
@@ -69,5 +73,7 @@ async fn run(case: Case, rig: &Rig) {
         Case::KeepAlive => unknowns::keep_alive(rig).await,
         Case::Hung => unknowns::hung(rig).await,
         Case::Sale => sale::run(rig).await,
+        Case::Find => finding::run(rig, None).await,
+        Case::FindInRedis => finding::run(rig, Some(Redis::start().await)).await,
     }
 }

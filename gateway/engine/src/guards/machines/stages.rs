@@ -11,7 +11,6 @@ use proxy::problem::Problem;
 use proxy::request::{Values, unless_missing};
 use proxy::upstream::Outcome;
 use store::{Key, Store, StoreError, Stored, Time};
-use telemetry::shadow_refusal;
 
 use super::intent::expected_version;
 use super::news::News;
@@ -68,6 +67,9 @@ impl Stage for Name {
         if !self.0.is_named_by_answer {
             let id = passage.request.identity(&self.0.config.id).map(Bytes::from);
             passage.holdings.memo.entity = self.0.by_mode(id, passage)?;
+            if let Some(id) = &passage.holdings.memo.entity {
+                passage.request.trail.note("entity", String::from_utf8_lossy(id));
+            }
         }
         Ok(self.recover(&mut passage.holdings, passage.store).await?)
     }
@@ -232,9 +234,13 @@ impl Acting {
     }
 
     /// Only an enforced entity refuses. In the other modes a problem becomes `None`.
-    fn by_mode<T>(&self, result: Result<T, Problem>, at: &Passage) -> Result<Option<T>, Problem> {
+    fn by_mode<T>(
+        &self,
+        result: Result<T, Problem>,
+        at: &mut Passage,
+    ) -> Result<Option<T>, Problem> {
         if let (Err(problem), EntityMode::Shadow) = (&result, self.config.mode) {
-            shadow_refusal(at.route, "entity", problem.code(), at.request.id());
+            at.request.spare(at.route, "entity", problem);
         }
         if self.config.mode == EntityMode::Enforce { result.map(Some) } else { Ok(result.ok()) }
     }

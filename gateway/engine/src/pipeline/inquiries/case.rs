@@ -7,6 +7,7 @@ use room::Rank;
 use store::{Fate, Lease, Seen, StoreError, Stored};
 use tokio::time::Instant;
 
+use crate::history::{Event, Kind};
 use crate::pipeline::resolve::{route_of, settle_as};
 use crate::pipeline::{Gateway, Route};
 use crate::requests::{Inquiry, Memo, RequestRecord, Resolution, Resolver, State};
@@ -79,6 +80,11 @@ impl<'a> Case<'a> {
         let (attempt, now) = (hearing.attempt(request.now), request.now + started.elapsed());
         if !matches!(hearing.finding, Finding::NoRoom) {
             verifier.count(&attempt.result);
+            let event = Event::new(Kind::Verification, attempt.time);
+            let event = request.value.iter().fold(event, Event::about);
+            self.gateway
+                .history
+                .note(event.with("result", &attempt.result).with("reason", &attempt.note));
             inquiry.attempts.add(attempt);
         }
         inquiry.is_asking = false;

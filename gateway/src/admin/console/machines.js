@@ -1,6 +1,6 @@
 // Draws each state machine, with a column for each step away from the entity's creation.
 
-import { html, show, svg } from "./dom.js";
+import { html as svg } from "./dom.js";
 
 /** @import { Machine } from "./api.js" */
 /** @typedef {{from: string, to: string, labels: string[]}} Edge */
@@ -10,16 +10,8 @@ import { html, show, svg } from "./dom.js";
 const START = "";
 const [HEIGHT, ROW, LETTER, BEND] = [32, 84, 7, 44];
 
-/** @param {Machine[]} machines */
-export function showMachines(machines) {
-  const cards = machines.map((machine) =>
-    html("section", { class: "card" }, html("h2", {}, `Machine: ${machine.name}`), draw(machine)),
-  );
-  show("machines", ...cards);
-}
-
 /** @param {Machine} machine */
-function draw(machine) {
+export function draw(machine) {
   const edges = edgesOf(machine);
   const { boxes, width, height } = place(columnsOf(edges), edges);
   const states = [...boxes].map(([name, { x, y, width }]) => {
@@ -36,7 +28,14 @@ function draw(machine) {
     const [start, end] = [boxes.get(from), boxes.get(to)];
     return start && end ? [arrow(curve(start, end), labels.join(", "))] : [];
   });
-  const frame = { class: "machine", width, height, viewBox: `0 0 ${width} ${height}` };
+  const frame = {
+    class: "machine",
+    role: "img",
+    "aria-label": edges.map(({ from, to, labels }) => `${labels}: ${from} to ${to}`).join("; "),
+    width,
+    height,
+    viewBox: `0 0 ${width} ${height}`,
+  };
   const [lines, labels] = [arrows.map((a) => a.line), arrows.map((a) => a.label)];
   return svg("svg", frame, ...lines, ...states, ...labels);
 }

@@ -1,11 +1,25 @@
 // Charts of traffic, latency and refusals, and the table of routes.
 
-import { amount, byId, code, duration, fields, html, show, svg, table } from "./dom.js";
-import { Interval } from "./metrics.js";
+import * as api from "./api.js";
+import {
+  address,
+  amount,
+  code,
+  duration,
+  fields,
+  html,
+  labelled,
+  messageOf,
+  note,
+  html as svg,
+  table,
+} from "./dom.js";
+import { Interval, Reading } from "./metrics.js";
+import { once, redraw, state, status, view } from "./state.js";
 
 /** @import { Status } from "./api.js" */
 /** @import { Tone } from "./dom.js" */
-/** @import { Labels, Reading } from "./metrics.js" */
+/** @import { Labels } from "./metrics.js" */
 /** @typedef {{name: string, tone: Tone, value: (step: Interval) => number}} Line */
 
 const [WIDTH, HEIGHT, LEFT, BOTTOM] = [400, 130, 48, 18];
@@ -20,20 +34,69 @@ const CLASSES = [
 const REFUSAL_TONES = ["warn", "other", "bad", "accent"];
 const LATENCY = "request_duration_seconds";
 
-/**
- * @param {Status} status
- * @param {Reading[]} readings At least one, oldest first.
- * @param {Interval} recent
- */
-export function showTraffic(status, readings, recent) {
-  const select = byId("charted", HTMLSelectElement);
-  const chosen = select.value;
-  const options = status.routes.map(({ name }) => html("option", { value: name }, name));
-  show("charted", html("option", { value: "" }, "All routes"), ...options);
-  select.value = status.routes.some(({ name }) => name === chosen) ? chosen : "";
-  const steps = readings.slice(1).map((reading, i) => new Interval(readings[i], reading));
-  show("charts", ...charts(steps, recent.to, select.value ? { route: select.value } : {}));
-  show("routes", routes(status, steps, recent));
+const SAMPLE_MS = 2000;
+/** The time that the charts span, and that the tables' rates and percentiles do. */
+const [CHARTED_MS, RECENT_MS] = [300_000, 30_000];
+
+/** Oldest first, and all of one process. @type {import("./state.js").Resource<Reading[]>} */
+const samples = { asked: 0 };
+
+/** Only time takes a sample, whatever else the page does. */
+export async function sampleForever() {
+  for (let started = ""; ; await new Promise((wake) => setTimeout(wake, SAMPLE_MS))) {
+    if (state.needsToken) continue;
+    try {
+      const now = new Reading(await api.metrics());
+      // A restart sets the counters back to zero.
+      const isSame = (/** @type {Reading} */ old) =>
+        old.sum("requests_total") <= now.sum("requests_total");
+      const since = status().data?.started ?? started;
+      const kept = (samples.data ?? []).filter(
+        (old) => since === started && isSame(old) && now.time - old.time < CHARTED_MS,
+      );
+      Object.assign(samples, { data: [...kept, now], at: now.time, error: undefined });
+      started = since;
+    } catch (error) {
+      samples.error = messageOf(error);
+    }
+    redraw();
+  }
+}
+
+export function recent() {
+  const last = samples.data?.at(-1);
+  return (
+    last &&
+    new Interval(samples.data?.find(({ time }) => last.time - time <= RECENT_MS) ?? last, last)
+  );
+}
+
+/** @param {Status} status */
+export function traffic(status) {
+  const { route = "" } = view().settings;
+  const options = ["", ...status.routes.map(({ name }) => name)].map((value) =>
+    html("option", { value }, value || "All routes"),
+  );
+  const onChange = (/** @type {{target: HTMLSelectElement}} */ { target }) =>
+    location.assign(address("", { route: target.value }));
+  return once(samples, (readings) => {
+    const interval = recent();
+    if (!interval || readings.length < 2) return note("Measuring…");
+    const steps = readings.slice(1).map((reading, i) => new Interval(readings[i], reading));
+    return [
+      html(
+        "div",
+        { class: "filters" },
+        labelled("Route to chart", html("select", { value: route, onChange }, options)),
+      ),
+      html(
+        "div",
+        { id: "charts", class: "charts" },
+        charts(steps, interval.to, route ? { route } : {}),
+      ),
+      routes(status, steps, interval),
+    ];
+  });
 }
 
 /**
@@ -85,11 +148,11 @@ function chart(title, steps, lines, format) {
       svg("text", { x: -6, y: y + 4, "text-anchor": "end" }, format(top * share)),
     ];
   });
-  const times = [steps[0], steps.at(-1)].map((step, i) => {
+  const times = spanOf(steps).map((time, i) => {
     const at = { x: i * (WIDTH - LEFT), y: HEIGHT + BOTTOM, "text-anchor": i ? "end" : "start" };
-    return svg("text", at, step && new Date(step.to.time).toLocaleTimeString());
+    return svg("text", at, new Date(time).toLocaleTimeString([], { timeZoneName: "short" }));
   });
-  const paths = lines.map(({ tone }, i) => plot(values[i], top, WIDTH - LEFT, HEIGHT, tone));
+  const paths = lines.map(({ tone }, i) => plot(steps, values[i], top, WIDTH - LEFT, HEIGHT, tone));
   const viewBox = `${-LEFT} -8 ${WIDTH} ${HEIGHT + BOTTOM + 12}`;
   const frame = { class: "chart", viewBox, role: "img", "aria-label": title };
   const legend = lines.map(({ name, tone }) => html("span", { class: `legend ${tone}` }, name));
@@ -111,7 +174,11 @@ function routes(status, steps, recent) {
     return [
       name,
       code(`${methods.join(",")} ${path}`),
-      svg("svg", { width, height }, plot(rates, ceiling(rates), width, height, "accent")),
+      svg(
+        "svg",
+        { width, height, "aria-hidden": true },
+        plot(steps, rates, ceiling(rates), width, height, "accent"),
+      ),
       amount(recent.rate("requests_total", route)),
       duration(recent.quantile(0.5, LATENCY, route)),
       duration(recent.quantile(0.99, LATENCY, route)),
@@ -119,24 +186,42 @@ function routes(status, steps, recent) {
     ];
   });
   const totals = ["Requests", "Replayed", "Refused", "Shadow refusals"];
-  return table(["Route", "Matches", "", "Per second", "p50", "p99", ...totals], rows, "No routes.");
+  return table(
+    ["Route", "Matches", "Trend", "Per second", "p50", "p99", ...totals],
+    rows,
+    "No routes.",
+  );
 }
 
 /**
- * @param {number[]} values NaN leaves a gap.
+ * @param {Interval[]} steps
+ * @param {number[]} values One for each step. NaN leaves a gap.
  * @param {number} top
  * @param {number} width
  * @param {number} height
  * @param {Tone} tone
  */
-function plot(values, top, width, height, tone) {
+function plot(steps, values, top, width, height, tone) {
+  const [start, end] = spanOf(steps);
   const points = values.map((value, i) => {
     if (Number.isNaN(value)) return "";
-    const point = `${(width * i) / Math.max(values.length - 1, 1)} ${height * (1 - value / top)}`;
+    const point = `${(width * (steps[i].to.time - start)) / (end - start)} ${height * (1 - value / top)}`;
     // `h0` draws a point that has no neighbour as a dot.
-    return Number.isNaN(values[i - 1] ?? NaN) ? `M${point}h0` : `L${point}`;
+    return Number.isNaN(values[i - 1] ?? NaN) ||
+      steps[i].to.time - steps[i].from.time > 5 * SAMPLE_MS
+      ? `M${point}h0`
+      : `L${point}`;
   });
   return svg("path", { class: `line ${tone}`, d: points.join("") });
+}
+
+/**
+ * The times at a chart's two ends, at least a minute apart.
+ * @param {Interval[]} steps
+ */
+function spanOf(steps) {
+  const end = steps.at(-1)?.to.time ?? Date.now();
+  return [Math.min(steps[0]?.to.time ?? end, end - 60_000), end];
 }
 
 /**

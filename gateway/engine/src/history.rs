@@ -1,0 +1,152 @@
+//! The history: what happened to each order, and the catalog that finds it.
+//!
+//! Requests only leave notes here, in memory. One task writes those out, ten times a second.
+
+pub mod cards;
+mod event;
+mod observing;
+mod rings;
+pub mod shadow;
+mod story;
+mod sweep;
+mod wording;
+
+use std::collections::HashMap;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+use std::time::Duration;
+
+use parking_lot::Mutex;
+use store::{Card, Expect, Fate, Key, Store, StoreError, Stored};
+use telemetry::METRICS;
+
+pub use self::event::{Event, Kind};
+use self::observing::Told;
+use self::rings::Ring;
+use self::shadow::Tallies;
+pub use self::story::{Story, Tie, find};
+use self::sweep::Sweeper;
+
+const PAUSE: Duration = Duration::from_millis(100);
+/// Expired cards go with each filing, and on a quiet gateway after this many pauses.
+const IDLE_PAUSES: u32 = 10;
+/// What may wait for a store that is slow or down.
+const MAX_WAITING: usize = 20_000;
+/// What is kept of the refusals and replays of one pause. Like ones count as one.
+const MAX_NOISE: usize = 50;
+
+#[derive(Default)]
+pub struct History {
+    is_on: AtomicBool,
+    settings: Mutex<config::History>,
+    waiting: Mutex<Waiting>,
+    told: Mutex<Told>,
+    /// So that whoever has flushed knows that all before is written.
+    writing: tokio::sync::Mutex<()>,
+    sweeper: Sweeper,
+}
+
+#[derive(Default)]
+struct Waiting {
+    orders: Vec<Event>,
+    noise: Vec<Event>,
+    tallies: Tallies,
+    cards: HashMap<Key, Card>,
+}
+
+impl History {
+    pub fn configure(&self, settings: config::History) {
+        *self.settings.lock() = settings;
+        let is_on = !settings.keep.is_zero();
+        if !self.is_on.swap(is_on, Relaxed) {
+            self.sweeper.want();
+        }
+    }
+
+    pub fn is_on(&self) -> bool {
+        self.is_on.load(Relaxed)
+    }
+
+    /// Never ends. `store` must be observed by this history.
+    pub async fn run(self: Arc<Self>, store: Store) {
+        let writing = async {
+            for pause in 0_u32.. {
+                tokio::time::sleep(PAUSE).await;
+                self.flush(&store).await;
+                if pause % IDLE_PAUSES == 0 {
+                    let _ = store.file(&[]).await;
+                }
+            }
+        };
+        tokio::join!(writing, self.sweeper.run(&store, || self.is_on()));
+    }
+
+    /// Whether the catalog has every record, as far as this gateway knows. It writes its own notes first.
+    pub async fn has_catalog(&self, store: &Store) -> Result<bool, StoreError> {
+        self.flush(store).await;
+        self.sweeper.wait_briefly().await;
+        Ok(self.is_on() && !store.is_crowded() && self.sweeper.has_been_through(store).await?)
+    }
+
+    pub(crate) fn note(&self, event: Event) {
+        if !self.is_on() {
+            return;
+        }
+        let Waiting { orders, noise, tallies, .. } = &mut *self.waiting.lock();
+        if event.kind == Kind::Shadow {
+            tallies.count(&event);
+        }
+        let (list, most) =
+            if event.kind.is_noise() { (noise, MAX_NOISE) } else { (orders, MAX_WAITING) };
+        if event.kind.is_noise()
+            && let Some(like) = list.iter_mut().find(|earlier| earlier.is_like(&event))
+        {
+            like.count += 1;
+        } else if list.len() < most {
+            list.push(event);
+        } else {
+            METRICS.history_dropped.inc();
+        }
+    }
+
+    /// Stores what an operator has done, at once and for good, even with the history off.
+    pub async fn keep(&self, event: Event, store: &Store) -> Result<(), StoreError> {
+        let write = event.write(Event::OF_OPERATORS.key(&crate::chance::random()), Fate::Keep);
+        store.commit_if(Expect::Anything, write, Vec::new()).await.map(drop)
+    }
+
+    pub async fn flush(&self, store: &Store) {
+        let (_turn, settings) = (self.writing.lock().await, *self.settings.lock());
+        let (orders, noise, tallies) = {
+            let Waiting { orders, noise, tallies, .. } = &mut *self.waiting.lock();
+            (std::mem::take(orders), std::mem::take(noise), std::mem::take(tallies))
+        };
+        let unwritten = Ring::orders(&settings).append(orders, store).await;
+        let mut lost = Ring::noise(&settings).append(noise, store).await.len();
+        tallies.store(*settings.keep, store).await;
+        // Writing those has added their own cards.
+        let cards = {
+            let waiting = &mut *self.waiting.lock();
+            let room = MAX_WAITING.saturating_sub(waiting.orders.len());
+            lost += unwritten.len().saturating_sub(room);
+            waiting.orders.splice(..0, unwritten.into_iter().take(room));
+            Vec::from_iter(std::mem::take(&mut waiting.cards).into_values())
+        };
+        METRICS.history_dropped.inc_by(lost as u64);
+        if !cards.is_empty() && (store.is_crowded() || store.file(&cards).await.is_err()) {
+            self.sweeper.want();
+        }
+    }
+
+    /// Has the card filed soon.
+    pub fn file(&self, card: Card) {
+        let cards = &mut self.waiting.lock().cards;
+        if cards.len() >= MAX_WAITING * 4 {
+            return self.sweeper.want();
+        }
+        let known = cards.get(&card.key);
+        if known.is_none_or(|known| known.time <= card.time) {
+            cards.insert(card.key, card);
+        }
+    }
+}

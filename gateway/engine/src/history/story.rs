@@ -1,0 +1,104 @@
+//! Finding an order: the events that have a value, and those that are tied to them.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use futures_util::future::try_join_all;
+use proxy::request::Caller;
+use store::{Key, Lookup, Seen, Space, Store, StoreError};
+
+use super::{Event, Kind, cards};
+
+/// The most events that are read for one value.
+const MAX_EVENTS: usize = 200;
+/// A value that is tied to more than this, as a caller's is, is no one order's, so ties aren't followed.
+const MAX_TIES: usize = 40;
+/// From a job to its request, to that one's entity, and to the entity's other requests.
+const STEPS: usize = 3;
+
+#[derive(Default)]
+pub struct Story {
+    /// In time order.
+    pub events: Vec<Event>,
+    /// There are older events that were not read.
+    pub is_cut: bool,
+    /// The value itself, and the ids and keys that it has led to.
+    pub ties: BTreeSet<Tie>,
+}
+
+#[derive(Clone, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Tie {
+    /// In any field.
+    Sought(String),
+    Request(String),
+    Entity(String),
+    /// With its caller and its route: others may have the same key.
+    Key(String, Option<String>, Option<String>),
+}
+
+pub async fn find(sought: &str, store: &Store) -> Result<Story, StoreError> {
+    // A secret, such as a session id, is stored masked and found by its text.
+    let mut next =
+        BTreeSet::from([sought.into(), Caller::mask(sought.as_bytes())].map(Tie::Sought));
+    let (mut story, mut events) = (Story::default(), BTreeMap::<Key, Event>::new());
+    for _ in 0..=STEPS {
+        for (found, is_cut) in try_join_all(next.iter().map(|tie| read(tie, store))).await? {
+            events.extend(found);
+            story.is_cut |= is_cut;
+        }
+        story.ties.append(&mut next);
+        next =
+            events.values().flat_map(Tie::all_of).filter(|tie| !story.ties.contains(tie)).collect();
+        if next.is_empty() || story.ties.len() + next.len() > MAX_TIES {
+            break;
+        }
+    }
+    let mut events = Vec::from_iter(events.into_values());
+    events.sort_by_key(|event| (event.time, event.kind as u8));
+    for event in events {
+        let is_repeat = |last: &&mut Event| {
+            last.is_like(&event) && (event.kind.is_noise() || last.facts == event.facts)
+        };
+        match story.events.last_mut().filter(is_repeat) {
+            Some(last) if event.kind.is_noise() || event.kind == Kind::Verification => {
+                last.count += event.count
+            }
+            Some(_) if event.kind == Kind::State => {}
+            _ => story.events.push(event),
+        }
+    }
+    Ok(story)
+}
+
+async fn read(tie: &Tie, store: &Store) -> Result<(Vec<(Key, Event)>, bool), StoreError> {
+    let found = store
+        .look_up(&Lookup::newest(cards::sought(Space::Event, tie.value()), MAX_EVENTS))
+        .await?;
+    let view = |seen: Seen<Event>| Some((seen.key, seen.value.filter(|event| tie.holds(event))?));
+    let events = store.view_all(found.iter().map(|(_, key)| *key), view).await?;
+    Ok((events.into_iter().flatten().collect(), found.len() == MAX_EVENTS))
+}
+
+impl Tie {
+    pub fn value(&self) -> &str {
+        let (Self::Sought(value)
+        | Self::Request(value)
+        | Self::Entity(value)
+        | Self::Key(value, ..)) = self;
+        value
+    }
+
+    fn all_of(event: &Event) -> impl Iterator<Item = Self> {
+        let fact = |name| event.fact(name).map(String::from);
+        let key = fact("key").map(|key| Self::Key(key, fact("caller"), fact("route")));
+        [fact("request_id").map(Self::Request), fact("entity").map(Self::Entity), key]
+            .into_iter()
+            .flatten()
+    }
+
+    fn holds(&self, event: &Event) -> bool {
+        match self {
+            Self::Sought(sought) => event.values().any(|value| value == sought),
+            tie => Self::all_of(event).any(|own| own == *tie),
+        }
+    }
+}

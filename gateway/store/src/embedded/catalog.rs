@@ -1,0 +1,165 @@
+//! The catalog, in a database of its own. It is never synced, so it costs the records' writer nothing;
+//! and it is started afresh if it can't be opened, since all of it can be filed again.
+
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use fjall::compaction::Leveled;
+use fjall::config::FilterPolicy;
+use fjall::{Database, Keyspace, KeyspaceCreateOptions, OwnedWriteBatch, PersistMode};
+use parking_lot::Mutex;
+
+use crate::{Card, Key, Lookup, Position, Time};
+
+/// It heads the list of cards by their expiry, as a term heads its own.
+const EXPIRING: u64 = 0;
+const MIN_SWEPT: usize = 256;
+
+pub(super) struct Catalog {
+    folder: PathBuf,
+    /// Empty until it is needed, and after a failed write.
+    tables: Mutex<Option<Arc<Tables>>>,
+    /// No card expires before this. Its lock is the writer's.
+    floor: Mutex<Time>,
+}
+
+struct Tables {
+    database: Database,
+    /// By the record's key: its time, its expiry or 0, and its terms.
+    cards: Keyspace,
+    /// Its keys are a term, a time and a record's key.
+    lists: Keyspace,
+}
+
+impl Catalog {
+    pub(super) fn within(data_folder: &Path) -> Self {
+        let (tables, floor) = Default::default();
+        Self { folder: data_folder.join("catalog"), tables, floor }
+    }
+
+    pub(super) fn file(&self, cards: &[Card], now: Time) -> fjall::Result<()> {
+        let (tables, mut floor) = (self.tables()?, self.floor.lock());
+        let filed = tables.file(cards, &mut floor, now);
+        if filed.is_err() {
+            (*self.tables.lock(), *floor) = Default::default();
+        }
+        filed
+    }
+
+    pub(super) fn look_up(&self, lookup: &Lookup) -> fjall::Result<Vec<Position>> {
+        let first = (lookup.since, Key([0; Key::LENGTH]));
+        if first >= lookup.before {
+            return Ok(Vec::new());
+        }
+        let range = entry(lookup.term.0, first)..entry(lookup.term.0, lookup.before);
+        let entries = self.tables()?.lists.range(range).rev().take(lookup.limit);
+        entries.map(|it| Ok(position(&it.key()?))).collect()
+    }
+
+    fn tables(&self) -> fjall::Result<Arc<Tables>> {
+        let mut tables = self.tables.lock();
+        if let Some(open) = &*tables {
+            return Ok(open.clone());
+        }
+        let open = Tables::open(&self.folder).or_else(|error| match error {
+            fjall::Error::Locked => Err(error),
+            _ => std::fs::remove_dir_all(&self.folder)
+                .map_err(|_| error)
+                .and_then(|()| Tables::open(&self.folder)),
+        })?;
+        Ok(tables.insert(Arc::new(open)).clone())
+    }
+}
+
+impl Tables {
+    fn open(folder: &Path) -> fjall::Result<Self> {
+        let database = Database::builder(folder)
+            .cache_size(8 << 20)
+            .max_journaling_size(64 << 20)
+            .max_cached_files(Some(room::files::FILES.for_store / 2))
+            .worker_threads(1)
+            .open()?;
+        let options = || {
+            let compaction = Leveled::default().with_table_target_size(8 << 20);
+            KeyspaceCreateOptions::default()
+                .max_memtable_size(4 << 20)
+                .compaction_strategy(Arc::new(compaction))
+        };
+        let cards = database.keyspace("cards", options)?;
+        let lists =
+            database.keyspace("lists", || options().filter_policy(FilterPolicy::disabled()))?;
+        Ok(Self { database, cards, lists })
+    }
+
+    fn file(&self, cards: &[Card], floor: &mut Time, now: Time) -> fjall::Result<()> {
+        // fjall's own waits never end if flushing has failed.
+        while [&self.cards, &self.lists].iter().any(|it| it.sealed_memtable_count() > 2) {
+            self.database.persist(PersistMode::Buffer)?;
+            std::thread::sleep(std::time::Duration::from_millis(2));
+        }
+        let (blank, mut batch) = (Key([0; Key::LENGTH]), self.database.batch());
+        let expired = self
+            .lists
+            .range(entry(EXPIRING, (now.min(*floor), blank))..entry(EXPIRING, (now, blank)));
+        for found in expired.take(cards.len().max(MIN_SWEPT)) {
+            let (time, key) = position(&found.key()?);
+            self.replace(
+                &Card { key, time: Lookup::END.0, terms: Vec::new(), expires: None },
+                &mut batch,
+            )?;
+            *floor = time;
+        }
+        batch.commit()?;
+        let mut batch = self.database.batch();
+        for card in cards {
+            self.replace(card, &mut batch)?;
+            *floor = card.expires.map_or(*floor, |time| time.min(*floor));
+        }
+        batch.commit()
+    }
+
+    /// A batch must not both write and remove one entry.
+    fn replace(&self, card: &Card, batch: &mut OwnedWriteBatch) -> fjall::Result<()> {
+        let numbers = [card.time.0, card.expires.unwrap_or_default().0].into_iter();
+        let new = Vec::from_iter(numbers.chain(card.terms.iter().map(|term| term.0)));
+        let old = self.cards.get(card.key.0)?.unwrap_or_default();
+        let old = Vec::from_iter(old.as_chunks().0.iter().map(|bytes| u64::from_be_bytes(*bytes)));
+        if old.first() > new.first() || old == new {
+            return Ok(());
+        }
+        let entries = |numbers: &[u64]| match numbers {
+            [time, expires, terms @ ..] if !terms.is_empty() => {
+                (terms.iter().map(|term| (*term, *time)))
+                    .chain((*expires > 0).then_some((EXPIRING, *expires)))
+                    .map(|(list, time)| entry(list, (Time(time), card.key)))
+                    .collect()
+            }
+            _ => Vec::new(),
+        };
+        let (stale, fresh) = (entries(&old), entries(&new));
+        stale
+            .iter()
+            .filter(|it| !fresh.contains(it))
+            .for_each(|it| batch.remove(&self.lists, &it[..]));
+        fresh.iter().for_each(|it| batch.insert(&self.lists, &it[..], []));
+        match (fresh.is_empty(), old.is_empty()) {
+            (true, true) => {}
+            (true, false) => batch.remove(&self.cards, card.key.0),
+            _ => batch.insert(
+                &self.cards,
+                card.key.0,
+                Vec::from_iter(new.iter().flat_map(|it| it.to_be_bytes())),
+            ),
+        }
+        Ok(())
+    }
+}
+
+fn entry(list: u64, (time, key): Position) -> Vec<u8> {
+    [&list.to_be_bytes()[..], &time.0.to_be_bytes(), &key.0].concat()
+}
+
+fn position(entry: &[u8]) -> Position {
+    let time = entry.get(8..).and_then(<[u8]>::first_chunk).copied().unwrap_or_default();
+    (Time(u64::from_be_bytes(time)), Key(entry.last_chunk().copied().unwrap_or_default()))
+}

@@ -1,0 +1,58 @@
+//! The catalog on Redis. A card is in its record's partition, so a lookup asks them all.
+
+use futures_util::future::try_join_all;
+use redis::ToRedisArgs;
+
+use super::script::{Call, FILE, LOOK_UP, Lane};
+use super::{Redis, stem};
+use crate::key::PARTITIONS;
+use crate::{Card, Key, Lookup, Position, StoreError, Time};
+
+/// Cards in one script, during which Redis serves nobody else.
+const AT_ONCE: usize = 32;
+
+impl Redis {
+    /// One call after another, so that live requests get their turns between.
+    pub(super) async fn file_cards(&self, cards: &[Card]) -> Result<(), StoreError> {
+        // With nothing to file, one partition's expired cards are dropped.
+        let idle = cards.is_empty().then(|| rand::random_range(..PARTITIONS));
+        for partition in 0..PARTITIONS {
+            let own = Vec::from_iter(cards.iter().filter(|card| card.key.partition() == partition));
+            for some in own.chunks(AT_ONCE).chain((idle == Some(partition)).then_some(&[][..])) {
+                let mut args = Vec::new();
+                for Card { key, time, terms, expires } in some {
+                    let terms = Vec::from_iter(terms.iter().flat_map(|term| term.0.to_be_bytes()));
+                    (&inverted(key.0)[..], time.0, expires.unwrap_or_default().0, terms)
+                        .write_redis_args(&mut args);
+                }
+                let keys = vec![stem(&self.prefix, partition) + "x"];
+                let mut call = Call::new(&FILE, partition, keys, args).on(Lane::Large);
+                call.needs_whole_slot = true;
+                self.run::<i64>(&call).await?;
+            }
+        }
+        Ok(())
+    }
+
+    pub(super) async fn list_cards(&self, lookup: &Lookup) -> Result<Vec<Position>, StoreError> {
+        let Lookup { term, since, before: (time, key), limit } = lookup;
+        let args = (&term.0.to_be_bytes()[..], since.0, time.0, &inverted(key.0)[..], limit);
+        let ask = async |partitions: Vec<u8>| {
+            let keys = partitions.iter().map(|it| stem(&self.prefix, *it)).collect();
+            let mut call = Call::new(&LOOK_UP, partitions[0], keys, args).on(Lane::Lists);
+            call.needs_whole_slot = true;
+            self.run::<Vec<(u64, Vec<u8>)>>(&call).await
+        };
+        let rows = try_join_all(self.reaches().into_iter().map(ask)).await?.into_iter().flatten();
+        let position =
+            |(time, key): (u64, Vec<u8>)| Some((Time(time), Key(inverted(key.try_into().ok()?))));
+        let mut found = Vec::from_iter(rows.filter_map(position));
+        found.sort_unstable_by(|a, b| b.cmp(a));
+        found.truncate(*limit);
+        Ok(found)
+    }
+}
+
+fn inverted(key: [u8; Key::LENGTH]) -> [u8; Key::LENGTH] {
+    key.map(|byte| !byte)
+}
