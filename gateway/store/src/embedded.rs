@@ -17,6 +17,7 @@ use std::time::{Duration, SystemTime};
 
 use async_trait::async_trait;
 use tokio::sync::{mpsc, oneshot};
+use tokio::time::{Instant, sleep};
 use tokio_util::task::AbortOnDropHandle;
 
 use self::catalog::Catalog;
@@ -33,6 +34,7 @@ use super::{
 
 /// Writes that may wait for the disk; more are refused.
 const QUEUE: usize = 16_384;
+const LONGEST_YIELD: Duration = Duration::from_millis(500);
 
 pub(super) struct Embedded {
     disk: Arc<Disk>,
@@ -90,7 +92,14 @@ impl Backend for Embedded {
                 return Ok(reply);
             }
         }
-        let _seat = self.transit.admit(commit).await;
+        let seat = self.transit.admit(commit).await;
+        if seat.is_some() {
+            // Once the disk is behind, every commit waits. So the large ones wait before that.
+            let began = Instant::now();
+            while self.disk.tables()?.is_behind() && began.elapsed() < LONGEST_YIELD {
+                sleep(Duration::from_millis(2)).await;
+            }
+        }
         self.ask(|reply| Task::Commit(commit.clone(), reply)).await
     }
 

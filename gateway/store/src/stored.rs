@@ -46,7 +46,9 @@ impl<'a> Encoded<'a> {
 }
 
 pub fn encode(format: u8, fields: &impl Serialize) -> Bytes {
-    let mut bytes = Vec::with_capacity(256);
+    // A large value that outgrew its buffer would take twice its length.
+    let length = postcard::serialize_with_flavor(fields, postcard::ser_flavors::Size::default());
+    let mut bytes = Vec::with_capacity(1 + length.unwrap_or_default());
     bytes.push(format);
     postcard::to_extend(fields, bytes).expect("plain data, written to memory").into()
 }

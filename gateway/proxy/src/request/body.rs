@@ -44,8 +44,18 @@ impl Body {
     }
 
     /// Reads on until the body ends, or `go_on` says no to the length in hand.
-    pub async fn fill(&mut self, mut go_on: impl FnMut(usize) -> bool) -> Result<(), BodyError> {
-        let (mut length, mut blocks) = (self.read.len(), Vec::<Vec<u8>>::new());
+    pub async fn fill(&mut self, go_on: impl FnMut(usize) -> bool) -> Result<(), BodyError> {
+        self.fill_expecting(0, go_on).await
+    }
+
+    /// The same, with no second copy if `expected` more bytes come.
+    pub(crate) async fn fill_expecting(
+        &mut self,
+        expected: usize,
+        mut go_on: impl FnMut(usize) -> bool,
+    ) -> Result<(), BodyError> {
+        let mut length = self.read.len();
+        let mut blocks = Vec::from_iter((expected > 0).then(|| Vec::with_capacity(expected)));
         while let Some(rest) = &mut self.rest
             && go_on(length)
         {
@@ -57,15 +67,22 @@ impl Body {
             length += data.len();
             if length == data.len() && self.rest.is_none() {
                 self.read = data;
-                break;
+                return Ok(());
             }
             // A piece keeps all of hyper's buffer alive, and one growing buffer wastes up to half.
-            match blocks.last_mut().filter(|block| block.len() < PIECE / 8) {
+            let has_room = |block: &&mut Vec<u8>| {
+                block.len() < PIECE / 8 || block.len() + data.len() <= block.capacity()
+            };
+            match blocks.last_mut().filter(has_room) {
                 Some(block) => block.extend_from_slice(&data),
                 None => blocks.push(data.to_vec()),
             }
         }
-        if !blocks.is_empty() {
+        if let [only] = &mut blocks[..]
+            && (only.len(), self.read.len()) == (expected, 0)
+        {
+            self.read = std::mem::take(only).into();
+        } else if !blocks.is_empty() {
             let parts = std::iter::once(&self.read[..]).chain(blocks.iter().map(Vec::as_slice));
             self.read = Vec::from_iter(parts).concat().into();
         }

@@ -103,6 +103,11 @@ impl Tables {
         Ok(())
     }
 
+    /// fjall stalls writes from 20 unmerged tables on.
+    pub(super) fn is_behind(&self) -> bool {
+        self.records.sealed_memtable_count() > 0 || self.records.l0_table_count() > 15
+    }
+
     fn rebuild_index(&self) -> fjall::Result<()> {
         for entry in self.index.iter() {
             self.index.remove(entry.key()?)?;

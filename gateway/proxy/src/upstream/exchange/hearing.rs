@@ -72,7 +72,9 @@ impl<'a> Patience<'a> {
         let began = Instant::now();
         let shelf = Box::pin(Shelf::for_length(declared.unwrap_or(keep).min(keep))).await;
         self.deadline += began.elapsed();
-        let filled = self.within(Box::pin(body.fill(|in_hand| in_hand <= keep)).as_mut()).await;
+        let expected = declared.filter(|length| *length <= keep).unwrap_or(0);
+        let filling = body.fill_expecting(expected, |in_hand| in_hand <= keep);
+        let filled = self.within(Box::pin(filling).as_mut()).await;
         body.map_read(|bytes| shelf.hold(bytes));
         filled
     }
