@@ -55,7 +55,7 @@ impl Body {
         mut go_on: impl FnMut(usize) -> bool,
     ) -> Result<(), BodyError> {
         let mut length = self.read.len();
-        let mut blocks = Vec::from_iter((expected > 0).then(|| Vec::with_capacity(expected)));
+        let mut blocks = Vec::from_iter((expected > 0).then(|| Vec::<u8>::with_capacity(expected)));
         while let Some(rest) = &mut self.rest
             && go_on(length)
         {
@@ -70,12 +70,17 @@ impl Body {
                 return Ok(());
             }
             // A piece keeps all of hyper's buffer alive, and one growing buffer wastes up to half.
-            let has_room = |block: &&mut Vec<u8>| {
-                block.len() < PIECE / 8 || block.len() + data.len() <= block.capacity()
-            };
-            match blocks.last_mut().filter(has_room) {
-                Some(block) => block.extend_from_slice(&data),
-                None => blocks.push(data.to_vec()),
+            // Blocks of one size leave no gaps when some bodies are given up and others grow.
+            let mut data = &data[..];
+            if let Some(block) = blocks.last_mut() {
+                let fitting;
+                (fitting, data) = data.split_at(data.len().min(block.capacity() - block.len()));
+                block.extend_from_slice(fitting);
+            }
+            for part in data.chunks(PIECE) {
+                let mut block = Vec::with_capacity(length.next_power_of_two().min(PIECE));
+                block.extend_from_slice(part);
+                blocks.push(block);
             }
         }
         if let [only] = &mut blocks[..]

@@ -1,6 +1,7 @@
 //! The catalog on Redis. A card is in its record's partition, so a lookup asks them all.
 
 use futures_util::future::try_join_all;
+use futures_util::{TryStreamExt, stream};
 use redis::ToRedisArgs;
 
 use super::script::{Call, FILE, LOOK_UP, Lane};
@@ -9,16 +10,18 @@ use crate::key::PARTITIONS;
 use crate::{Card, Key, Lookup, Position, StoreError, Time};
 
 /// Cards in one script, during which Redis serves nobody else.
-const AT_ONCE: usize = 32;
+const PER_CALL: usize = 16;
+/// Calls on their way at once. They are few, so that live requests get their turns between.
+const AT_ONCE: usize = 4;
 
 impl Redis {
-    /// One call after another, so that live requests get their turns between.
     pub(super) async fn file_cards(&self, cards: &[Card]) -> Result<(), StoreError> {
         // With nothing to file, one partition's expired cards are dropped.
         let idle = cards.is_empty().then(|| rand::random_range(..PARTITIONS));
+        let mut calls = Vec::new();
         for partition in 0..PARTITIONS {
             let own = Vec::from_iter(cards.iter().filter(|card| card.key.partition() == partition));
-            for some in own.chunks(AT_ONCE).chain((idle == Some(partition)).then_some(&[][..])) {
+            for some in own.chunks(PER_CALL).chain((idle == Some(partition)).then_some(&[][..])) {
                 let mut args = Vec::new();
                 for Card { key, time, terms, expires } in some {
                     let terms = Vec::from_iter(terms.iter().flat_map(|term| term.0.to_be_bytes()));
@@ -28,10 +31,11 @@ impl Redis {
                 let keys = vec![stem(&self.prefix, partition) + "x"];
                 let mut call = Call::new(&FILE, partition, keys, args).on(Lane::Large);
                 call.needs_whole_slot = true;
-                self.run::<i64>(&call).await?;
+                calls.push(Ok(call));
             }
         }
-        Ok(())
+        let run = |call| async move { self.run::<i64>(&call).await.map(drop) };
+        stream::iter(calls).try_for_each_concurrent(AT_ONCE, run).await
     }
 
     pub(super) async fn list_cards(&self, lookup: &Lookup) -> Result<Vec<Position>, StoreError> {
