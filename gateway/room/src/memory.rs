@@ -10,6 +10,9 @@ use super::{Rank, Room, Seat};
 /// It has no bound until a config gives it one.
 pub static MEMORY: LazyLock<Arc<Room>> = LazyLock::new(|| Room::new(usize::MAX / 2));
 
+/// An answer is held as it came and as its record. The third is for what the allocator rounds up, or has
+/// not yet given back.
+const COPIES: usize = 3;
 /// A request that holds no more than this passes those who wait.
 const SMALL: usize = 16 << 10;
 
@@ -46,7 +49,7 @@ impl Share {
 impl Shelf {
     /// Waits, ahead of new work, until there is room for so many bytes and their copy.
     pub async fn for_length(length: usize) -> Self {
-        Self(MEMORY.take(with_copies(length.min(u32::MAX as usize)), Rank::Owed).await)
+        Self(MEMORY.take(length.min(u32::MAX as usize) * COPIES, Rank::Owed).await)
     }
 
     /// For bytes that are in hand already.
@@ -55,14 +58,9 @@ impl Shelf {
     }
 
     pub fn hold(mut self, bytes: Bytes) -> Bytes {
-        self.0.settle_at(with_copies(bytes.len()));
+        self.0.settle_at(bytes.len() * COPIES);
         keeping(bytes, self)
     }
-}
-
-/// An answer is held once as it came, and once as its record. The allocator adds up to a quarter to each.
-fn with_copies(length: usize) -> usize {
-    length * 5 / 2
 }
 
 /// The same bytes, which keep `with` alive.
