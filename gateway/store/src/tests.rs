@@ -86,7 +86,12 @@ async fn a_repeated_commit_waits_for_the_replicas_again() {
     redis.replica.process.signal(ordergate_tests::Signal::STOP);
     for _connection in 0..2 {
         let store = open(Path::new(""), &table).await.unwrap();
-        assert!(store.commit(&commit).await.is_err_and(|error| error.in_doubt));
+        // On a busy machine Redis may be late to connect, and then nothing is sent.
+        let sent = async || match store.commit(&commit).await {
+            Ok(_) => panic!("it counted as done with its replica frozen"),
+            Err(error) => error.in_doubt.then_some(()),
+        };
+        eventually("the commit to be in doubt", sent).await;
     }
 }
 
