@@ -77,8 +77,7 @@ export function supply(request) {
 
 /** @param {api.Entity} entity */
 export function setState({ machine, id }) {
-  const { actions = [] } = status().data?.machines.find(({ name }) => name === machine) ?? {};
-  const states = new Set(actions.flatMap(({ from, to }) => (to ? [...from, to] : from)));
+  const states = api.statesOf(status().data?.machines.filter(({ name }) => name === machine) ?? []);
   const options = ["", ...states].map((value) => html("option", { value }, value || "Choose one"));
   const label = `${machine} ${id}`;
   ask({

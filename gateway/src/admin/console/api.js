@@ -50,6 +50,12 @@ export const useToken = (token) =>
 /** @type {(...segments: string[]) => string} */
 export const path = (...segments) => segments.map(encodeURIComponent).join("/");
 
+/** Each once. @type {(machines: Machine[]) => string[]} */
+export function statesOf(machines) {
+  const actions = machines.flatMap(({ actions }) => actions);
+  return [...new Set(actions.flatMap(({ from, to }) => (to ? [...from, to] : from)))];
+}
+
 export const metrics = async () => (await call("metrics")).text();
 
 /** @param {string} target The path and query below `/api/v1`. */

@@ -1,5 +1,6 @@
 // A list with its filter, which the address holds, and the actions on many of its items.
 
+import { statesOf } from "./api.js";
 import { act, VERBS } from "./bulk.js";
 import { address, button, card, fields, form, html, labelled, note, query } from "./dom.js";
 import { mayChange, once, redraw, state, status, watch } from "./state.js";
@@ -86,9 +87,6 @@ function filters(kind, filter) {
     labelled(label, html("input", { name, key: filter[name], defaultValue: filter[name] ?? "" }));
   /** @type {(tables: {name: string}[]) => string[]} */
   const names = (tables) => tables.map(({ name }) => name);
-  const states = machines.flatMap(({ actions }) =>
-    actions.flatMap(({ from, to }) => (to ? [...from, to] : from)),
-  );
   const origin = [choice("Route", "route", names(routes)), text("Caller", "caller")];
   const controls = {
     requests: [
@@ -111,7 +109,7 @@ function filters(kind, filter) {
       ...origin,
     ],
     entities: [
-      choice("State", "state", ["uncertain", "waiting", "held", ...states]),
+      choice("State", "state", ["uncertain", "waiting", "held", ...statesOf(machines)]),
       choice("Machine", "machine", names(machines)),
     ],
   }[kind];
