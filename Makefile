@@ -2,6 +2,7 @@
 TARGET := $(abspath $(or $(CARGO_TARGET_DIR),target))
 WASM := wasm32-unknown-unknown
 WASM_FLAGS := --target $(WASM) --target-dir $(TARGET)/wasm
+GO = GOOS=wasip1 GOARCH=wasm $$(scripts/go)/go -C tests/go
 crates = $(notdir $(patsubst %/Cargo.toml,%,$(wildcard $(1)/*/Cargo.toml)))
 
 # Builds the plugin crates $(1) into $(TARGET)/$(2)/NAME.wasm.
@@ -46,6 +47,7 @@ lint-others:
 	for file in $$(git ls-files '*.php'); do php -l $$file || exit; done
 	sdk/python/lint
 	scripts/lint-js
+	$(GO) vet && test -z "$$($$(scripts/go)/gofmt -l tests/go)"
 
 ## Real backends and shops behind the gateway, and real clients and a browser before it.
 interop: debug
@@ -93,8 +95,10 @@ tools:
 
 test-plugins: plugins
 	$(call build_plugins,$(call crates,tests/plugins),test-plugins)
+	@$(GO) build -buildvcs=false -buildmode=c-shared -o $(TARGET)/test-plugins/go_filter.wasm
 
 test-programs:
 	@scripts/need redis-server curl npm firefox-esr chromium chromedriver=chromium-driver promtool=prometheus \
 		prlimit=util-linux /usr/lib/$$(uname -m)-linux-gnu/libnss_wrapper.so=libnss-wrapper
 	@scripts/geckodriver >/dev/null
+	@scripts/envoy >/dev/null

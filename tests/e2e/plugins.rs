@@ -3,6 +3,7 @@
 mod agreement;
 pub(crate) mod authoring;
 mod faults;
+mod filters;
 mod grants;
 mod loading;
 mod ready_made;

@@ -5,6 +5,7 @@
 
 mod answer;
 mod backend;
+pub mod envoy;
 mod gate;
 mod gateway;
 mod jwt;

@@ -39,7 +39,7 @@ pub use login::{Login, LoginStep};
 pub use machine::{Action, Early, Entity, EntityMode, Lookup, Machine};
 pub use pages::{FormTokens, IssueToken, PageRead};
 pub use path_pattern::Segment;
-pub use plugin::{Instance, OnError, Plugin, PluginStage};
+pub use plugin::{Instance, OnError, Plugin, PluginStage, Settings};
 pub use route::{HeaderEdits, Read, Route};
 pub use server::{Admin, Cors, ErrorPage, History, LimitHeaders, Server, Telemetry, Tls};
 pub use signature::{Algorithm, Encoding, Scheme, Signature, SignatureFormat};

@@ -29,7 +29,7 @@ mod telling;
 use std::sync::Arc;
 
 use proxy::problem::Problem;
-use proxy::request::{Body, Request, Response, WithVars};
+use proxy::request::{Body, Response, WithVars};
 use proxy::upstream::Outcome;
 use room::Rank;
 use tokio::sync::oneshot;
@@ -46,7 +46,7 @@ pub use self::route::Route;
 pub use self::router::Router;
 use self::settle::{Settled, Unsettled, settle};
 use crate::guards::idempotency::polling;
-use crate::stage::{Reply, Stop};
+use crate::stage::{Passage, Reply, Stop};
 
 pub async fn serve(mut exchange: Box<Exchange>) -> Response {
     let reply = match admit(&mut exchange).await {
@@ -74,15 +74,15 @@ async fn admit(exchange: &mut Exchange) -> Result<Arc<Route>, Stop> {
         exchange.set_route(tried);
     }
     let route = route?;
-    let mut passage = route.passage(&mut exchange.request, &exchange.gateway.store);
+    let mut passage = route.passage(&mut exchange.request, &exchange.gateway);
     plan::run(&route.plan.admit, &mut passage).await?;
-    drop(passage);
+    exchange.visits = passage.visits;
     Ok(route)
 }
 
 /// Nothing is taken, so nothing needs settling, and the answer streams unless a plugin sees it.
-async fn stream(Exchange { gateway, request, .. }: &mut Exchange, route: &Route) -> Reply {
-    let mut passage = route.passage(request, &gateway.store);
+async fn stream(Exchange { gateway, request, visits, .. }: &mut Exchange, route: &Route) -> Reply {
+    let mut passage = Passage { visits: std::mem::take(visits), ..route.passage(request, gateway) };
     if let Err(stop) = plan::run(&route.plan.take, &mut passage).await {
         return stop.into_reply();
     }
@@ -90,14 +90,16 @@ async fn stream(Exchange { gateway, request, .. }: &mut Exchange, route: &Route)
     let mut trail = std::mem::take(&mut passage.request.trail);
     telling::track(route, &*passage.request, &mut trail);
     passage.request.trail = trail;
-    let answer = forward::streaming(route, &mut passage).await.into_result()?;
+    let mut answer = forward::streaming(route, &mut passage).await.into_result()?;
     telling::track(route, &WithVars(&answer, &route.config.vars), &mut passage.request.trail);
     if route.plan.editors.is_empty() {
         return Ok(answer.response);
     }
     let (id, values) = (passage.request.id(), &mut passage.holdings.memo.values);
-    let showing = Box::pin(editing::run(gateway, route, id, &answer, values)).await;
-    Ok(showing.of(&answer).unwrap_or(answer.response))
+    let asker = (id, Some(&mut passage.visits));
+    let showing = Box::pin(editing::run(gateway, route, asker, &answer, values)).await;
+    showing.apply(&mut answer.response);
+    Ok(answer.response)
 }
 
 /// Goes on in a task that outlives the client's connection, and that shutdown waits for.
@@ -112,7 +114,7 @@ async fn detach(mut exchange: Box<Exchange>, route: Arc<Route>) -> Response {
     };
     let (client, response) = oneshot::channel();
     exchange.gateway.store.tasks.clone().spawn(Box::pin(async move {
-        let Settled { reply, rest } = guard(&exchange.gateway, route, &mut exchange.request).await;
+        let Settled { reply, rest } = guard(&mut exchange, route).await;
         let is_answer = reply.is_ok();
         // If the client has left, its retry will get the stored answer.
         let is_delivered = client.send(exchange.respond(reply)).is_ok();
@@ -126,8 +128,11 @@ async fn detach(mut exchange: Box<Exchange>, route: Arc<Route>) -> Response {
 }
 
 /// Takes what the route's guards need, sends the request at most once, and settles.
-async fn guard(gateway: &Arc<Gateway>, route: Arc<Route>, request: &mut Request) -> Settled {
-    let mut passage = route.passage(request, &gateway.store);
+async fn guard(
+    Exchange { gateway, request, visits, .. }: &mut Exchange,
+    route: Arc<Route>,
+) -> Settled {
+    let mut passage = Passage { visits: std::mem::take(visits), ..route.passage(request, gateway) };
     let passed = plan::run(&route.plan.take, &mut passage).await;
     let follow_up = route.read_after.as_ref().map(|_| passage.request.follow_up());
     let forwarded = match passed {
@@ -135,8 +140,9 @@ async fn guard(gateway: &Arc<Gateway>, route: Arc<Route>, request: &mut Request)
         Err(Stop::Refused(problem)) => Forwarded::Ended(Outcome::NotSent(problem)),
         Err(Stop::Answered(reply)) => return Settled { reply: *reply, rest: None },
     };
-    let (gateway, holdings, request_id) = (gateway.clone(), passage.holdings, request.id.clone());
-    let unsettled = Unsettled { gateway, route, request_id, holdings, follow_up };
+    let Passage { holdings, visits, .. } = passage;
+    let (gateway, request_id) = (gateway.clone(), request.id.clone());
+    let unsettled = Unsettled { gateway, route, request_id, holdings, visits, follow_up };
     match forwarded {
         Forwarded::Ended(outcome) => {
             request.stage("settle");

@@ -3,6 +3,7 @@
 use std::time::Duration;
 
 use async_trait::async_trait;
+use host::Visits;
 use proxy::problem::Problem;
 use proxy::request::{Request, Response};
 use store::{Key, Store, StoreError};
@@ -50,6 +51,7 @@ pub(crate) enum Stop {
 pub(crate) struct Passage<'a> {
     pub request: &'a mut Request,
     pub route: &'a str,
+    pub router: &'a dyn Routing,
     pub store: &'a Store,
     pub deadline: Deadline,
     /// The route's entity, once it is known.
@@ -57,6 +59,15 @@ pub(crate) struct Passage<'a> {
     /// The server that has shown a page for this request, and so must take it.
     pub server: Option<usize>,
     pub holdings: Holdings,
+    pub visits: Visits,
+}
+
+/// What a stage that changes a request must ask of the router.
+#[async_trait]
+pub(crate) trait Routing: Sync {
+    /// Whether the request, as it is now, is one for another route that has checks. If it is still
+    /// one for `route`, it gets its path's parameters anew.
+    async fn is_detour(&self, request: &mut Request, route: &str) -> bool;
 }
 
 /// All that a request has taken so far.

@@ -1,18 +1,9 @@
-//! A plugin's second call: it sees the backend's answer, and may change what clients get.
+//! What a plugin of either kind sees of the backend's answer, and may change for clients.
 
-use anyhow::ensure;
 use bytes::Bytes;
-use config::{Mode, OnError};
 use http::header::{CONTENT_ENCODING, CONTENT_LENGTH, ETAG, TRANSFER_ENCODING};
 use http::{HeaderName, HeaderValue, StatusCode};
 use proxy::request::{Answer, Response};
-use store::Store;
-
-use super::instance::Instance;
-use super::state::Invocation;
-use super::verdict::{MAX_CHANGES, header_list, header_name, header_value};
-use super::wit::answering::exports::ordergate::plugin::answers::{AnswerChange, BackendAnswer};
-use super::{Fault, Plugin};
 
 /// What a plugin is told of the request that an answer is for.
 pub struct Asked {
@@ -26,71 +17,23 @@ pub struct Asked {
 
 pub enum AnswerEdit {
     Status(StatusCode),
-    Header(HeaderName, Option<HeaderValue>),
+    /// All its lines, which may be none.
+    Header(HeaderName, Vec<HeaderValue>),
     Body(Bytes),
     Var(String, String),
 }
 
-impl Plugin {
-    pub fn sees_answers(&self) -> bool {
-        self.code.answering.is_some()
-    }
-
-    /// Whether an answer goes on unchanged when this plugin fails on it.
-    pub fn may_fail(&self) -> bool {
-        self.grants.config.on_error == OnError::Allow
-    }
-
-    /// Shows it the answer, with the `earlier` plugins' edits. `None` if it fails, which is logged.
-    pub async fn see(
-        &self,
-        asked: &Asked,
-        answer: &Answer,
-        earlier: &[AnswerEdit],
-        store: &Store,
-    ) -> Option<Vec<AnswerEdit>> {
-        let invocation = Invocation {
-            store: Some(store.clone()),
-            request_id: asked.id.parse().ok(),
-            is_for_answer: true,
-            ..Invocation::default()
-        };
-        let edits = match describe(asked, answer, earlier) {
-            Ok(input) => {
-                let call = async |instance: &mut Instance| {
-                    let changes = instance.answer(&self.code, &input, &self.settings).await?;
-                    vet(changes).map_err(Fault::new)
-                };
-                self.invoke(invocation, call).await.0.logged(self, &asked.id)
-            }
-            Err(why) => {
-                self.log_failure(
-                    Fault::new(format!("it can't be given the answer: {why}")),
-                    &asked.id,
-                );
-                None
-            }
-        };
-        if self.grants.config.mode == Mode::Shadow { Some(Vec::new()) } else { edits }
-    }
-}
-
 impl AnswerEdit {
-    /// The response must be whole.
-    pub fn apply(edits: &[Self], original: &Response) -> http::Response<Bytes> {
-        let mut response =
-            http::Response::new(original.body().whole().cloned().unwrap_or_default());
-        (*response.status_mut(), *response.headers_mut()) =
-            (original.status(), original.headers().clone());
+    pub fn apply(edits: &[Self], response: &mut Response) {
         for edit in edits {
+            let headers = response.headers_mut();
             match edit {
                 Self::Status(status) => *response.status_mut() = *status,
-                Self::Header(name, Some(value)) => {
-                    drop(response.headers_mut().insert(name, value.clone()))
+                Self::Header(name, lines) => {
+                    headers.remove(name);
+                    headers.extend(lines.iter().map(|line| (name.clone(), line.clone())));
                 }
-                Self::Header(name, None) => drop(response.headers_mut().remove(name)),
                 Self::Body(body) => {
-                    let headers = response.headers_mut();
                     // A digest of the old body could give away what was masked in it.
                     for name in ["content-md5", "content-digest", "repr-digest", "digest"] {
                         headers.remove(name);
@@ -99,57 +42,28 @@ impl AnswerEdit {
                         headers.remove(name);
                     }
                     headers.insert(CONTENT_LENGTH, body.len().into());
-                    *response.body_mut() = body.clone();
+                    *response.body_mut() = body.clone().into();
                 }
                 Self::Var(..) => {}
             }
         }
-        response
     }
 }
 
-fn describe<'a>(
-    asked: &Asked,
+/// The answer after the `earlier` plugins' edits. If it comes `with_body`, that is decoded.
+pub(super) fn shown<'a>(
     answer: &'a Answer,
     earlier: &[AnswerEdit],
-) -> Result<BackendAnswer, &'a str> {
-    let plain = answer.plain()?;
-    let (mut head, body) = AnswerEdit::apply(earlier, &answer.response).into_parts();
-    let is_coded = head.headers.remove(CONTENT_ENCODING).is_some();
-    let Asked { id, route, method, path, caller, vars } = asked;
-    Ok(BackendAnswer {
-        id: id.clone(),
-        route: route.clone(),
-        method: method.clone(),
-        path: path.clone(),
-        caller: caller.clone(),
-        vars: vars.clone(),
-        status: head.status.as_u16(),
-        headers: header_list(&head.headers),
-        body: if is_coded { plain.to_vec() } else { body.into() },
-    })
-}
-
-fn vet(changes: Vec<AnswerChange>) -> anyhow::Result<Vec<AnswerEdit>> {
-    ensure!(changes.len() <= MAX_CHANGES, "an answer has at most {MAX_CHANGES} changes");
-    let name = |name: &str| {
-        let name = header_name(name)?;
-        ensure!(name != CONTENT_ENCODING, "the header `{name}` is the gateway's to set");
-        Ok(name)
-    };
-    let edit = |change| {
-        Ok(match change {
-            AnswerChange::SetStatus(status) => {
-                ensure!((200..600).contains(&status), "a status is from 200 to 599, not {status}");
-                AnswerEdit::Status(StatusCode::from_u16(status)?)
-            }
-            AnswerChange::SetHeader((it, value)) => {
-                AnswerEdit::Header(name(&it)?, Some(header_value(value)?))
-            }
-            AnswerChange::RemoveHeader(it) => AnswerEdit::Header(name(&it)?, None),
-            AnswerChange::SetBody(body) => AnswerEdit::Body(body.into()),
-            AnswerChange::SetVar((name, value)) => AnswerEdit::Var(name, value),
-        })
-    };
-    changes.into_iter().map(edit).collect()
+    with_body: bool,
+) -> Result<http::Response<Option<Bytes>>, &'a str> {
+    let mut response = answer.copy();
+    if with_body {
+        let plain = answer.plain()?;
+        if response.headers_mut().remove(CONTENT_ENCODING).is_some() {
+            response.headers_mut().insert(CONTENT_LENGTH, plain.len().into());
+        }
+        *response.body_mut() = plain.clone().into();
+    }
+    AnswerEdit::apply(earlier, &mut response);
+    Ok(response.map(|body| body.whole().filter(|body| with_body || body.is_empty()).cloned()))
 }

@@ -11,6 +11,7 @@ use std::time::{Duration, SystemTime};
 use anyhow::Context;
 use proxy::request::{Digest, Hasher};
 use wasmtime::component::Component;
+use wasmtime::{Module, Precompiled};
 
 /// An entry is this, the digest of its code, and the code.
 const MARK: &[u8; 26] = b"ordergate compiled plugin\n";
@@ -21,6 +22,11 @@ const KEEP: Duration = Duration::from_secs(30 * 86_400);
 pub(super) struct Cache {
     folder: Option<PathBuf>,
     engine: wasmtime::Engine,
+}
+
+pub(super) enum Artifact {
+    Component(Component),
+    Module(Module),
 }
 
 impl Cache {
@@ -38,24 +44,24 @@ impl Cache {
     pub(super) fn get_or(
         &self,
         wasm: &Digest,
-        compile: impl FnOnce() -> anyhow::Result<Component>,
-    ) -> anyhow::Result<Component> {
+        compile: impl FnOnce() -> anyhow::Result<Artifact>,
+    ) -> anyhow::Result<Artifact> {
         let mut compiler = DefaultHasher::new();
         self.engine.precompile_compatibility_hash().hash(&mut compiler);
         let name = format!("{PREFIX}{}-{:016x}", hex::encode(wasm), compiler.finish());
-        if let Some(component) = self.read(&name) {
-            return Ok(component);
+        if let Some(artifact) = self.read(&name) {
+            return Ok(artifact);
         }
-        let component = compile()?;
+        let artifact = compile()?;
         // Without a cache plugins only load more slowly, as on a read-only file system.
-        if let Err(error) = self.write(&name, &component) {
+        if let Err(error) = self.write(&name, &artifact) {
             let error = format!("{error:#}");
             tracing::warn!(error, "plugins are not cached: set server.plugin_cache");
         }
-        Ok(component)
+        Ok(artifact)
     }
 
-    fn read(&self, name: &str) -> Option<Component> {
+    fn read(&self, name: &str) -> Option<Artifact> {
         let path = self.folder.as_ref()?.join(name);
         let entry = std::fs::read(&path).ok()?;
         let (sum, code) = entry.strip_prefix(MARK)?.split_first_chunk()?;
@@ -67,13 +73,24 @@ impl Cache {
             file.set_times(std::fs::FileTimes::new().set_accessed(SystemTime::now()))
         });
         #[allow(unsafe_code, reason = "the checksum shows that `serialize` gave these very bytes")]
-        unsafe { Component::deserialize(&self.engine, code) }.ok()
+        match wasmtime::Engine::detect_precompiled(code)? {
+            Precompiled::Component => {
+                unsafe { Component::deserialize(&self.engine, code) }.map(Artifact::Component)
+            }
+            Precompiled::Module => {
+                unsafe { Module::deserialize(&self.engine, code) }.map(Artifact::Module)
+            }
+        }
+        .ok()
     }
 
-    fn write(&self, name: &str, component: &Component) -> anyhow::Result<()> {
+    fn write(&self, name: &str, artifact: &Artifact) -> anyhow::Result<()> {
         let folder = self.folder.as_ref().context("the user has no cache folder")?;
         std::fs::create_dir_all(folder)?;
-        let code = component.serialize()?;
+        let code = match artifact {
+            Artifact::Component(it) => it.serialize()?,
+            Artifact::Module(it) => it.serialize()?,
+        };
         let mut draft = tempfile::NamedTempFile::with_prefix_in(PREFIX, folder)?;
         draft.write_all(&[&MARK[..], &checksum(&code), &code].concat())?;
         draft.persist(folder.join(name))?;

@@ -4,40 +4,53 @@ use std::collections::HashMap;
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, Weak};
 
-use anyhow::{Context, bail, ensure};
+use anyhow::{Context, ensure};
 use parking_lot::Mutex;
 use proxy::request::{Digest, Hasher};
-use wasmtime::component::{Component, HasSelf, InstancePre, Linker};
+use wasmtime::component::{Component, Linker};
 use wasmtime::{Enabled, Module, PoolingAllocationConfig};
 
-use super::cache::Cache;
+use super::cache::{Artifact, Cache};
 use super::clock::Clock;
-use super::state::State;
-use super::storage::Usage;
-use super::wit::answering::AnsweringIndices;
-use super::wit::{Plugin, PluginIndices};
-
-const CONTRACT: &str = "ordergate:plugin/guest@";
-const ANSWERS: &str = "ordergate:plugin/answers@";
+use super::{filter, native};
 
 pub struct Engine {
     pub(super) wasm: wasmtime::Engine,
-    linker: Linker<State>,
+    linker: Linker<native::State>,
     cache: Cache,
     compiled: Mutex<HashMap<Digest, Weak<Code>>>,
-    /// By the plugin's name, so that a reload doesn't forget what it has stored.
-    usage: Mutex<HashMap<String, Arc<Usage>>>,
+    lasting: Mutex<HashMap<String, Lasting>>,
     pub(super) clock: Arc<Clock>,
+}
+
+/// What stays with a plugin's name through a reload.
+#[derive(Clone, Default)]
+pub(super) struct Lasting {
+    pub usage: Arc<native::Usage>,
+    pub shared: Arc<filter::Shared>,
 }
 
 /// A compiled plugin.
 pub struct Code {
     pub digest: Digest,
     pub(super) engine: Arc<Engine>,
-    pub(super) pre: InstancePre<State>,
-    pub(super) checking: PluginIndices,
-    /// If it exports `answers`.
-    pub(super) answering: Option<AnsweringIndices>,
+    pub(super) compiled: Compiled,
+}
+
+pub(super) enum Compiled {
+    Native(Arc<native::Code>),
+    Filter(filter::Code),
+}
+
+impl Code {
+    pub fn is_filter(&self) -> bool {
+        matches!(self.compiled, Compiled::Filter(_))
+    }
+
+    /// A filter's instance also waits for the backend's answer, so a filter needs more of them.
+    pub fn max_instances(&self, config: &config::Plugin) -> u16 {
+        config.max_instances.map_or(if self.is_filter() { 256 } else { 64 }, u16::from)
+    }
 }
 
 impl Engine {
@@ -69,13 +82,9 @@ impl Engine {
         let mut config = wasmtime::Config::new();
         config.epoch_interruption(true).allocation_strategy(pool);
         let wasm = wasmtime::Engine::new(&config)?;
-        let mut linker = Linker::new(&wasm);
-        wasmtime_wasi::p2::add_to_linker_async(&mut linker)?;
-        Plugin::add_to_linker::<_, HasSelf<_>>(&mut linker, |state| state)?;
-
-        let (compiled, usage, clock) = Default::default();
-        let cache = Cache::new(cache, &wasm);
-        Ok(Arc::new(Self { wasm, linker, cache, compiled, usage, clock }))
+        let (linker, cache) = (native::Code::linker(&wasm)?, Cache::new(cache, &wasm));
+        let (compiled, lasting, clock) = Default::default();
+        Ok(Arc::new(Self { wasm, linker, cache, compiled, lasting, clock }))
     }
 
     /// Compiles the file, unless the same content is loaded already or is in the disk cache.
@@ -85,8 +94,8 @@ impl Engine {
         tokio::task::spawn_blocking(load).await?
     }
 
-    pub(super) fn usage_of(&self, plugin: &str) -> Arc<Usage> {
-        self.usage.lock().entry(plugin.into()).or_default().clone()
+    pub(super) fn lasting(&self, plugin: &str) -> Lasting {
+        self.lasting.lock().entry(plugin.into()).or_default().clone()
     }
 
     fn compile(self: &Arc<Self>, path: &Path) -> anyhow::Result<Arc<Code>> {
@@ -95,53 +104,36 @@ impl Engine {
         if let Some(code) = self.compiled.lock().get(&digest).and_then(Weak::upgrade) {
             return Ok(code);
         }
-        let component = self.cache.get_or(&digest, || {
-            Component::new(&self.wasm, as_component(&self.wasm, bytes)?)
-                .map_err(anyhow::Error::from)
-                .context("is not valid WebAssembly, or asks for more than a plugin gets")
-        })?;
-        let kind = component.component_type();
-        match kind.exports(&self.wasm).find_map(|(name, _)| name.strip_prefix(CONTRACT)) {
-            Some(version) => ensure!(
-                version.starts_with("1."),
-                "is built for version {version} of the plugin contract, and this gateway serves \
-                 1.0.0 to 1.1.0; build it again with the matching SDK"
-            ),
-            None => bail!("is not an ordergate plugin: it doesn't export `{CONTRACT}1.0.0`"),
-        }
-        let pre = self.linker.instantiate_pre(&component).map_err(anyhow::Error::from);
-        let pre = pre.context(UNSERVED)?;
-        let broken =
-            |error| anyhow::Error::from(error).context("doesn't keep to the plugin contract");
-        let checking = PluginIndices::new(&pre).map_err(broken)?;
-        let sees_answers = kind.exports(&self.wasm).any(|(name, _)| name.starts_with(ANSWERS));
-        let answering =
-            sees_answers.then(|| AnsweringIndices::new(&pre)).transpose().map_err(broken)?;
-        let code = Arc::new(Code { digest, engine: self.clone(), pre, checking, answering });
+        let compiled = match self.cache.get_or(&digest, || self.translate(&bytes))? {
+            Artifact::Component(it) => {
+                Compiled::Native(native::Code::link(&it, &self.linker)?.into())
+            }
+            Artifact::Module(it) => Compiled::Filter(filter::Code::link(&it)?),
+        };
+        let code = Arc::new(Code { digest, engine: self.clone(), compiled });
         let mut compiled = self.compiled.lock();
         compiled.retain(|_, code| code.strong_count() > 0);
         compiled.insert(digest, Arc::downgrade(&code));
         Ok(code)
     }
-}
 
-const UNSERVED: &str = "has an import that this gateway doesn't serve (it serves 1.0.0 to 1.1.0 of \
-                        the plugin contract, and WASI 0.2)";
-
-/// Wraps the core module that cargo builds; a component stays as it is.
-fn as_component(engine: &wasmtime::Engine, bytes: Vec<u8>) -> anyhow::Result<Vec<u8>> {
-    ensure!(bytes.starts_with(b"\0asm"), "is not a WebAssembly file");
-    if !bytes.starts_with(b"\0asm\x01\0\0\0") {
-        return Ok(bytes);
+    /// A filter stays a module, and any other module is wrapped in a component.
+    fn translate(&self, bytes: &[u8]) -> anyhow::Result<Artifact> {
+        ensure!(bytes.starts_with(b"\0asm"), "is not a WebAssembly file");
+        let artifact = if bytes.starts_with(b"\0asm\x01\0\0\0") {
+            // First, since the encoder panics on a file that is cut short.
+            let valid = Module::validate(&self.wasm, bytes).map_err(anyhow::Error::from);
+            valid.context("is damaged WebAssembly")?;
+            match filter::Code::is_declared_by(bytes)? {
+                true => Module::new(&self.wasm, bytes).map(Artifact::Module),
+                false => {
+                    Component::new(&self.wasm, native::Code::wrap(bytes)?).map(Artifact::Component)
+                }
+            }
+        } else {
+            Component::new(&self.wasm, bytes).map(Artifact::Component)
+        };
+        let artifact = artifact.map_err(anyhow::Error::from);
+        artifact.context("is not valid WebAssembly, or asks for more than a plugin gets")
     }
-    // First, since the encoder panics on a file that is cut short.
-    Module::validate(engine, &bytes)
-        .map_err(anyhow::Error::from)
-        .context("is damaged WebAssembly")?;
-    let wrap =
-        || wit_component::ComponentEncoder::default().validate(true).module(&bytes)?.encode();
-    wrap().map_err(|error| match format!("{error:#}").contains("failed to resolve import") {
-        true => error.context(UNSERVED),
-        false => error.context("is not built with the SDK"),
-    })
 }

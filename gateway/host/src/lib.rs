@@ -1,72 +1,49 @@
 //! The Wasm host: runs one plugin on one request or answer, within its limits and grants.
+//!
+//! A plugin is native, built for our own contract, or it is a Proxy-Wasm filter.
 
 mod answer;
 mod cache;
 mod clock;
 mod engine;
-mod host;
-mod http;
-mod instance;
-mod state;
-mod storage;
+mod filter;
+mod grants;
+mod limits;
+mod log;
+mod native;
 mod verdict;
 
 use std::sync::Arc;
 use std::time::Duration;
 
 use config::{Mode, Named, OnError};
-use parking_lot::Mutex;
 use proxy::problem::Problem;
-use proxy::request::Request;
+use proxy::request::{Answer, Request};
 use proxy::upstream::Upstream;
 use store::{Reservation, Store};
 use telemetry::PluginMeter;
-use tokio::sync::Semaphore;
-use tokio::time::{Instant, timeout_at};
 
 pub use self::answer::{AnswerEdit, Asked};
+use self::engine::Compiled;
 pub use self::engine::{Code, Engine};
-pub use self::instance::Fault;
-use self::instance::Instance;
-use self::state::Invocation;
+use self::filter::Filter;
+pub use self::filter::Visits;
+pub use self::grants::Grants;
+pub use self::limits::Fault;
+use self::log::Log;
+use self::native::Native;
 pub use self::verdict::{Edit, Entity, Verdict};
-
-mod wit {
-    wasmtime::component::bindgen!({
-        path: "wit",
-        world: "plugin",
-        imports: {
-            "ordergate:plugin/storage": async,
-            "ordergate:plugin/http": async,
-            "ordergate:plugin/host.random": trappable,
-        },
-        exports: { default: async },
-    });
-
-    pub(crate) mod answering {
-        wasmtime::component::bindgen!({ path: "wit", world: "answering", exports: { default: async } });
-    }
-}
 
 pub struct Plugin {
     pub grants: Arc<Grants>,
-    pub code: Arc<Code>,
-    /// The table's `config`, as JSON.
-    settings: String,
-    places: Semaphore,
-    /// With `instance = "reused"`, those that are between requests.
-    idle: Mutex<Vec<Instance>>,
-    meter: PluginMeter,
+    /// The engine compiles a file again only once nothing holds this.
+    _code: Arc<Code>,
+    kind: Kind,
 }
 
-/// What a plugin's table gives to each of its instances.
-pub struct Grants {
-    pub name: String,
-    pub config: config::Plugin,
-    upstreams: Named<Arc<Upstream>>,
-    usage: Arc<storage::Usage>,
-    /// Instances that run for long queue here, so that together they crowd others no more than one.
-    turn: tokio::sync::Mutex<()>,
+enum Kind {
+    Native(Native),
+    Filter(Arc<Filter>),
 }
 
 /// Where a check takes place.
@@ -76,11 +53,12 @@ pub struct Context<'a> {
     pub store: &'a Store,
     /// What the request's plugins have reserved so far.
     pub reservations: &'a mut Vec<Reservation>,
+    pub visits: &'a mut Visits,
 }
 
 pub struct Report<T = Verdict> {
     pub result: Result<T, Fault>,
-    logs: Vec<(host::Level, String)>,
+    log: Log,
     pub time: Duration,
     /// The size of the instance's memory at the end.
     pub memory: usize,
@@ -99,107 +77,114 @@ impl Plugin {
         let grants = Arc::new(Grants {
             name: name.into(),
             config: config.clone(),
+            max_instances: code.max_instances(config),
             upstreams,
-            usage: code.engine.usage_of(name),
+            engine: code.engine.clone(),
             turn: tokio::sync::Mutex::default(),
-        });
-        let settings = serde_json::to_string(&config.config)?;
-        Instance::new(&code, &grants).configure(&code, &settings).await?;
-        Ok(Self {
-            grants,
-            code,
-            settings,
-            places: Semaphore::new(config.max_instances.get().into()),
-            idle: Mutex::default(),
             meter: PluginMeter::new(name),
-        })
+        });
+        let kind = match &code.compiled {
+            Compiled::Native(code) => Kind::Native(Native::new(code, &grants).await?),
+            Compiled::Filter(code) => Kind::Filter(Filter::new(code, &grants).await?),
+        };
+        Ok(Self { grants, _code: code, kind })
     }
 
-    /// Runs the check, and changes or refuses the request as the verdict and the table say.
-    pub async fn check(
+    /// Starts a filter's ticks and its calls of its own, once its config is the one that serves.
+    pub fn tend(&self) {
+        if let Kind::Filter(filter) = &self.kind {
+            filter.tend();
+        }
+    }
+
+    pub fn is_filter(&self) -> bool {
+        matches!(self.kind, Kind::Filter(_))
+    }
+
+    pub fn sees_answers(&self) -> bool {
+        match &self.kind {
+            Kind::Native(native) => native.sees_answers(),
+            Kind::Filter(filter) => filter.sees_answers(),
+        }
+    }
+
+    /// Whether it is given bodies, which must then be read whole.
+    pub fn sees_bodies(&self) -> bool {
+        self.grants.config.buffer
+    }
+
+    /// Whether a request or an answer goes on unchanged when this plugin fails on it.
+    pub fn may_fail(&self) -> bool {
+        self.grants.config.on_error == OnError::Allow
+    }
+
+    /// Runs the check, and only reports how it went.
+    pub async fn run(&self, request: &Request, context: &mut Context<'_>) -> Report {
+        match &self.kind {
+            Kind::Native(native) => native.check(request, context).await,
+            Kind::Filter(filter) => filter.check(request, context).await,
+        }
+    }
+
+    /// Changes or refuses the request, as the check's report and the table say.
+    pub fn enforce(
         &self,
+        report: Report,
         request: &mut Request,
-        context: &mut Context<'_>,
+        route: &str,
     ) -> Result<(), Problem> {
-        let Grants { name, config, .. } = &*self.grants;
-        let problem = match self.run(request, context).await.logged(self, request.id()) {
-            Some(Verdict::Allow(_)) if config.mode == Mode::Shadow => return Ok(()),
-            Some(Verdict::Allow(edits)) => return verdict::apply(edits, request),
+        let is_shadow = self.grants.config.mode == Mode::Shadow;
+        let problem = match report.logged(&self.grants, request.id()) {
+            Some(Verdict::Allow(_)) if is_shadow => return Ok(()),
+            Some(Verdict::Allow(edits)) => return Edit::apply(&edits, request),
             Some(Verdict::Deny(denial)) => Problem::Denied(Box::new(denial)),
-            None if config.on_error == OnError::Allow => return Ok(()),
+            None if self.may_fail() => return Ok(()),
             None => Problem::PluginFailed,
         };
-        if config.mode == Mode::Shadow {
-            request.spare(context.route, name, &problem);
+        if is_shadow {
+            request.spare(route, &self.grants.name, &problem);
             return Ok(());
         }
         Err(problem)
     }
 
-    /// Runs the check, and only reports how it went.
-    pub async fn run(&self, request: &Request, context: &mut Context<'_>) -> Report {
-        let invocation = Invocation {
-            store: Some(context.store.clone()),
-            request_id: Some(request.id.clone()),
-            reservations: std::mem::take(context.reservations),
-            ..Invocation::default()
-        };
-        let (route, entity) = (context.route, context.entity);
-        let check = async |instance: &mut Instance| {
-            let input = verdict::describe(request, route, entity);
-            let verdict = instance.check(&self.code, &input, &self.settings).await?;
-            verdict::vet(verdict, self.grants.config.stage).map_err(Fault::new)
-        };
-        let report;
-        (report, *context.reservations) = self.invoke(invocation, check).await;
-        report
-    }
-
-    /// Makes one call within the table's limits. It gives the invocation's reservations back too.
-    async fn invoke<T>(
+    /// Shows it the answer, with the `earlier` plugins' edits. `None` if it fails, which is logged.
+    ///
+    /// There are no `visits` for an answer that `verify` or an operator supplies.
+    pub async fn see(
         &self,
-        invocation: Invocation,
-        call: impl AsyncFnOnce(&mut Instance) -> Result<T, Fault>,
-    ) -> (Report<T>, Vec<Reservation>) {
-        let (config, started) = (&self.grants.config, Instant::now());
-        let deadline = started + *config.timeout;
-        let Ok(_place) = timeout_at(deadline, self.places.acquire()).await else {
-            let busy = format!("all {} of its `max_instances` stayed busy", config.max_instances);
-            let (result, time) = (Err(Fault::new(busy)), *config.timeout);
-            return (Report { result, logs: Vec::new(), time, memory: 0 }, invocation.reservations);
+        (asked, visits): (&Asked, Option<&mut Visits>),
+        (answer, earlier): (&Answer, &[AnswerEdit]),
+        store: &Store,
+    ) -> Option<Vec<AnswerEdit>> {
+        let report = match (answer::shown(answer, earlier, self.sees_bodies()), &self.kind) {
+            (Err(why), _) => Report::failed(format!("it can't be given the answer: {why}")),
+            (Ok(shown), Kind::Native(native)) => native.see(asked, shown, store).await,
+            (Ok(shown), Kind::Filter(filter)) => filter.see(asked, shown, visits).await,
         };
-        let reused = self.idle.lock().pop();
-        let mut instance = reused.unwrap_or_else(|| Instance::new(&self.code, &self.grants));
-        *instance.invocation() = invocation;
-        let over_time =
-            |_| Fault::new(format!("it ran past its `timeout` of {:?}", *config.timeout));
-        let result = timeout_at(deadline, call(&mut instance)).await.map_err(over_time).flatten();
-        let Invocation { reservations, logs, .. } = std::mem::take(instance.invocation());
-        let memory = instance.memory();
-        if config.instance == config::Instance::Reused && result.is_ok() && !instance.has_grown() {
-            self.idle.lock().push(instance);
-        }
-        (Report { result, logs, time: started.elapsed(), memory }, reservations)
-    }
-
-    fn log_failure(&self, fault: Fault, request_id: &str) {
-        self.meter.failures.inc();
-        let (plugin, error, frames) = (&self.grants.name, fault.message, fault.frames.join(" < "));
-        tracing::error!(plugin, request_id, error, frames, "plugin failed");
+        let edits = report.logged(&self.grants, &asked.id);
+        if self.grants.config.mode == Mode::Shadow { Some(Vec::new()) } else { edits }
     }
 }
 
 impl<T> Report<T> {
+    /// For a plugin that has not run.
+    fn of(result: Result<T, Fault>) -> Self {
+        Self { result, log: Log::default(), time: Duration::ZERO, memory: 0 }
+    }
+
+    fn failed(why: String) -> Self {
+        Self::of(Err(Fault::new(why)))
+    }
+
     pub fn logs(&self) -> impl Iterator<Item = &str> {
-        self.logs.iter().map(|(_, text)| text.as_str())
+        self.log.lines()
     }
 
     /// Its result, once the log and the metrics have had the rest. `None` if it failed.
-    fn logged(self, plugin: &Plugin, request_id: &str) -> Option<T> {
-        plugin.meter.seconds.observe(self.time.as_secs_f64());
-        for (level, text) in &self.logs {
-            host::emit(*level, &plugin.grants.name, request_id, text);
-        }
-        self.result.map_err(|fault| plugin.log_failure(fault, request_id)).ok()
+    fn logged(self, grants: &Grants, request_id: &str) -> Option<T> {
+        grants.meter.seconds.observe(self.time.as_secs_f64());
+        self.log.emit(&grants.name, request_id);
+        self.result.map_err(|fault| grants.log_failure(fault, request_id)).ok()
     }
 }

@@ -78,7 +78,8 @@ pub struct Request {
     pub raw_query: Option<RawQuery>,
     /// `{request.marker}`: made from the key, or else at random when it is first read.
     pub marker: OnceLock<[u8; 16]>,
-    dialect: Option<Arc<Dialect>>,
+    /// Set by `read_as`.
+    pub dialect: Option<Arc<Dialect>>,
     /// The cookies that pages have set while the gateway read them for this request.
     pub jar: Jar,
     /// Headers that stages want on the response, whatever it turns out to be.
@@ -155,10 +156,19 @@ impl Request {
         self.raw_query = RawQuery::of(query.as_bytes());
         let query = self.raw_query.as_ref().map_or(query.into(), RawQuery::masked);
         let mark = if query.is_empty() { "" } else { "?" };
-        let target = format!("{}{mark}{query}", self.head.uri.path()).parse();
+        self.set_target(&format!("{}{mark}{query}", self.head.uri.path()))
+    }
+
+    pub fn set_path(&mut self, path: &str) -> Result<(), Problem> {
+        self.path = path::canonical(path)?;
+        let query = self.head.uri.query().map(|query| format!("?{query}")).unwrap_or_default();
+        self.set_target(&format!("{path}{query}"))
+    }
+
+    fn set_target(&mut self, target: &str) -> Result<(), Problem> {
         let unfit = |_| Problem::bad_request("The URL is too long, or has a space.");
         let mut parts = self.head.uri.clone().into_parts();
-        parts.path_and_query = Some(target.map_err(unfit)?);
+        parts.path_and_query = Some(target.parse().map_err(unfit)?);
         self.head.uri = http::Uri::from_parts(parts).unwrap_or_default();
         Ok(())
     }

@@ -7,11 +7,11 @@ use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::SystemTime;
 
-use anyhow::bail;
+use anyhow::{Context, bail};
 use bytesize::ByteSize;
 use clap::{Args, Subcommand};
-use config::{Named, PluginStage, Size, Span, Url};
-use host::{Edit, Engine, Plugin, Verdict};
+use config::{Named, PluginStage, Settings, Size, Span, Url};
+use host::{Edit, Engine, Plugin, Verdict, Visits};
 use proxy::request::Caller;
 use proxy::upstream::{Network, Tcp, Upstream};
 use serde_json::{Map, Value};
@@ -47,9 +47,15 @@ pub(super) struct Run {
     method: Option<String>,
     #[command(flatten)]
     sample: Sample,
-    /// The plugin's config, as a JSON object or a TOML inline table
-    #[arg(long, default_value = "{}", value_parser = table)]
-    config: Map<String, Value>,
+    /// The plugin's config, as a JSON object or a TOML inline table; for a Proxy-Wasm filter, any text
+    #[arg(long)]
+    config: Option<String>,
+    /// For a Proxy-Wasm filter
+    #[arg(long)]
+    vm_config: Option<String>,
+    /// For a Proxy-Wasm filter
+    #[arg(long, default_value = "", hide_default_value = true)]
+    root_id: String,
     #[arg(long)]
     caller: Option<String>,
     /// One of the caller's roles
@@ -94,6 +100,7 @@ impl Run {
             entity: None,
             store: &store,
             reservations: &mut Vec::new(),
+            visits: &mut Visits::default(),
         };
         let report = plugin.run(&request, &mut context).await;
         let (time, memory) = (report.time, report.memory);
@@ -118,27 +125,37 @@ impl Run {
                 Arc::new(Upstream::new(name, &config::Upstream::at(url), None, &network)?),
             );
         }
+        let code = Engine::new(None)?.load(self.file.clone()).await?;
+        let read = |text: &Option<String>| {
+            text.as_deref().map(|it| settings(it, code.is_filter())).transpose()
+        };
         let defaults = config::Plugin::default();
         let table = config::Plugin {
-            config: self.config.clone(),
+            config: read(&self.config).context("--config")?,
+            vm_config: read(&self.vm_config).context("--vm-config")?,
+            root_id: self.root_id.clone(),
             stage: if self.stage == "auth" { PluginStage::Auth } else { PluginStage::Business },
             memory: self.memory.unwrap_or(defaults.memory),
             cpu: self.cpu.unwrap_or(defaults.cpu),
-            storage: true,
+            storage: !code.is_filter(),
             upstreams: config::List(upstreams.keys().cloned().collect()),
             ..defaults
         };
         let name = self.file.file_stem().unwrap_or_default().to_string_lossy();
-        Plugin::new(&name, &table, Engine::new(None)?.load(self.file.clone()).await?, &upstreams)
-            .await
+        Plugin::new(&name, &table, code, &upstreams).await
     }
 }
 
 fn describe(verdict: &Verdict) -> Vec<String> {
     let text = |bytes: &[u8]| String::from_utf8_lossy(bytes).into_owned();
     let change = |edit: &Edit| match edit {
-        Edit::Header(name, Some(value)) => format!("set header {name}: {}", text(value.as_bytes())),
-        Edit::Header(name, None) => format!("remove header {name}"),
+        Edit::Header(name, lines) if lines.is_empty() => format!("remove header {name}"),
+        Edit::Header(name, lines) => {
+            let lines = Vec::from_iter(lines.iter().map(|line| text(line.as_bytes())));
+            format!("set header {name}: {}", lines.join(", "))
+        }
+        Edit::Method(method) => format!("set method {method}"),
+        Edit::Path(path) => format!("set path {path}"),
         Edit::Query(query) => format!("set query {query}"),
         Edit::Body(body) => format!("set body {}", text(body)),
         Edit::Var(name, value) => format!("set var {name} = {value}"),
@@ -159,11 +176,14 @@ fn describe(verdict: &Verdict) -> Vec<String> {
     }
 }
 
-fn table(text: &str) -> anyhow::Result<Map<String, Value>> {
-    match text.parse::<toml::Value>() {
-        Ok(table) => Ok(table.try_into()?),
-        Err(_) => Ok(serde_json::from_str(text)?),
-    }
+/// A filter gets any text as it is, but for a TOML table.
+fn settings(text: &str, is_for_filter: bool) -> anyhow::Result<Settings> {
+    let table: Map<String, Value> = match text.parse::<toml::Value>() {
+        Ok(table @ toml::Value::Table(_)) => table.try_into()?,
+        _ if is_for_filter => return Ok(Settings::Text(text.into())),
+        _ => serde_json::from_str(text)?,
+    };
+    Ok(Settings::Table(serde_json::to_string(&table)?))
 }
 
 fn grant(text: &str) -> Result<(String, Url), String> {

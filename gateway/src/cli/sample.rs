@@ -31,7 +31,7 @@ impl Sample {
             let form = HeaderValue::from_static("application/x-www-form-urlencoded");
             request.headers_mut().entry(CONTENT_TYPE).or_insert(form);
         }
-        let peer = Peer::new(Ipv4Addr::LOCALHOST.into(), false);
+        let peer = Peer::new((Ipv4Addr::LOCALHOST, 0), false);
         let mut request = Request::new(request, &peer, &config::Server::default());
         request.set_query(query.split('#').next().unwrap_or_default())?;
         request.admit()?;

@@ -65,7 +65,7 @@ async fn exchange(
     blanks: Blanks<'_>,
 ) -> anyhow::Result<Message> {
     let request = request(sending, &blanks)?;
-    let peer = Peer::new(sending.ip.unwrap_or(Ipv4Addr::LOCALHOST.into()), false);
+    let peer = Peer::new((sending.ip.unwrap_or(Ipv4Addr::LOCALHOST.into()), 0), false);
     tokio::time::sleep(*sending.delay).await;
     let (head, body) =
         pipeline::serve(Exchange::new(gateway.clone(), request, &peer)).await.into_parts();

@@ -158,13 +158,6 @@ impl Builder {
         parts: &Parts,
     ) -> anyhow::Result<Arc<Plugin>> {
         let (table, file) = (&config.plugins[name], &config.file);
-        let so_far = config.plugins.iter().filter(|(other, _)| other.as_str() <= name);
-        let instances: u32 = so_far.map(|(_, plugin)| u32::from(plugin.max_instances.get())).sum();
-        ensure!(
-            instances <= Engine::INSTANCES,
-            "all plugins' `max_instances` add up to over {}",
-            Engine::INSTANCES
-        );
         let engine = match &self.engine {
             Some(engine) => engine,
             None => self
@@ -172,6 +165,13 @@ impl Builder {
                 .insert(Engine::new(config.server.plugin_cache.as_ref().map(|p| file.resolve(p)))?),
         };
         let code = engine.load(file.resolve(&table.path)).await?;
+        let so_far = parts.plugins.values().map(|plugin| plugin.grants.max_instances);
+        let instances: u32 = so_far.chain([code.max_instances(table)]).map(u32::from).sum();
+        ensure!(
+            instances <= Engine::INSTANCES,
+            "all plugins' `max_instances` add up to over {}",
+            Engine::INSTANCES
+        );
         let mut source = source(file, "plugins", name);
         for upstream in table.upstreams.iter().filter_map(|name| parts.upstreams.get(name)) {
             source.part(Arc::as_ptr(upstream).addr().to_be_bytes());

@@ -28,8 +28,7 @@ pub(super) async fn accept(front: Arc<Front>, listener: TcpListener, is_tls: boo
             METRICS.connections_refused.inc();
             continue;
         };
-        let (peer, tls) =
-            (Peer::new(address.ip(), is_tls), front.tls.load_full().filter(|_| is_tls));
+        let (peer, tls) = (Peer::new(address, is_tls), front.tls.load_full().filter(|_| is_tls));
         gateway.store.tasks.spawn(connection::serve(
             front.clone(),
             (socket, file),

@@ -1,5 +1,6 @@
 //! Logs, metrics and traces. None of them can stall a request.
 
+mod filters;
 mod metrics;
 mod output;
 mod trace;
@@ -11,6 +12,7 @@ use std::time::{Duration, SystemTime};
 use output::{STDERR, STDOUT};
 use serde::{Serialize, Serializer};
 
+pub use filters::{FilterMetric, FilterMetricKind};
 pub use metrics::{Gauges, METRICS, PluginMeter, RouteMeter, labels};
 pub use trace::{Trace, Tracer};
 

@@ -1,4 +1,4 @@
-//! Prometheus metrics. Every label is a name from the config or one of a fixed set of words.
+//! Prometheus metrics. Every label is a name from the config or a filter, or one of a fixed set of words.
 
 use std::sync::atomic::AtomicU64;
 use std::sync::{LazyLock, OnceLock};
@@ -9,7 +9,7 @@ use parking_lot::Mutex;
 use prometheus_client::metrics::counter::Counter;
 use prometheus_client::metrics::family::Family;
 use prometheus_client::metrics::gauge::Gauge;
-use prometheus_client::metrics::histogram::Histogram;
+use prometheus_client::metrics::histogram::{Histogram, exponential_buckets};
 use prometheus_client::registry::{Metric, Registry};
 
 pub static METRICS: LazyLock<Metrics> = LazyLock::new(Metrics::new);
@@ -34,6 +34,9 @@ pub struct Metrics {
     pub unclear_answers: Counters,
     plugin_seconds: Histograms,
     plugin_failures: Counters,
+    pub(crate) filter_events: Counters,
+    pub(crate) filter_value: Family<Labels, Gauge>,
+    pub(crate) filter_samples: Histograms,
     pub jobs: Counters,
     pub verifications: Counters,
     pub verify_seconds: Histograms,
@@ -88,6 +91,16 @@ impl Metrics {
             unclear_answers: new(r, "unclear_answers", "Answers that were no success or failure"),
             plugin_seconds: timer(r, "plugin_duration_seconds", "Time of a plugin's check"),
             plugin_failures: new(r, "plugin_failures", "Checks that ended with no verdict"),
+            filter_events: new(r, "filter_events", "The counters that Proxy-Wasm filters define"),
+            filter_value: new(r, "filter_value", "The gauges that Proxy-Wasm filters define"),
+            filter_samples: add(
+                r,
+                "filter_samples",
+                "The histograms that Proxy-Wasm filters define",
+                Histograms::new_with_constructor(|| {
+                    Histogram::new(exponential_buckets(1., 4., 12))
+                }),
+            ),
             jobs: new(r, "jobs", "Turns that jobs took, by the state that they ended in"),
             verifications: new(r, "verifications", "Calls of `verify`, by what they found"),
             verify_seconds: add(

@@ -12,6 +12,7 @@ impl Gateway {
     /// It goes on until `stop`. Turns that have begun by then go on in `store.tasks`.
     pub fn start_background(self: &Arc<Self>, stop: &CancellationToken) {
         let Self { edition, store, .. } = &**self;
+        edition.parts.plugins.values().for_each(|plugin| plugin.tend());
         for job in edition.jobs.values() {
             let queue = (job.group, job.config.concurrency.get().into());
             store.tasks.spawn(job.workload.clone().run(

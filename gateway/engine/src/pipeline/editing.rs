@@ -3,7 +3,7 @@
 use async_trait::async_trait;
 use bytes::Bytes;
 use config::template::{Placeholder, Source};
-use host::{AnswerEdit, Asked};
+use host::{AnswerEdit, Asked, Visits};
 use proxy::problem::Problem;
 use proxy::request::{Answer, Body, Reading, Response, Scope, Snapshot, Values, path};
 
@@ -41,14 +41,15 @@ impl Stage for Recall {
 pub(super) async fn run(
     gateway: &Gateway,
     route: &Route,
-    request_id: &str,
+    (request_id, mut visits): (&str, Option<&mut Visits>),
     answer: &Answer,
     values: &mut Snapshot,
 ) -> Showing {
     let mut all = Vec::new();
     for plugin in &route.plan.editors {
         let asked = recalled(values, request_id, &route.name);
-        let Some(edits) = plugin.see(&asked, answer, &all, &gateway.store).await else {
+        let seen = plugin.see((&asked, visits.as_deref_mut()), (answer, &all), &gateway.store);
+        let Some(edits) = seen.await else {
             doubt_missing_vars(route, &gateway.edition.config, values);
             if plugin.may_fail() {
                 continue;
@@ -72,10 +73,16 @@ pub(super) async fn run(
 impl Showing {
     /// `None` if it is the backend's own.
     pub(super) fn of(&self, answer: &Answer) -> Option<Response> {
+        let mut shown = (!matches!(self, Self::Unchanged)).then(|| answer.copy())?;
+        self.apply(&mut shown);
+        Some(shown)
+    }
+
+    pub(super) fn apply(&self, response: &mut Response) {
         match self {
-            Self::Unchanged => None,
-            Self::Edited(edits) => Some(AnswerEdit::apply(edits, &answer.response).map(Body::from)),
-            Self::Withheld(refusal) => Some(refusal.clone().map(Body::from)),
+            Self::Unchanged => {}
+            Self::Edited(edits) => AnswerEdit::apply(edits, response),
+            Self::Withheld(refusal) => *response = refusal.clone().map(Body::from),
         }
     }
 

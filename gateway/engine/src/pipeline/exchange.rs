@@ -3,6 +3,7 @@
 use std::sync::{Arc, LazyLock};
 use std::time::SystemTime;
 
+use host::Visits;
 use http::header::{ACCEPT, ORIGIN};
 use http::{HeaderMap, HeaderValue, StatusCode, Version};
 use hyper::body::Body as _;
@@ -23,6 +24,8 @@ pub struct Exchange {
     pub(super) request: Request,
     /// On HTTP/2, bounds the connection's guarded requests, whose streams the client can cancel.
     pub streams: Option<Arc<Room>>,
+    /// Those of the filters that have seen the request as it was admitted.
+    pub(super) visits: Visits,
     route: Option<Arc<Route>>,
     /// Keeps a reload from removing the jobs that the route may yet schedule.
     prospects: Vec<Prospect>,
@@ -46,6 +49,7 @@ impl Exchange {
             gateway,
             request,
             streams: None,
+            visits: Visits::default(),
             route: None,
             prospects: Vec::new(),
             origin,

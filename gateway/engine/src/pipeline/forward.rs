@@ -83,7 +83,7 @@ fn prepare<'a>(
     let upstream = route.upstream.as_ref().ok_or(Problem::NoRoute)?;
     request.stage("forward");
     upstream.require_own_connection(request)?;
-    let has_editors = !route.plan.editors.is_empty();
+    let has_editors = route.plan.editors.iter().any(|plugin| plugin.sees_bodies());
     if route.plan.is_guarded || has_editors {
         // What passed through a WebSocket would pass no guard and no plugin.
         request.head.extensions.remove::<OnUpgrade>();

@@ -63,7 +63,14 @@ pub(super) async fn settle_as(
     let is_new = |record: &&RequestRecord| !matches!(record.state, State::Succeeded(..));
     let showing = match (route, &answer, seen.value.as_ref().filter(is_new)) {
         (Some(route), Some(answer), Some(record)) => {
-            editing::run(gateway, route, &record.origin.request_id, answer, &mut memo.values).await
+            editing::run(
+                gateway,
+                route,
+                (&record.origin.request_id, None),
+                answer,
+                &mut memo.values,
+            )
+            .await
         }
         _ => Showing::Unchanged,
     };

@@ -4,15 +4,15 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use config::{Config, Named};
+use host::Visits;
 use http::HeaderMap;
 use proxy::request::{Dialect, Request, links};
 use proxy::upstream::Upstream;
-use store::Store;
 use telemetry::RouteMeter;
 
-use super::Parts;
 use super::plan::{Plan, Planner};
 use super::reads::Reader;
+use super::{Gateway, Parts};
 use crate::deadline::Deadline;
 use crate::guards::forms::Forms;
 use crate::guards::idempotency::{Idempotency, polling};
@@ -141,7 +141,11 @@ impl Route {
     }
 
     /// A passage whose deadline counts from now.
-    pub(super) fn passage<'a>(&'a self, request: &'a mut Request, store: &'a Store) -> Passage<'a> {
+    pub(super) fn passage<'a>(
+        &'a self,
+        request: &'a mut Request,
+        gateway: &'a Gateway,
+    ) -> Passage<'a> {
         let reading = self.read_after.as_ref().map(Reader::longest).unwrap_or_default();
         let editing: Duration =
             self.plan.editors.iter().map(|plugin| *plugin.grants.config.timeout).sum();
@@ -151,11 +155,13 @@ impl Route {
         Passage {
             request,
             route: &self.name,
-            store,
+            router: &gateway.edition.router,
+            store: &gateway.store,
             deadline,
             entity: None,
             server: None,
             holdings,
+            visits: Visits::default(),
         }
     }
 }

@@ -5,6 +5,7 @@ mod tree;
 use std::collections::BTreeSet;
 use std::sync::Arc;
 
+use async_trait::async_trait;
 use config::Segment;
 use http::Method;
 use proxy::problem::Problem;
@@ -13,6 +14,7 @@ use proxy::request::{Content, Request, Truth};
 
 use self::tree::Tree;
 use super::Route;
+use crate::stage::Routing;
 
 pub struct Router(Tree);
 
@@ -74,6 +76,21 @@ impl Router {
         }
         capture(route, request);
         Ok(route)
+    }
+}
+
+#[async_trait]
+impl Routing for Router {
+    async fn is_detour(&self, request: &mut Request, route: &str) -> bool {
+        let (params, dialect) = (request.params.clone(), request.dialect.clone());
+        let is_detour = match self.choose(request, &mut None).await {
+            Ok(chosen) if chosen.name == route => return false,
+            Ok(other) => other.plan.has_checks(),
+            Err(problem) => !matches!(problem, Problem::NoRoute | Problem::MethodNotAllowed(_)),
+        };
+        request.params = params;
+        request.read_as(dialect.as_ref());
+        is_detour
     }
 }
 

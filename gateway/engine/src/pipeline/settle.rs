@@ -3,6 +3,7 @@
 use std::sync::Arc;
 
 use futures_util::future::BoxFuture;
+use host::Visits;
 use http::HeaderValue;
 use proxy::problem::Problem;
 use proxy::request::Request;
@@ -29,6 +30,7 @@ pub(super) struct Unsettled {
     pub route: Arc<Route>,
     pub request_id: HeaderValue,
     pub holdings: Holdings,
+    pub visits: Visits,
     /// For `read_after`.
     pub follow_up: Option<Box<Request>>,
 }
@@ -36,17 +38,18 @@ pub(super) struct Unsettled {
 /// Returns once all is stored, or as soon as the store has failed once. `request` is there unless its
 /// client has been answered already.
 pub(super) async fn settle(
-    Unsettled { gateway, route, request_id, mut holdings, follow_up }: Unsettled,
+    Unsettled { gateway, route, request_id, mut holdings, mut visits, follow_up }: Unsettled,
     mut outcome: Outcome,
     request: Option<&mut Request>,
 ) -> Settled {
     let showing = match &outcome {
         Outcome::Answered(answer) if !route.plan.editors.is_empty() => {
             let (id, values) = (request_id.to_str().unwrap_or_default(), &mut holdings.memo.values);
-            Box::pin(editing::run(&gateway, &route, id, answer, values)).await
+            Box::pin(editing::run(&gateway, &route, (id, Some(&mut visits)), answer, values)).await
         }
         _ => Showing::Unchanged,
     };
+    drop(visits);
     let judgement = judge(&route, &holdings, &mut outcome);
     if let (Judgement::Success, Some(mut visit), Outcome::Answered(answer)) =
         (&judgement, follow_up, &mut outcome)
@@ -158,8 +161,8 @@ pub(super) fn decide(
         }
         (None, _) => {}
     }
-    if let (Outcome::Answered(answer), Some(shown)) = (outcome, shown) {
-        answer.response = shown;
+    if let Outcome::Answered(answer) = outcome {
+        showing.apply(&mut answer.response);
     }
     settlement
 }

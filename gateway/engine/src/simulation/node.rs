@@ -76,7 +76,7 @@ impl Node {
     }
 
     pub(super) async fn serve(&self, request: http::Request<Bytes>) -> Option<Response> {
-        let peer = Peer::new(Ipv4Addr::LOCALHOST.into(), false);
+        let peer = Peer::new((Ipv4Addr::LOCALHOST, 0), false);
         let exchange = Exchange::new(self.gateway.clone(), request.map(Body::from), &peer);
         self.unless_crashed(pipeline::serve(exchange)).await
     }

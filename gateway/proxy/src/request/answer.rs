@@ -58,6 +58,14 @@ impl Answer {
         self.response.body().whole()
     }
 
+    /// A body that is not in hand stays with the original.
+    pub fn copy(&self) -> Response {
+        let mut copy = Response::new(self.response.body().stand_in());
+        (*copy.status_mut(), *copy.headers_mut()) =
+            (self.status(), self.response.headers().clone());
+        copy
+    }
+
     /// The body with its `Content-Encoding` undone. An error says why it can't be read.
     pub fn plain(&self) -> Result<&Bytes, &str> {
         let decode = || {

@@ -5,7 +5,7 @@ use std::task::{Context, Poll, ready};
 use std::time::Duration;
 
 use bytes::Bytes;
-use http_body_util::BodyExt;
+use http_body_util::{BodyExt, StreamBody};
 use hyper::body::{Body as HttpBody, Frame, Incoming, SizeHint};
 use tokio::time::{Instant, Sleep};
 
@@ -41,6 +41,12 @@ impl Body {
     /// The bytes, if all of them are in hand.
     pub fn whole(&self) -> Option<&Bytes> {
         self.rest.is_none().then_some(&self.read)
+    }
+
+    /// The same bytes if they are all in hand, or else a stream that gives none.
+    pub fn stand_in(&self) -> Self {
+        let nothing = || Self::stream(StreamBody::new(futures_util::stream::empty()));
+        self.whole().cloned().map_or_else(nothing, Self::from)
     }
 
     /// Reads on until the body ends, or `go_on` says no to the length in hand.

@@ -14,14 +14,16 @@ use super::headers::{self, FORWARDED_FOR, FORWARDED_HOST, FORWARDED_PROTO};
 #[derive(Clone)]
 pub struct Peer {
     ip: IpAddr,
+    port: u16,
     text: HeaderValue,
     is_tls: bool,
 }
 
 impl Peer {
-    pub fn new(ip: IpAddr, is_tls: bool) -> Self {
-        let ip = ip.to_canonical();
-        Self { ip, text: headers::escaped(ip.to_string().as_bytes()), is_tls }
+    pub fn new(address: impl Into<SocketAddr>, is_tls: bool) -> Self {
+        let address = address.into();
+        let (ip, port) = (address.ip().to_canonical(), address.port());
+        Self { ip, port, text: headers::escaped(ip.to_string().as_bytes()), is_tls }
     }
 }
 
@@ -67,6 +69,16 @@ impl Client {
         Self { ip, is_proxied, peer: peer.clone() }
     }
 
+    /// The port is 0 for a client that a proxy has named.
+    pub fn address(&self) -> SocketAddr {
+        (self.ip, if self.ip == self.peer.ip { self.peer.port } else { 0 }).into()
+    }
+
+    /// That of the connection to the gateway.
+    pub fn scheme(&self) -> &'static str {
+        if self.peer.is_tls { "https" } else { "http" }
+    }
+
     /// The address as a key. One IPv6 customer has a whole /64 to choose addresses from.
     pub(super) fn network(&self) -> IpAddr {
         match self.ip {
@@ -84,8 +96,7 @@ impl Client {
             chain = HeaderValue::from_bytes(&joined).unwrap_or(chain);
         }
         headers.insert(FORWARDED_FOR, chain);
-        let scheme = if self.peer.is_tls { "https" } else { "http" };
-        headers.entry(FORWARDED_PROTO).or_insert(HeaderValue::from_static(scheme));
+        headers.entry(FORWARDED_PROTO).or_insert(HeaderValue::from_static(self.scheme()));
         if let Some(host) = headers.get(HOST).cloned() {
             headers.entry(FORWARDED_HOST).or_insert(host);
         }

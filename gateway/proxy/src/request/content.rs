@@ -108,6 +108,15 @@ impl Content {
         self.plain.as_ref().or(self.body.whole()).map_or(&[], |bytes| bytes)
     }
 
+    /// The same bytes, to keep.
+    pub fn decoded(&self) -> Bytes {
+        self.plain.as_ref().or(self.body.whole()).cloned().unwrap_or_default()
+    }
+
+    pub fn is_read(&self) -> bool {
+        self.body.whole().is_some()
+    }
+
     /// The body that `read` has read, as it was sent.
     pub fn raw(&self) -> &[u8] {
         self.body.whole().map_or(&[], |bytes| bytes)
@@ -196,10 +205,10 @@ impl Content {
         }
         let parse = || match MediaType::of(headers) {
             MediaType::Form => fields::collect(self.bytes()),
-            MediaType::Multipart => {
-                let body = self.plain.as_ref().or(self.body.whole()).cloned().unwrap_or_default();
-                fields::multipart(headers[CONTENT_TYPE].to_str().unwrap_or_default(), body)
-            }
+            MediaType::Multipart => fields::multipart(
+                headers[CONTENT_TYPE].to_str().unwrap_or_default(),
+                self.decoded(),
+            ),
             MediaType::Json | MediaType::Other => Ok(Fields::new()),
         };
         let charged = |fields: Fields| charge(&self.share, fields::size(&fields)).map(|()| fields);

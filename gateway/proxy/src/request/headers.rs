@@ -79,11 +79,15 @@ pub(super) fn spellings<'a>(
     headers.iter().filter(move |(found, _)| plain(found).eq(plain(name)))
 }
 
-/// Removes a header in every spelling, and then sets it if there is a value.
-pub fn replace(headers: &mut HeaderMap, name: &HeaderName, value: Option<HeaderValue>) {
+/// Removes a header in every spelling, and then gives it these lines.
+pub fn replace(
+    headers: &mut HeaderMap,
+    name: &HeaderName,
+    lines: impl IntoIterator<Item = HeaderValue>,
+) {
     let found: Vec<HeaderName> = spellings(headers, name).map(|(name, _)| name.clone()).collect();
     found.iter().for_each(|name| drop(headers.remove(name)));
-    headers.extend(value.map(|value| (name.clone(), value)));
+    headers.extend(lines.into_iter().map(|line| (name.clone(), line)));
 }
 
 /// Whether the message has a transfer coding that dropping the header would leave on its body.

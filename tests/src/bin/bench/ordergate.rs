@@ -3,7 +3,7 @@
 
 use ordergate_tests::{Gateway, Setup, plugin, target};
 
-use crate::rig::Rig;
+use crate::rig::{Rig, tools};
 use crate::system::{self, PROXY_CORE};
 
 pub(crate) const ONE_QUIET_WORKER: &str = "server = { workers = 1, access_log = false }\n";
@@ -56,4 +56,10 @@ pub(crate) fn orders_in_javascript() -> String {
         "plugins.order-total = {{ {table} }}\n{}",
         route("orders", r#"plugins = "order-total""#)
     )
+}
+
+/// The same in the very file that Envoy runs.
+pub(crate) fn orders_in_filter() -> String {
+    let path = tools().join("envoy_rule.wasm");
+    format!("plugins.rule.path = {path:?}\n{}", route("orders", r#"plugins = "rule""#))
 }

@@ -3,8 +3,7 @@
 use std::net::SocketAddr;
 use std::process::Command;
 
-use ordergate_tests::{Port, Process, eventually};
-use serde_json::{Value, json};
+use ordergate_tests::{Port, Process, envoy, eventually};
 use tempfile::TempDir;
 
 use crate::rig::{Rig, tools};
@@ -71,12 +70,10 @@ impl Peer {
     }
 
     pub(crate) async fn envoy(rig: &Rig, with_rule: bool) -> Self {
-        let mut command = Command::new(tools().join("envoy"));
-        command.args(["--concurrency", "1", "--disable-hot-restart", "-l", "error", "-c"]);
-        Self::start(&mut command, "envoy.json", |address| {
-            envoy_config(address, rig.backend(), with_rule).to_string()
-        })
-        .await
+        let rule = tools().join("envoy_rule.wasm");
+        let filters = Vec::from_iter(with_rule.then_some((&*rule, "")));
+        let config = |address| envoy::config(address, rig.backend(), &filters).to_string();
+        Self::start(&mut envoy::command().await, "envoy.json", config).await
     }
 
     pub(crate) fn address(&self) -> SocketAddr {
@@ -120,31 +117,4 @@ fn daemon(name: &str) -> Command {
     let mut command = Command::new(name);
     command.env("PATH", format!("{}:/usr/sbin", std::env::var("PATH").unwrap()));
     command
-}
-
-fn envoy_config(listen: SocketAddr, backend: SocketAddr, with_rule: bool) -> Value {
-    let address =
-        |at: SocketAddr| json!({"socket_address": {"address": at.ip(), "port_value": at.port()}});
-    let filter = |kind: &str, mut config: Value| {
-        config["@type"] = format!("type.googleapis.com/envoy.extensions.filters.{kind}").into();
-        json!({"name": kind, "typed_config": config})
-    };
-    let code = json!({"local": {"filename": tools().join("envoy_rule.wasm")}});
-    let rule = json!({"config": {"vm_config": {"runtime": "envoy.wasm.runtime.v8", "code": code}}});
-    let mut filters = Vec::from_iter(with_rule.then(|| filter("http.wasm.v3.Wasm", rule)));
-    filters.push(filter("http.router.v3.Router", json!({})));
-    let route = json!({"match": {"prefix": "/"}, "route": {"cluster": "shop"}});
-    let manager = json!({
-        "stat_prefix": "shop",
-        "generate_request_id": false,
-        "use_remote_address": true,
-        "route_config": {"virtual_hosts": [{"name": "shop", "domains": ["*"], "routes": [route]}]},
-        "http_filters": filters,
-    });
-    let manager = filter("network.http_connection_manager.v3.HttpConnectionManager", manager);
-    let endpoints = json!([{"lb_endpoints": [{"endpoint": {"address": address(backend)}}]}]);
-    json!({"static_resources": {
-        "listeners": [{"address": address(listen), "filter_chains": [{"filters": [manager]}]}],
-        "clusters": [{"name": "shop", "load_assignment": {"cluster_name": "shop", "endpoints": endpoints}}],
-    }})
 }

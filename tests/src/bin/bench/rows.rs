@@ -21,6 +21,7 @@ pub(crate) enum Row {
     Envoy,
     Reused,
     Cel,
+    Filter,
     EnvoyRule,
     Guarded,
     Fresh,
@@ -57,6 +58,7 @@ impl Row {
             Self::Reused => "ordergate, the rule in a reused instance",
             Self::Cel => "ordergate, the rule in CEL",
             Self::JavaScript => "ordergate, the rule in JavaScript, in a reused instance",
+            Self::Filter => "ordergate, Envoy's own filter with the rule",
             Self::EnvoyRule => "Envoy with the rule",
             Self::Guarded => "ordergate, limit + synced key + fresh rule",
             Self::Fresh => "ordergate, the rule in a fresh instance",
@@ -74,10 +76,20 @@ impl Row {
     }
 
     fn has_rule(self) -> bool {
-        use Row::{Cel, EnvoyRule, Fresh, Guarded, GuardedRedis, JavaScript, Reused, TwoWorkers};
+        use Row::{
+            Cel, EnvoyRule, Filter, Fresh, Guarded, GuardedRedis, JavaScript, Reused, TwoWorkers,
+        };
         matches!(
             self,
-            Reused | Cel | JavaScript | EnvoyRule | Guarded | Fresh | TwoWorkers | GuardedRedis
+            Reused
+                | Cel
+                | JavaScript
+                | Filter
+                | EnvoyRule
+                | Guarded
+                | Fresh
+                | TwoWorkers
+                | GuardedRedis
         )
     }
 
@@ -108,6 +120,7 @@ impl Row {
             Self::Guarded | Self::GuardedRedis => guarded_orders(),
             Self::Fresh | Self::TwoWorkers => checked("fresh"),
             Self::Reused => checked("reused"),
+            Self::Filter => ordergate::orders_in_filter(),
             Self::Cel => ordergate::orders_in_cel(),
             Self::JavaScript => ordergate::orders_in_javascript(),
             Self::Replay => route("orders", "idempotency = {}"),

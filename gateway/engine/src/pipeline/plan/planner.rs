@@ -13,6 +13,7 @@ use crate::guards::idempotency::{Idempotency, Mark};
 use crate::guards::limits::{Limit, Limits};
 use crate::guards::locks::Locks;
 use crate::guards::machines::{Act, Acting, Actor, Machine, Name, Report};
+use crate::guards::plugins::Check;
 use crate::guards::quotas::Quota;
 use crate::guards::recording::{Record, Remember};
 use crate::guards::rules::Rule;
@@ -174,7 +175,7 @@ impl Planner<'_> {
         let is_read = has_guard
             || self.route.is_signed(self.all)
             || self.route.rules.iter().any(|name| self.all.rules[name].schema.is_some())
-            || !self.route.plugins.is_empty()
+            || self.route.plugins.iter().any(|name| self.parts.plugins[name].sees_bodies())
             || reads.iter().any(|read| read.placeholder.source.phase() == Phase::Body);
         Step::silent(Arc::new(match self.route.upstream.as_ref() {
             None => ReadBody::ToDiscard(self.max_body),
@@ -190,9 +191,10 @@ impl Planner<'_> {
     fn plugins(&self, stage: PluginStage, purpose: Purpose) -> impl Iterator<Item = Step> {
         let names =
             self.route.plugins.iter().filter(move |name| self.all.plugins[*name].stage == stage);
-        names.map(move |name| Step {
-            purpose,
-            ..Step::check(self.parts.plugins[name].clone(), "plugin", name)
+        names.map(move |name| {
+            let entity = self.route.entity.as_ref().map(|entity| entity.id.clone());
+            let check = Check { plugin: self.parts.plugins[name].clone(), entity };
+            Step { purpose, ..Step::check(Arc::new(check), "plugin", name) }
         })
     }
 
@@ -209,10 +211,15 @@ impl Planner<'_> {
         self.route.quotas.iter().map(move |name| Step::check(quota(name), "quota", name))
     }
 
-    /// The plugins that see answers.
+    /// The plugins that see answers. Filters do so last to first, as they do in Envoy.
     fn editors(&self) -> Vec<Arc<Plugin>> {
         let plugins = self.route.plugins.iter().map(|name| &self.parts.plugins[name]);
-        plugins.filter(|plugin| plugin.sees_answers()).cloned().collect()
+        let editors = plugins.filter(|plugin| plugin.sees_answers());
+        let mut filters = editors.clone().filter(|plugin| plugin.is_filter()).rev();
+        editors
+            .filter_map(|it| if it.is_filter() { filters.next() } else { Some(it) })
+            .cloned()
+            .collect()
     }
 
     fn asking(&self) -> Option<&Arc<Verifying>> {
@@ -278,7 +285,7 @@ impl Planner<'_> {
     fn ending(&self, is_guarded: bool, editors: &[Arc<Plugin>]) -> Vec<String> {
         let manner = match is_guarded {
             true => "at most once, and heard out if the client leaves",
-            false if editors.is_empty() => "streaming",
+            false if !editors.iter().any(|plugin| plugin.sees_bodies()) => "streaming",
             false => "and read the whole answer",
         };
         let forward = self.route.upstream.iter().map(|name| format!("forward to {name}: {manner}"));

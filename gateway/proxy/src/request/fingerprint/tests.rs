@@ -20,7 +20,7 @@ fn request(line: &str, headers: &[(&str, &str)], body: impl AsRef<[u8]>) -> Requ
     let head = http::Request::builder().method(method).uri(target).header("host", "shop.example");
     let head = headers.iter().fold(head, |head, (name, value)| head.header(*name, *value));
     let sent = head.body(Body::from(Bytes::copy_from_slice(body.as_ref()))).unwrap();
-    let peer = Peer::new(Ipv4Addr::LOCALHOST.into(), false);
+    let peer = Peer::new((Ipv4Addr::LOCALHOST, 0), false);
     let mut request = Request::new(sent, &peer, &Server::default());
     request.admit().unwrap();
     request

@@ -8,7 +8,7 @@ use config::PluginStage;
 use proxy::request::Hasher;
 use store::{Add, Added, Expect, Fate, Group, Key, Space, Store, StoreError, Write};
 
-pub(super) use self::usage::Usage;
+pub(crate) use self::usage::Usage;
 use super::state::State;
 use super::wit::ordergate::plugin::storage::Host;
 use super::wit::ordergate::plugin::types::Error;
@@ -28,7 +28,7 @@ impl Host for State {
         let (store, key) = self.locate(&key)?;
         require(value.len() <= MAX_VALUE, "a value has at most 65,536 bytes")?;
         let fate = Fate::lasting(ttl(ttl_ms)?);
-        let _charge = self.grants.usage.charge(&self.grants, &store, value.len()).await?;
+        let _charge = self.usage.charge(&self.grants, &store, value.len()).await?;
         let write = Write { key, put: Some((value.into(), fate)) };
         Ok(store.commit_if(Expect::Anything, write, Vec::new()).await.map(drop)?)
     }
@@ -36,14 +36,14 @@ impl Host for State {
     async fn delete(&mut self, key: String) -> Result<(), Error> {
         let (store, key) = self.locate(&key)?;
         store.commit_if(Expect::Anything, Write::delete(key), Vec::new()).await?;
-        self.grants.usage.doubt();
+        self.usage.doubt();
         Ok(())
     }
 
     async fn add(&mut self, key: String, amount: i64, ttl_ms: Option<u64>) -> Result<i64, Error> {
         let (store, key) = self.locate(&key)?;
         let add = addition(key, amount, Add::MAX, ttl_ms)?;
-        let _charge = self.grants.usage.charge(&self.grants, &store, usage::OVERHEAD).await?;
+        let _charge = self.usage.charge(&self.grants, &store, usage::OVERHEAD).await?;
         match store.add(&add).await? {
             Added::Total(total) => Ok(total),
             Added::OverLimit(_) => Err(Error::Invalid(OUT_OF_RANGE.into())),
@@ -73,7 +73,7 @@ impl Host for State {
         if self.invocation.reservations.len() >= MAX_RESERVATIONS {
             return Err(Error::OverQuota("a request has at most 256 reservations".into()));
         }
-        let _charge = self.grants.usage.charge(&self.grants, &store, usage::OVERHEAD).await?;
+        let _charge = self.usage.charge(&self.grants, &store, usage::OVERHEAD).await?;
         let added = store.reserve(add, &mut self.invocation.reservations).await?;
         require(added != Added::NotACounter, NOT_A_COUNTER)?;
         Ok(matches!(added, Added::Total(_)))

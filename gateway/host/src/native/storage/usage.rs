@@ -13,7 +13,7 @@ use tokio::task::JoinHandle;
 use tokio::time::Instant;
 
 use crate::Grants;
-use crate::wit::ordergate::plugin::types::Error;
+use crate::native::wit::ordergate::plugin::types::Error;
 
 /// What a record costs beside its value.
 pub(super) const OVERHEAD: usize = 64;

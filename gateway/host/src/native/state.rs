@@ -2,21 +2,22 @@
 
 use std::sync::Arc;
 
-use bytesize::ByteSize;
 use store::{Reservation, Store};
-use wasmtime::ResourceLimiter;
 use wasmtime::component::ResourceTable;
 use wasmtime_wasi::{WasiCtx, WasiCtxView, WasiView};
 
-use super::Grants;
-use super::wit::ordergate::plugin::host::Level;
+use super::Usage;
 use super::wit::ordergate::plugin::types;
+use crate::Grants;
+use crate::limits::Memory;
+use crate::log::Log;
 
 /// What the host's functions see.
-pub(super) struct State {
-    pub grants: Arc<Grants>,
-    pub invocation: Invocation,
-    pub memory: usize,
+pub(crate) struct State {
+    pub(super) grants: Arc<Grants>,
+    pub(super) usage: Arc<Usage>,
+    pub(super) invocation: Invocation,
+    pub(super) memory: Memory,
     /// Made on first use: the SDK's plugins have none.
     wasi: Option<Box<(WasiCtx, ResourceTable)>>,
 }
@@ -30,36 +31,21 @@ pub(super) struct Invocation {
     pub reservations: Vec<Reservation>,
     /// The call is `answer`, and not `check`.
     pub is_for_answer: bool,
-    pub logs: Vec<(Level, String)>,
-    pub panic: Option<String>,
+    pub log: Log,
 }
 
 impl State {
-    pub(super) fn new(grants: Arc<Grants>) -> Self {
-        Self { grants, invocation: Invocation::default(), memory: 0, wasi: None }
+    pub(super) fn new(grants: &Arc<Grants>, usage: &Arc<Usage>) -> Self {
+        let (invocation, memory) = (Invocation::default(), Memory::new(grants));
+        Self { grants: grants.clone(), usage: usage.clone(), invocation, memory, wasi: None }
     }
 }
 
 impl types::Host for State {}
 
-impl ResourceLimiter for State {
-    fn memory_growing(
-        &mut self,
-        from: usize,
-        to: usize,
-        _: Option<usize>,
-    ) -> wasmtime::Result<bool> {
-        let (wanted, limit) = (self.memory.saturating_add(to - from), *self.grants.config.memory);
-        if wanted > limit {
-            wasmtime::bail!("it wanted more than its `memory` of {}", ByteSize(limit as u64));
-        }
-        self.memory = wanted;
-        Ok(true)
-    }
-
-    fn table_growing(&mut self, _: usize, _: usize, _: Option<usize>) -> wasmtime::Result<bool> {
-        // The pool bounds tables.
-        Ok(true)
+impl AsMut<Memory> for State {
+    fn as_mut(&mut self) -> &mut Memory {
+        &mut self.memory
     }
 }
 
