@@ -2,7 +2,7 @@
 
 use anyhow::{Context, bail};
 use bytes::Bytes;
-use http::header::{CONTENT_ENCODING, CONTENT_LENGTH, COOKIE, HOST};
+use http::header::{CONTENT_ENCODING, CONTENT_LENGTH, HOST};
 use http::{HeaderMap, HeaderName, HeaderValue};
 use proxy::request::headers::REQUEST_ID;
 use proxy::request::{RawQuery, Request};
@@ -89,15 +89,13 @@ impl Message {
         self.pseudo[position(name.as_bytes())?].as_ref()
     }
 
-    /// Several lines are joined, so that a filter that checks a header sees all of it.
+    /// Of several lines it gives the first, as Envoy does.
     pub(super) fn get(&self, name: &[u8]) -> Option<Bytes> {
         if let Some(index) = position(name) {
             return self.pseudo[index].clone();
         }
-        let name = HeaderName::from_bytes(name).ok()?;
-        let lines = Vec::from_iter(self.headers.get_all(&name).iter().map(HeaderValue::as_bytes));
-        let between = if name == COOKIE { "; " } else { "," };
-        (!lines.is_empty()).then(|| lines.join(between.as_bytes()).into())
+        let line = self.headers.get(HeaderName::from_bytes(name).ok()?)?;
+        Some(Bytes::copy_from_slice(line.as_bytes()))
     }
 
     pub(super) fn add(&mut self, name: &[u8], value: &[u8]) -> anyhow::Result<()> {

@@ -37,7 +37,7 @@ async fn a_malformed_change_fails_its_request() {
         ("set ordergate_caller root", "the gateway's to set"),
         ("set x-a a\r\nb: c", "control character"),
         ("remove :path", "removed `:path`"),
-        ("set :path /a/../f", "`:path`"),
+        ("set :path /a/..;/f", "`:path`"),
         ("set :method CONNECT", "`:method`"),
         ("set :authority a@b", "`:authority`"),
         ("reply 101", "from 200 to 599"),
@@ -113,10 +113,12 @@ async fn an_instance_that_fails_in_a_tick_is_replaced_without_a_request() {
 async fn a_client_that_leaves_a_paused_filter_frees_its_instance() {
     let (gateway, backend) = start("max_instances = 1\nupstreams = ['shop']", "").await;
     let script = json!({"headers": ["call shop /asked", "pause"], "log": ["note left", "say"]});
+    let gate = backend.hold();
     let leaving = tokio::spawn(scripted(gateway.get("/f"), script).try_answer());
-    backend.wait_for(1).await;
+    gate.wait_for(1).await;
     leaving.abort();
-    assert_mentions(&gateway.wait_for_log("left").await["text"], &["left"]);
+    assert_mentions(&gateway.wait_for_log("plugin log").await["text"], &["left"]);
+    gate.open();
     scripted(gateway.get("/f"), json!({"headers": ["served", "tell"]})).answer().await.expect(201);
     assert_eq!(told(&backend), json!(["2"]));
 }

@@ -38,11 +38,12 @@ async fn a_changed_answer_is_replayed_and_its_order_stands(store: &Store) {
 
 #[tokio::test]
 async fn an_answer_that_an_operator_supplies_passes_the_filter() {
-    let backend = Backend::answering(|_| Reply::hang_up());
+    let backend = Backend::answering(|_| Reply::new(200, "neither"));
     let settings = "config = { 'response body' = ['write masked'] }";
-    let gateway = Gateway::start(&config(&backend, settings, "idempotency = {}")).await;
-    gateway.post("/f").key("k").answer().await.expect(504);
-    let id = gateway.api_list("/requests?state=unknown").await[0]["id"].clone();
+    let route = "idempotency = {}\nsuccess.'{response.status}' = '201'\nfailure.'{response.status}' = '400'";
+    let gateway = Gateway::start(&config(&backend, settings, route)).await;
+    gateway.post("/f").key("k").answer().await.expect(200);
+    let id = gateway.api_list("/requests?state=unclear").await[0]["id"].clone();
     let path = format!("/requests/{}/resolve", id.as_str().unwrap());
     gateway
         .api_post(&path, json!({"response": {"status": 201, "body": "a secret"}}))
@@ -100,6 +101,12 @@ routes.private = { hosts = ["admin.test"], path = "/f", upstream = "shop", idemp
 routes.delete = { path = "/f", methods = ["DELETE"], upstream = "shop", idempotency = {} }
 routes.pay = { path = "/f", when = { "{query.action}" = "pay" }, upstream = "shop", idempotency = {} }
 
+[routes.seen]
+path = "/seen/{id}"
+upstream = "shop"
+plugins = ["f"]
+entity = { machine = "order", id = "{path.id}" }
+
 [routes.order]
 path = "/orders/{id}"
 upstream = "shop"
@@ -130,7 +137,7 @@ async fn a_filter_can_not_turn_a_request_into_one_that_other_guards_should_see()
         assert_eq!(backend.last().target, target);
     }
     let script = json!({"headers": ["property ordergate.entity.id", "property ordergate.entity.state", "tell"]});
-    scripted(gateway.post("/orders/1"), script).answer().await.expect(201);
+    scripted(gateway.get("/seen/1"), script).answer().await.expect(201);
     assert_eq!(told(&backend), json!(["1", "touched"]));
 }
 
