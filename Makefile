@@ -99,6 +99,6 @@ test-plugins: plugins
 
 test-programs:
 	@scripts/need redis-server curl npm firefox-esr chromium chromedriver=chromium-driver promtool=prometheus \
-		prlimit=util-linux /usr/lib/$$(uname -m)-linux-gnu/libnss_wrapper.so=libnss-wrapper
+		pebble prlimit=util-linux /usr/lib/$$(uname -m)-linux-gnu/libnss_wrapper.so=libnss-wrapper
 	@scripts/geckodriver >/dev/null
 	@scripts/envoy >/dev/null

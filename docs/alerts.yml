@@ -85,6 +85,13 @@ groups:
           summary: Plugin {{ $labels.plugin }} keeps failing.
           action: Search the log for "plugin failed".
 
+      - alert: OrdergateCertificateNotRenewed
+        expr: increase(ordergate_certificate_orders_total{result="failed"}[3h]) >= 2
+        labels: { severity: ticket }
+        annotations:
+          summary: "{{ $labels.instance }} can't get a certificate from its authority."
+          action: Search the log for "no certificate could be ordered".
+
       - alert: OrdergateReloadRefused
         expr: ordergate_last_reload_failed == 1
         for: 5m

@@ -1,5 +1,6 @@
 //! The running gateway: it listens, reloads, and drains before it stops.
 
+mod acme;
 mod build;
 mod changes;
 mod connection;
@@ -7,7 +8,9 @@ mod continuity;
 mod front;
 mod listen;
 mod otlp;
+mod proxy_protocol;
 mod reload;
+mod responses;
 mod tls;
 mod watch;
 
@@ -46,7 +49,7 @@ pub(crate) async fn run(config: Config, mut stamps: Stamps, force: bool) -> anyh
     warn_of_replicas(&config);
     stamps.add(config.named_files());
     let mut builder = Builder::new(Arc::new(Tcp));
-    let Built { edition, tls } = builder.build(config).await?;
+    let Built { edition, tls, acme } = builder.build(config).await?;
     let store = Store::open(&edition.config.store, &edition.config.file).await?;
     let history = Arc::<History>::default();
     let store = store.observed_by(history.clone());
@@ -71,7 +74,9 @@ pub(crate) async fn run(config: Config, mut stamps: Stamps, force: bool) -> anyh
     let front = Arc::new(Front::new(admin.gateway.clone(), tls));
     let mut listeners = vec![(listen::bind("http", *config.server.listen)?, false)];
     if let Some(tls) = &config.tls {
-        listeners.push((listen::bind("https", *tls.listen)?, true));
+        let listener = listen::bind("https", *tls.listen)?;
+        let _ = gateway.edition.parts.https_port.set(listener.local_addr()?.port());
+        listeners.push((listener, true));
     }
     if let Some(settings) = &config.admin {
         tokio::spawn(listen::serve_admin(
@@ -79,7 +84,12 @@ pub(crate) async fn run(config: Config, mut stamps: Stamps, force: bool) -> anyh
             admin::router(admin.clone()),
         ));
     }
-    let reloader = Reloader::new(builder, admin.clone(), front.clone(), stamps, accepting);
+    let mut reloader = Reloader::new(builder, admin.clone(), front.clone(), stamps, accepting);
+    if let Some(acme) = acme {
+        // Before the first client. If it fails, `tend` tries again and says why.
+        let _ = acme.load(&store).await;
+        reloader.acme = Some(acme.tend(&store));
+    }
     for (listener, is_tls) in listeners {
         tokio::spawn(listen::accept(front.clone(), listener, is_tls));
     }

@@ -1,19 +1,27 @@
 //! The gateway as a front door: faithful HTTP, TLS, routing, auth, balancing and limits.
 
+mod acme;
+mod addresses;
 mod auth;
 mod balancing;
 mod bounds;
 mod browsers;
 mod clients;
+mod compression;
 mod connections;
 mod faithful;
 mod health;
+mod issuers;
 mod keys;
+mod mutual_tls;
 mod odd_backends;
+mod own_answers;
+mod rewriting;
 mod routing;
 mod spellings;
 mod streams;
 mod tls;
+mod trailers;
 mod ways_around;
 
 use ordergate_tests::{Backend, Gateway, Message};

@@ -38,6 +38,14 @@ impl Authority {
         Identity { cert: cert.pem(), key: key.serialize_pem() }
     }
 
+    /// A client's certificate, with this common name and organisational unit.
+    pub fn issue_to(&self, name: &str, unit: &str) -> Identity {
+        let (key, mut params) = (KeyPair::generate().unwrap(), CertificateParams::default());
+        params.distinguished_name.push(DnType::CommonName, name);
+        params.distinguished_name.push(DnType::OrganizationalUnitName, unit);
+        Identity { cert: params.signed_by(&key, &self.0).unwrap().pem(), key: key.serialize_pem() }
+    }
+
     /// A client that trusts this authority alone.
     pub fn client(&self) -> reqwest::ClientBuilder {
         crate::client().tls_certs_only([reqwest::Certificate::from_der(self.0.der()).unwrap()])

@@ -18,6 +18,8 @@ pub enum Auth {
     Jwt(Box<Jwt>),
     ApiKey(ApiKeys),
     Signature(Box<Signature>),
+    /// With the PEM file of the authorities that sign them.
+    ClientCertificate(PathBuf),
 }
 
 #[derive(Clone)]
@@ -41,11 +43,14 @@ pub enum JwtKeys {
 impl Auth {
     /// The PEM file that it names.
     pub fn file(&self) -> Option<&PathBuf> {
-        let Self::Jwt(jwt) = self else { return None };
-        match &jwt.keys {
-            JwtKeys::Secret(_) => None,
-            JwtKeys::PublicKey(path) => Some(path),
-            JwtKeys::Jwks { ca, .. } => ca.as_ref(),
+        match self {
+            Self::ClientCertificate(ca) => Some(ca),
+            Self::ApiKey(_) | Self::Signature(_) => None,
+            Self::Jwt(jwt) => match &jwt.keys {
+                JwtKeys::Secret(_) => None,
+                JwtKeys::PublicKey(path) => Some(path),
+                JwtKeys::Jwks { ca, .. } => ca.as_ref(),
+            },
         }
     }
 }
@@ -93,7 +98,7 @@ struct AuthTable {
     jwks_url: Option<Url>,
     /// How long those keys are used before they are fetched again; 5 minutes by default.
     jwks_refresh: Option<Span>,
-    /// A PEM file with the authority that signed the certificate of `jwks_url`.
+    /// A PEM file with the authority that signs clients' certificates, or that of `jwks_url`.
     ca: Option<PathBuf>,
     issuer: Option<List<String>>,
     audience: Option<List<String>>,
@@ -126,6 +131,7 @@ enum Kind {
     Jwt,
     ApiKey,
     Signature,
+    ClientCertificate,
 }
 
 impl TryFrom<AuthTable> for Auth {
@@ -191,6 +197,12 @@ impl Auth {
         {
             (Kind::ApiKey, Some(keys), None, None, None) => {
                 return Ok(Self::ApiKey(ApiKeys { header: header("x-api-key"), keys }));
+            }
+            (Kind::ClientCertificate, None, None, None, None) if let Some(ca) = table.ca => {
+                return Ok(Self::ClientCertificate(ca));
+            }
+            (Kind::ClientCertificate, ..) => {
+                return Err("type \"client-certificate\" takes a `ca`, and no other key");
             }
             (Kind::ApiKey, ..) => return Err("type \"api-key\" takes `keys` and `header`"),
             (Kind::Jwt, None, Some(secret), None, None) => match &secret[..] {

@@ -1,9 +1,11 @@
 //! Checks that span tables or settings: dangling names, values that can't exist, contradictions.
 
+mod front_door;
 mod login;
 mod routes;
 mod rules;
 mod verify;
+mod ways_around;
 
 use std::fmt::Display;
 
@@ -20,6 +22,8 @@ pub(super) fn check(config: Config, errors: Diagnostics) -> Result<Config, Diagn
     config.machines.iter().for_each(|(name, machine)| checker.machine(name, machine));
     config.jobs.iter().for_each(|(name, job)| checker.job(name, job));
     checker.routes();
+    checker.front_door();
+    checker.ways_around();
     let Checker { errors, warnings, .. } = checker;
     errors.or(Config { warnings, ..config })
 }
@@ -32,7 +36,7 @@ struct Checker<'a> {
 
 impl Checker<'_> {
     fn gateway(&mut self) {
-        let Config { server, tls, admin, cors, telemetry, file, .. } = self.config;
+        let Config { server, admin, cors, telemetry, file, .. } = self.config;
         if file.setting(&["routes"]).and_then(|r| r.as_table()).is_none_or(|r| r.is_empty()) {
             self.error(&["routes"], "there must be at least one [routes.NAME] table");
         }
@@ -53,9 +57,6 @@ impl Checker<'_> {
                 &["admin", "read_token"],
                 "needs a `token`, must differ from it, and can't be empty",
             );
-        }
-        if let Some(tls) = tls {
-            self.require(!tls.certificates.is_empty(), &["tls", "certificates"], "is empty");
         }
         if let Some(cors) = cors {
             let any = cors.origins.iter().any(|origin| origin == "*");

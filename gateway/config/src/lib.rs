@@ -2,6 +2,7 @@
 //!
 //! Doc comments on the settings are also their descriptions in `ordergate schema`.
 
+mod answers;
 mod auth;
 mod call;
 mod check;
@@ -20,6 +21,7 @@ mod server;
 mod signature;
 mod store;
 pub mod template;
+mod tls;
 mod units;
 mod upstream;
 mod verify;
@@ -30,6 +32,7 @@ use std::path::{Path, PathBuf};
 use schemars::JsonSchema;
 
 pub use self::rule::{Cel, Operand, Quota, Requirement, Rule};
+pub use answers::{Redirect, Respond};
 pub use auth::{ApiKeys, Auth, Jwt, JwtKeys};
 pub use call::{Call, CallBody, Document};
 pub use file::{ConfigFile, Diagnostics, without_value};
@@ -38,13 +41,16 @@ pub use job::Job;
 pub use login::{Login, LoginStep};
 pub use machine::{Action, Early, Entity, EntityMode, Lookup, Machine};
 pub use pages::{FormTokens, IssueToken, PageRead};
-pub use path_pattern::Segment;
+pub use path_pattern::{PathPattern, Segment};
 pub use plugin::{Instance, OnError, Plugin, PluginStage, Settings};
 pub use route::{HeaderEdits, Read, Route};
-pub use server::{Admin, Cors, ErrorPage, History, LimitHeaders, Server, Telemetry, Tls};
+pub use server::{
+    Admin, Cors, ErrorPage, ForwardedHeader, History, LimitHeaders, Server, Telemetry,
+};
 pub use signature::{Algorithm, Encoding, Scheme, Signature, SignatureFormat};
 pub use store::{OnReset, Redis, Sentinel, Store, Topology};
-pub use units::{Charset, FieldName, List, Size, Span, Url};
+pub use tls::{Acme, Tls};
+pub use units::{Charset, FieldName, List, Network, Size, Span, Url};
 pub use upstream::{Health, Pool, Server as UpstreamServer, Upstream};
 pub use verify::{Verify, VerifyAnswer};
 
@@ -134,13 +140,19 @@ impl Config {
         })
     }
 
+    pub fn acme(&self) -> Option<&Acme> {
+        self.tls.as_ref()?.acme.as_ref()
+    }
+
     /// The other files that it names, and that a reload reads again.
     pub fn named_files(&self) -> Vec<PathBuf> {
         let certificates = self.tls.iter().flat_map(|tls| tls.certificates.iter());
         (self.plugins.values().map(|plugin| &plugin.path))
             .chain(self.rules.values().flat_map(|rule| &rule.schema))
             .chain(certificates.flat_map(|pair| [&pair.cert, &pair.key]))
-            .chain(self.upstreams.values().flat_map(|upstream| &upstream.ca))
+            .chain(self.upstreams.values().flat_map(Upstream::files))
+            .chain(self.acme().and_then(|acme| acme.ca.as_ref()))
+            .chain(self.routes.values().filter_map(|route| route.respond.as_ref()?.file.as_ref()))
             .chain(self.error_pages().flat_map(|(_, _, page)| &page.html))
             .chain(self.auth.values().filter_map(Auth::file))
             .map(|path| self.file.resolve(path))

@@ -1,19 +1,16 @@
 //! A route's settings for HTML pages: the forms that get tokens, and the pages around an order.
 
-use std::fmt;
 use std::str::FromStr;
 
 use schemars::JsonSchema;
-use serde::de::value::MapAccessDeserializer;
-use serde::de::{self, MapAccess, Visitor};
-use serde::{Deserialize, Deserializer};
+use serde::Deserialize;
 
-use super::units::text_setting;
+use super::units::{TextOr, same_schema, text_setting};
 use crate::template::{Placeholder, ResponseSource, Source, Template, Vars};
 
 /// A token's name, or a table that also says which forms it goes into.
-#[derive(Clone, JsonSchema)]
-#[serde(untagged)]
+#[derive(Clone, Deserialize)]
+#[serde(from = "TextOr<FormTokens>")]
 pub enum IssueToken {
     Plain(String),
     IntoForms(FormTokens),
@@ -60,29 +57,16 @@ impl IssueToken {
     }
 }
 
-impl<'de> Deserialize<'de> for IssueToken {
-    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
-        deserializer.deserialize_any(IssueTokenVisitor)
+impl From<TextOr<FormTokens>> for IssueToken {
+    fn from(written: TextOr<FormTokens>) -> Self {
+        match written {
+            TextOr::Text(name) => Self::Plain(name),
+            TextOr::Table(forms) => Self::IntoForms(forms),
+        }
     }
 }
 
-struct IssueTokenVisitor;
-
-impl<'de> Visitor<'de> for IssueTokenVisitor {
-    type Value = IssueToken;
-
-    fn expecting(&self, f: &mut fmt::Formatter) -> fmt::Result {
-        f.write_str(r#"a token's name, or { name = "...", into = "form" }"#)
-    }
-
-    fn visit_str<E: de::Error>(self, name: &str) -> Result<IssueToken, E> {
-        Ok(IssueToken::Plain(name.into()))
-    }
-
-    fn visit_map<A: MapAccess<'de>>(self, map: A) -> Result<IssueToken, A::Error> {
-        FormTokens::deserialize(MapAccessDeserializer::new(map)).map(IssueToken::IntoForms)
-    }
-}
+same_schema!(IssueToken, TextOr<FormTokens>);
 
 impl FromStr for FormSelector {
     type Err = String;

@@ -12,7 +12,7 @@ pub struct PathPattern {
     pub segments: Vec<Segment>,
 }
 
-#[derive(Clone)]
+#[derive(Clone, PartialEq)]
 pub enum Segment {
     Literal(String),
     Param(String),
@@ -33,10 +33,16 @@ impl PathPattern {
     }
 
     pub fn names(&self) -> impl Iterator<Item = &str> {
-        self.segments.iter().filter_map(|segment| match segment {
-            Segment::Literal(_) => None,
-            Segment::Param(name) | Segment::Rest(name) => Some(name.as_str()),
-        })
+        self.segments.iter().filter_map(Segment::name)
+    }
+}
+
+impl Segment {
+    pub fn name(&self) -> Option<&str> {
+        match self {
+            Self::Literal(_) => None,
+            Self::Param(name) | Self::Rest(name) => Some(name),
+        }
     }
 }
 

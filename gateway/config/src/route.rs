@@ -7,10 +7,10 @@ use schemars::JsonSchema;
 use serde::Deserialize;
 
 use super::path_pattern::PathPattern;
-use super::units::{Charset, Domain, FieldName, List, Size, Span, Verb};
+use super::units::{Charset, Domain, FieldName, List, Network, Size, Span, Verb};
 use super::{
     Auth, Config, Entity, ErrorPage, FormTokens, Idempotency, IssueToken, Lock, Named, PageRead,
-    PluginStage, Quota, ReleaseOn, Rule, Verify,
+    PluginStage, Quota, Redirect, ReleaseOn, Respond, Rule, Verify,
 };
 use crate::template::{Condition, Phase, Placeholder, Source, Template, Vars};
 
@@ -28,6 +28,16 @@ pub struct Route {
     /// Let `%2F` through, inside one segment.
     pub allow_encoded_slash: bool,
     pub upstream: Option<String>,
+    /// Send the client elsewhere, in place of forwarding.
+    pub redirect: Option<Redirect>,
+    /// Give a fixed response, in place of forwarding.
+    pub respond: Option<Respond>,
+    /// Only clients with these addresses may use the route.
+    pub allow: Option<List<Network>>,
+    /// Clients with these addresses may not, even if they are in `allow`.
+    pub deny: List<Network>,
+    /// The path and query that the backend gets.
+    pub rewrite: Option<Template>,
     /// Replaces the upstream's `timeout`.
     pub timeout: Option<Span>,
     /// Replaces the server's `max_body`.
@@ -114,6 +124,14 @@ impl Route {
 
     pub fn has_plugins(&self, stage: PluginStage, config: &Config) -> bool {
         self.plugins.iter().filter_map(|name| config.plugins.get(name)).any(|p| p.stage == stage)
+    }
+
+    pub fn answers_by_itself(&self) -> bool {
+        self.redirect.is_some() || self.respond.is_some()
+    }
+
+    pub fn has_address_lists(&self) -> bool {
+        self.allow.is_some() || !self.deny.is_empty()
     }
 
     /// Whether its `auth` is a signature, which only the whole body can prove.
@@ -229,6 +247,8 @@ impl Route {
         }
         let upstream = self.upstream.as_ref().and_then(|name| config.upstreams.get(name));
         add("upstream", before, upstream.iter().flat_map(|u| &u.sticky).collect());
+        add("rewrite", before, self.rewrite.iter().collect());
+        add("redirect", before, self.redirect.iter().map(|redirect| &redirect.to).collect());
         add("request_headers", before, self.request_headers.set.values().collect());
         add("response_headers", before, self.response_headers.set.values().collect());
         add("success", after, tested(self.success.as_ref()));

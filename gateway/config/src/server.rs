@@ -20,6 +20,12 @@ pub struct Server {
     pub access_log: bool,
     /// Proxies whose `X-Forwarded-*` and `X-Request-Id` headers are believed.
     pub trusted_proxies: List<Network>,
+    /// The header in which those proxies name the client.
+    pub forwarded_header: ForwardedHeader,
+    /// Those proxies start each connection with the PROXY protocol, version 1 or 2.
+    pub proxy_protocol: bool,
+    /// Compress text for the clients that accept it.
+    pub compress: bool,
     /// Bound on any body that is buffered.
     pub max_body: Size,
     /// Bound on all buffered uploads, answers and large stored records together.
@@ -59,6 +65,9 @@ impl Default for Server {
             workers: None,
             access_log: true,
             trusted_proxies: List::default(),
+            forwarded_header: ForwardedHeader::XForwardedFor,
+            proxy_protocol: false,
+            compress: false,
             max_body: Size(1 << 20),
             max_buffered: Size(256 << 20),
             max_header: Size(32 << 10),
@@ -88,22 +97,15 @@ pub enum LimitHeaders {
     None,
 }
 
-#[derive(Deserialize, JsonSchema)]
-#[serde(deny_unknown_fields)]
-pub struct Tls {
-    /// Where HTTPS and HTTP/2 are served.
-    pub listen: Address,
-    /// Chosen by the name that the client asks for; the first is the default.
-    pub certificates: List<Certificate>,
-}
-
-#[derive(Deserialize, JsonSchema)]
-#[serde(deny_unknown_fields)]
-pub struct Certificate {
-    /// A PEM file with the certificate, then its chain.
-    pub cert: PathBuf,
-    /// A PEM file with the private key.
-    pub key: PathBuf,
+#[derive(Clone, Copy, PartialEq, Deserialize, JsonSchema)]
+#[serde(rename_all = "kebab-case")]
+pub enum ForwardedHeader {
+    /// With `X-Forwarded-Proto` and `X-Forwarded-Host`.
+    #[serde(alias = "X-Forwarded-For")]
+    XForwardedFor,
+    /// That of RFC 7239.
+    #[serde(alias = "Forwarded")]
+    Forwarded,
 }
 
 #[derive(Clone, Deserialize, JsonSchema)]

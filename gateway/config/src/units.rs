@@ -112,7 +112,12 @@ wrapper!(
     |text| { text.to_socket_addrs().ok()?.min() }
 );
 wrapper!(Network(IpNet), "an address or a range such as \"10.0.0.0/8\"", |text| {
-    text.parse().ok().or_else(|| Some(text.parse::<IpAddr>().ok()?.into()))
+    let range: IpNet = text.parse().ok().or_else(|| Some(text.parse::<IpAddr>().ok()?.into()))?;
+    // A client at `::ffff:10.0.0.1` counts as one at `10.0.0.1`.
+    match (range.addr().to_canonical(), range.prefix_len().checked_sub(96)) {
+        (address @ IpAddr::V4(_), Some(prefix)) => IpNet::new(address, prefix).ok(),
+        _ => Some(range),
+    }
 });
 wrapper!(Verb(Method), "an HTTP method such as \"POST\"", |text| text.to_uppercase().parse().ok());
 wrapper!(FieldValue(HeaderValue), "a header value, with no line break", |text| text.parse().ok());
@@ -228,6 +233,37 @@ impl<T: JsonSchema> JsonSchema for List<T> {
     fn json_schema(generator: &mut SchemaGenerator) -> Schema {
         let item = generator.subschema_for::<T>();
         json_schema!({ "anyOf": [item, { "type": "array", "items": item }] })
+    }
+}
+
+/// A table that may be written as its main text alone.
+#[derive(Clone, JsonSchema)]
+#[serde(untagged, rename = "TextOr{T}")]
+pub(super) enum TextOr<T> {
+    Text(String),
+    Table(T),
+}
+
+// By hand, since a derived one would hide what is wrong with the table.
+impl<'de, T: Deserialize<'de>> Deserialize<'de> for TextOr<T> {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        deserializer.deserialize_any(Self::Text(String::new()))
+    }
+}
+
+impl<'de, T: Deserialize<'de>> Visitor<'de> for TextOr<T> {
+    type Value = Self;
+
+    fn expecting(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        f.write_str("a string or a table")
+    }
+
+    fn visit_str<E: de::Error>(self, text: &str) -> Result<Self, E> {
+        Ok(Self::Text(text.into()))
+    }
+
+    fn visit_map<A: MapAccess<'de>>(self, map: A) -> Result<Self, A::Error> {
+        T::deserialize(MapAccessDeserializer::new(map)).map(Self::Table)
     }
 }
 

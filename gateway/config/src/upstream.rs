@@ -36,6 +36,10 @@ pub struct Upstream {
     pub ca: Option<PathBuf>,
     /// The name that the servers' certificates must have, in place of the URL's.
     pub server_name: Option<String>,
+    /// A PEM file with the certificate that the gateway shows the servers, then its chain.
+    pub client_cert: Option<PathBuf>,
+    /// A PEM file with that certificate's private key.
+    pub client_key: Option<PathBuf>,
     /// Added to the gateway's own calls: jobs, lookups, health checks and plugins' calls.
     pub service_headers: BTreeMap<FieldName, FieldValue>,
     /// How the gateway logs in for those calls, except health checks.
@@ -80,6 +84,8 @@ impl Default for Upstream {
             host: None,
             ca: None,
             server_name: None,
+            client_cert: None,
+            client_key: None,
             service_headers: BTreeMap::new(),
             login: None,
             sticky: None,
@@ -99,6 +105,10 @@ impl Default for Upstream {
 }
 
 impl Upstream {
+    pub fn files(&self) -> impl Iterator<Item = &PathBuf> {
+        self.ca.iter().chain(&self.client_cert).chain(&self.client_key)
+    }
+
     /// An upstream with the defaults, for the server that `url` is on.
     pub fn at(url: &Url) -> Self {
         Self { servers: List(vec![Server { url: url.clone(), weight: 1 }]), ..Self::default() }

@@ -1,5 +1,6 @@
 //! The checks before forwarding. Each is a `Stage`, and what it takes is `Held` until settling.
 
+pub(crate) mod addresses;
 pub mod auth;
 pub(crate) mod body;
 pub(crate) mod caller;

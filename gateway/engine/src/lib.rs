@@ -28,6 +28,7 @@ mod frozen;
 
 mod backoff;
 pub mod call;
+pub mod challenges;
 mod chance;
 pub mod continuity;
 mod deadline;

@@ -14,6 +14,7 @@ mod exchange;
 mod forward;
 mod inquiries;
 mod outgoing;
+mod own_answers;
 mod parts;
 mod plan;
 mod preview;
@@ -61,6 +62,11 @@ pub async fn serve(mut exchange: Box<Exchange>) -> Response {
 async fn admit(exchange: &mut Exchange) -> Result<Arc<Route>, Stop> {
     let Exchange { gateway, request, .. } = exchange;
     request.admit()?;
+    if let Some(tls) = &gateway.edition.config.tls
+        && let Some(reply) = own_answers::for_tls(gateway, tls, request).await
+    {
+        return Err(Stop::answer(reply));
+    }
     if let Some(preflight) = gateway.edition.cors.as_ref().and_then(|c| c.preflight(&request.head))
     {
         return Err(Stop::answer(Ok(preflight)));

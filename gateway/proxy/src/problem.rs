@@ -32,6 +32,8 @@ pub enum Problem {
     Unauthenticated { why: &'static str, scheme: &'static str },
     #[error("The caller has none of the roles that this needs. Use a credential that has one.")]
     Forbidden,
+    #[error("Requests from your network address are not taken here.")]
+    AddressRefused,
     #[error("Nothing is served at this address. Check the host and the path.")]
     NoRoute,
     #[error("This path takes only {0}.")]
@@ -137,7 +139,7 @@ impl Problem {
             Self::KeyInvalid => (S::BAD_REQUEST, "idempotency-key-invalid"),
             Self::TokenInvalid => (S::BAD_REQUEST, "submit-token-invalid"),
             Self::Unauthenticated { .. } => (S::UNAUTHORIZED, "unauthenticated"),
-            Self::Forbidden => (S::FORBIDDEN, "forbidden"),
+            Self::Forbidden | Self::AddressRefused => (S::FORBIDDEN, "forbidden"),
             Self::NoRoute => (S::NOT_FOUND, "no-route"),
             Self::MethodNotAllowed(_) => (S::METHOD_NOT_ALLOWED, "method-not-allowed"),
             Self::RequestTimeout => (S::REQUEST_TIMEOUT, "request-timeout"),

@@ -1,11 +1,13 @@
 //! A client's request, and the values that templates read from it and from its answer.
 
+mod address;
 mod answer;
 pub(crate) mod blanks;
 mod body;
 mod call;
 mod client;
 mod coding;
+mod compression;
 mod content;
 mod dialect;
 mod digest;
@@ -27,6 +29,7 @@ mod query;
 mod snapshot;
 mod sources;
 mod trail;
+pub(crate) mod trailers;
 mod truth;
 mod values;
 mod xml;
@@ -47,6 +50,7 @@ pub use body::{Body, BodyError, Paced};
 pub use call::{render_call, render_message, render_target};
 pub use client::{Client, Peer};
 pub use coding::decode_for;
+pub use compression::Compression;
 pub use content::Content;
 pub use dialect::Dialect;
 pub use digest::{Digest, Hasher};
@@ -91,7 +95,7 @@ pub struct Request {
 impl Request {
     pub fn new(request: http::Request<Body>, peer: &Peer, server: &config::Server) -> Self {
         let (mut head, body) = request.into_parts();
-        let client = Client::new(peer, &head.headers, &server.trusted_proxies);
+        let client = Client::new(peer, &mut head.headers, server);
         let is_plain = |id: &&HeaderValue| {
             (1..=128).contains(&id.len()) && id.as_bytes().iter().all(u8::is_ascii_graphic)
         };

@@ -11,6 +11,7 @@ mod redirects;
 mod server;
 mod session;
 mod tunnel;
+mod web;
 mod wire;
 
 use std::num::NonZeroUsize;
@@ -27,9 +28,10 @@ use tokio::time::{Instant, timeout};
 
 pub use self::balance::Affinity;
 use self::exchange::Attempt;
-pub use self::network::{Network, Socket, Tcp};
+pub use self::network::{Network, Socket, Tcp, Trust, authorities};
 pub use self::pinning::Pinned;
 use self::server::Server;
+pub use self::web::Web;
 use crate::problem::Problem;
 use crate::request::{Answer, Body, blanks};
 
@@ -87,14 +89,13 @@ pub struct Upstream {
 const CONNECTS: usize = 3;
 
 impl Upstream {
-    /// `ca` is the PEM text of the authorities to trust in place of the system's.
     pub fn new(
         name: &str,
         config: &config::Upstream,
-        ca: Option<&str>,
+        trust: &Trust,
         network: &Arc<dyn Network>,
     ) -> anyhow::Result<Self> {
-        let server = |server| Server::new(server, config, ca, network.clone()).map(Arc::new);
+        let server = |server| Server::new(server, config, trust, network.clone()).map(Arc::new);
         Ok(Self {
             name: name.into(),
             config: config.clone(),

@@ -10,7 +10,7 @@ use config::{Config, Url};
 use http::Method;
 use http::header::{AUTHORIZATION, CONTENT_TYPE};
 use percent_encoding::{NON_ALPHANUMERIC, utf8_percent_encode};
-use proxy::upstream::{Network, Tcp, Terms, Upstream};
+use proxy::upstream::{Network, Tcp, Terms, Trust, Upstream};
 use serde_json::Value;
 
 use super::ConfigPath;
@@ -73,7 +73,7 @@ impl Target {
         let gateway = Upstream::new(
             "admin",
             &config::Upstream::at(&url),
-            None,
+            &Trust::default(),
             &(Arc::new(Tcp) as Arc<dyn Network>),
         )?;
         Ok(Api {

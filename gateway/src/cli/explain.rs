@@ -31,10 +31,21 @@ impl Explain {
             .params
             .iter()
             .try_for_each(|(name, value)| say(format!("{{path.{name}}} = {value}")))?;
-        route
-            .plan
-            .explain()
-            .zip(1..)
-            .try_for_each(|(stage, number)| say(format!("{number:>3}. {stage}")))
+        // Those that apply to every route, and are set to something else than `false`.
+        let of_gateway = |keys: [&str; 2]| {
+            let value =
+                edition.config.file.setting(&keys).filter(|it| it.as_bool() != Some(false))?;
+            Some(format!("{} = {value}", keys.join(".")))
+        };
+        let first = [
+            ["server", "proxy_protocol"],
+            ["server", "forwarded_header"],
+            ["tls", "acme"],
+            ["tls", "redirect"],
+        ];
+        let stages = (first.into_iter().filter_map(of_gateway))
+            .chain(route.plan.explain().cloned())
+            .chain(of_gateway(["server", "compress"]));
+        stages.zip(1..).try_for_each(|(stage, number)| say(format!("{number:>3}. {stage}")))
     }
 }

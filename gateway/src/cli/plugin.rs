@@ -13,7 +13,7 @@ use clap::{Args, Subcommand};
 use config::{Named, PluginStage, Settings, Size, Span, Url};
 use host::{Edit, Engine, Plugin, Verdict, Visits};
 use proxy::request::Caller;
-use proxy::upstream::{Network, Tcp, Upstream};
+use proxy::upstream::{Network, Tcp, Trust, Upstream};
 use serde_json::{Map, Value};
 use store::memory::Memory;
 use store::{Store, Time};
@@ -122,7 +122,12 @@ impl Run {
         for (name, url) in &self.upstreams {
             upstreams.insert(
                 name.clone(),
-                Arc::new(Upstream::new(name, &config::Upstream::at(url), None, &network)?),
+                Arc::new(Upstream::new(
+                    name,
+                    &config::Upstream::at(url),
+                    &Trust::default(),
+                    &network,
+                )?),
             );
         }
         let code = Engine::new(None)?.load(self.file.clone()).await?;

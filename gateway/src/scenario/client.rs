@@ -65,7 +65,8 @@ async fn exchange(
     blanks: Blanks<'_>,
 ) -> anyhow::Result<Message> {
     let request = request(sending, &blanks)?;
-    let peer = Peer::new((sending.ip.unwrap_or(Ipv4Addr::LOCALHOST.into()), 0), false);
+    let is_tls = gateway.edition.config.tls.as_ref().is_some_and(|tls| tls.redirect);
+    let peer = Peer::new((sending.ip.unwrap_or(Ipv4Addr::LOCALHOST.into()), 0), is_tls);
     tokio::time::sleep(*sending.delay).await;
     let (head, body) =
         pipeline::serve(Exchange::new(gateway.clone(), request, &peer)).await.into_parts();

@@ -2,7 +2,8 @@
 
 use std::collections::HashMap;
 use std::path::PathBuf;
-use std::sync::{Arc, Weak};
+use std::sync::{Arc, OnceLock, Weak};
+use std::time::Duration;
 
 use anyhow::ensure;
 use config::template::did_you_mean;
@@ -13,12 +14,13 @@ use engine::workload::Workload;
 use host::{Engine, Plugin};
 use proxy::problem::Problem;
 use proxy::request::{Digest, Hasher};
-use proxy::upstream::{Network, Upstream};
+use proxy::upstream::{Network, Trust, Upstream, Web};
 use room::Room;
 use rule::Schema;
 use rustls::ServerConfig;
 
-use super::tls;
+use super::acme::Acme;
+use super::{responses, tls};
 
 pub(crate) struct Builder {
     network: Arc<dyn Network>,
@@ -31,11 +33,15 @@ pub(crate) struct Builder {
     /// Each upstream's, by its name alone: requests in flight count whatever a reload changes.
     places: Kept<Room>,
     guarded: Arc<Room>,
+    acme: Kept<Acme>,
+    issued: tls::Issued,
+    https_port: Arc<OnceLock<u16>>,
 }
 
 pub(crate) struct Built {
     pub edition: Edition,
     pub tls: Option<Arc<ServerConfig>>,
+    pub acme: Option<Arc<Acme>>,
 }
 
 /// The parts in use, by a digest of all that they were made from. A reload keeps those that it
@@ -46,13 +52,26 @@ impl Builder {
     pub(crate) fn new(network: Arc<dyn Network>) -> Self {
         let (upstreams, auth, plugins) = (Kept::new(), Kept::new(), Kept::new());
         let (workloads, places, guarded) = (Kept::new(), Kept::new(), Room::new(usize::MAX));
-        Self { network, engine: None, upstreams, auth, plugins, workloads, places, guarded }
+        let (acme, (engine, issued, https_port)) = (Kept::new(), Default::default());
+        Self {
+            network,
+            engine,
+            upstreams,
+            auth,
+            plugins,
+            workloads,
+            places,
+            guarded,
+            acme,
+            issued,
+            https_port,
+        }
     }
 
     pub(crate) async fn build(&mut self, config: Config) -> Result<Built, Diagnostics> {
         let (file, mut errors, mut parts) =
             (&config.file, Diagnostics::default(), Parts::default());
-        parts.guarded = self.guarded.clone();
+        (parts.guarded, parts.https_port) = (self.guarded.clone(), self.https_port.clone());
         let mut fail =
             |at: &[&str], error: anyhow::Error| file.report(&mut errors, at, format!("{error:#}"));
         // A login may call an upstream that has none, so those come first.
@@ -98,11 +117,32 @@ impl Builder {
                 Err(error) => fail(&ErrorPage::place(route, code), error),
             }
         }
-        let tls = config.tls.as_ref().map(|tls| tls::server_config(tls, file));
+        for (name, route) in &config.routes {
+            match route.respond.as_ref().map(|respond| responses::of(respond, file)).transpose() {
+                Ok(response) => parts.responses.extend(response.map(|it| (name.clone(), it))),
+                Err(error) => fail(&["routes", name, "respond"], error),
+            }
+        }
+        let acme = config.acme().and_then(|table| {
+            self.acme(table, file).map_err(|error| fail(&["tls", "acme"], error)).ok()
+        });
+        let authorities =
+            parts.auth.values().flat_map(|auth| auth.authorities()).cloned().collect();
+        let tls =
+            config.tls.as_ref().map(|tls| tls::server_config(tls, file, &self.issued, authorities));
         let tls =
             tls.and_then(|tls| tls.map_err(|error| fail(&["tls", "certificates"], error)).ok());
         errors.or(())?;
-        Ok(Built { edition: Edition::new(config, parts), tls })
+        Ok(Built { edition: Edition::new(config, parts), tls, acme })
+    }
+
+    fn acme(&mut self, table: &config::Acme, file: &ConfigFile) -> anyhow::Result<Arc<Acme>> {
+        let ca = read(file, table.ca.as_ref())?;
+        let source = source(file, "tls", "acme").part(ca.as_deref().unwrap_or_default()).finish();
+        let (trust, network) = (Trust::new(ca.as_deref())?, self.network.clone());
+        let web = Web { name: "acme", trust, network, timeout: Duration::from_secs(30) };
+        let kept = self.acme.get(&source);
+        Ok(kept.unwrap_or_else(|| self.acme.keep(source, Acme::new(table, web, &self.issued))))
     }
 
     fn upstream(
@@ -112,7 +152,6 @@ impl Builder {
         file: &ConfigFile,
         parts: &Parts,
     ) -> anyhow::Result<Arc<Upstream>> {
-        let ca = read(file, table.ca.as_ref())?;
         let names = table.login.iter().flat_map(|login| login.others(name));
         let issuers =
             names.filter_map(|name| Some((name.clone(), parts.upstreams.get(name)?.clone())));
@@ -121,11 +160,19 @@ impl Builder {
         for issuer in issuers.values() {
             source.part(Arc::as_ptr(issuer).addr().to_be_bytes());
         }
-        let source = source.part(ca.as_deref().unwrap_or_default()).finish();
+        for path in table.files() {
+            source.part(file.text_of(path)?);
+        }
+        let source = source.finish();
         if let Some(upstream) = self.upstreams.get(&source) {
             return Ok(upstream);
         }
-        let mut upstream = Upstream::new(name, table, ca.as_deref(), &self.network)?;
+        // A `ca` beside plain servers alone is not looked into.
+        let has_tls = table.servers.iter().any(|it| it.url.scheme_str() == Some("https"));
+        let mut trust = Trust::new(read(file, table.ca.as_ref().filter(|_| has_tls))?.as_deref())?;
+        let pair = table.client_cert.as_ref().zip(table.client_key.as_ref());
+        trust.identity = pair.map(|(cert, key)| tls::load(cert, key, file)).transpose()?;
+        let mut upstream = Upstream::new(name, table, &trust, &self.network)?;
         upstream.issuers = issuers;
         let name = Hasher::default().part(name).finish();
         upstream.places = self

@@ -5,6 +5,7 @@ mod queries;
 mod socket;
 
 use std::convert::Infallible;
+use std::net::SocketAddr;
 use std::pin::{Pin, pin};
 use std::sync::{Arc, OnceLock};
 use std::time::Duration;
@@ -22,12 +23,14 @@ use rustls::ServerConfig;
 use tokio::io::{AsyncRead, AsyncWrite};
 use tokio::net::TcpStream;
 use tokio_rustls::TlsAcceptor;
+use tokio_rustls::server::TlsStream;
 use tokio_util::task::AbortOnDropHandle;
 
 use self::activity::Activity;
 use self::queries::{Masking, Queries};
 use self::socket::Socket;
 use super::front::Front;
+use super::proxy_protocol;
 use super::tls::HTTP2;
 
 /// The most requests at once on one HTTP/2 connection.
@@ -50,29 +53,55 @@ struct Connection {
 pub(super) fn serve(
     front: Arc<Front>,
     (socket, file): (TcpStream, Seat),
-    peer: Peer,
+    address: SocketAddr,
     tls: Option<Arc<ServerConfig>>,
     limits: &config::Server,
 ) -> impl Future<Output = ()> + use<> {
     let (activity, max_header) = (Activity::new(limits), *limits.max_header);
-    let (pinned, queries, streams) = Default::default();
-    let connection = Connection { front, peer, activity, pinned, queries, max_header, streams };
-    let socket = Socket::new(socket, file, connection.activity.clone());
+    let (peer, (pinned, queries, streams)) =
+        (Peer::new(address, tls.is_some()), Default::default());
+    let mut connection = Connection { front, peer, activity, pinned, queries, max_header, streams };
+    let mut socket = Socket::new(socket, file, connection.activity.clone());
+    let is_trusted = |range: &config::Network| range.contains(&address.ip().to_canonical());
+    let is_relayed = limits.proxy_protocol && limits.trusted_proxies.iter().any(is_trusted);
     async move {
+        if is_relayed {
+            match Box::pin(connection.opening(proxy_protocol::client(&mut socket.stream))).await {
+                Some(Ok(client)) => {
+                    connection.peer = Peer::new(client.unwrap_or(address), tls.is_some())
+                }
+                // A health check may connect and leave.
+                Some(Err(why)) if !why.is::<std::io::Error>() => {
+                    return tracing::warn!(peer = %address.ip(), %why, "a proxy's PROXY header can't be read");
+                }
+                _ => return,
+            }
+        }
         match tls {
             None => Arc::new(connection).http1(socket).await,
-            Some(tls) => Box::pin(Arc::new(connection).secure(socket, tls)).await,
+            Some(tls) => Box::pin(connection.secure(socket, tls)).await,
         }
     }
 }
 
 impl Connection {
-    async fn secure(self: Arc<Self>, socket: Socket, tls: Arc<ServerConfig>) {
-        let socket = tokio::select! {
-            Ok(socket) = TlsAcceptor::from(tls).accept(socket) => socket,
-            () = self.activity.stalled() => return,
-            () = self.told_to_close() => return,
-        };
+    /// A step that comes before the first request. `None` if it takes too long.
+    async fn opening<T>(&self, step: impl Future<Output = T>) -> Option<T> {
+        tokio::select! {
+            done = step => Some(done),
+            () = self.activity.stalled() => None,
+            () = self.told_to_close() => None,
+        }
+    }
+
+    async fn secure(mut self, socket: Socket, tls: Arc<ServerConfig>) {
+        if let Some(Ok(socket)) = self.opening(TlsAcceptor::from(tls).accept(socket)).await {
+            self.peer.certificates = socket.get_ref().1.peer_certificates().map(Into::into);
+            Arc::new(self).either_version(socket).await;
+        }
+    }
+
+    async fn either_version(self: Arc<Self>, socket: TlsStream<Socket>) {
         if socket.get_ref().1.alpn_protocol() != Some(HTTP2) {
             return self.http1(socket).await;
         }

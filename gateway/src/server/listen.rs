@@ -7,7 +7,6 @@ use std::time::Duration;
 use anyhow::Context;
 use hyper_util::rt::{TokioIo, TokioTimer};
 use hyper_util::service::TowerToHyperService;
-use proxy::request::Peer;
 use room::Rank;
 use room::files::FILES;
 use telemetry::METRICS;
@@ -28,11 +27,11 @@ pub(super) async fn accept(front: Arc<Front>, listener: TcpListener, is_tls: boo
             METRICS.connections_refused.inc();
             continue;
         };
-        let (peer, tls) = (Peer::new(address, is_tls), front.tls.load_full().filter(|_| is_tls));
+        let tls = front.tls.load_full().filter(|_| is_tls);
         gateway.store.tasks.spawn(connection::serve(
             front.clone(),
             (socket, file),
-            peer,
+            address,
             tls,
             server,
         ));

@@ -14,6 +14,7 @@ use tokio::signal::unix::Signal;
 use tokio::sync::mpsc;
 use tokio_util::sync::{CancellationToken, DropGuard};
 
+use super::acme::Tending;
 use super::continuity::Accepting;
 use super::front::Front;
 use super::watch::{POLL, Stamps, Watcher};
@@ -32,6 +33,7 @@ pub(super) struct Reloader {
     /// Stops the serving config's background work.
     _background: DropGuard,
     _accepting: Accepting,
+    pub acme: Option<Tending>,
 }
 
 impl Reloader {
@@ -46,7 +48,17 @@ impl Reloader {
         let at_start = gateway.edition.config.file.settings.clone();
         let (_background, watcher) =
             (start(&gateway, &front.closing), Watcher::new(stamps.clone()));
-        Self { builder, admin, front, watcher, serving: stamps, at_start, _background, _accepting }
+        Self {
+            builder,
+            admin,
+            front,
+            watcher,
+            serving: stamps,
+            at_start,
+            _background,
+            _accepting,
+            acme: None,
+        }
     }
 
     pub(super) async fn run(
@@ -116,7 +128,7 @@ impl Reloader {
         if !dry_run {
             self.watcher.loaded = stamps.clone();
         }
-        let Built { edition, tls } = self.builder.build(config).await.map_err(lines)?;
+        let Built { edition, tls, acme } = self.builder.build(config).await.map_err(lines)?;
         let warnings = match force {
             true => Vec::new(),
             false => continuity::check_reload(&old.edition, &edition, &old.store).await?,
@@ -135,6 +147,10 @@ impl Reloader {
         }
         if tls.is_some() {
             self.front.tls.store(tls);
+        }
+        // An order that is under way goes on through a reload that leaves its settings alone.
+        if self.acme.as_ref().map(|it| Arc::as_ptr(&it.0)) != acme.as_ref().map(Arc::as_ptr) {
+            self.acme = acme.map(|acme| acme.tend(&old.store));
         }
         let gateway = Arc::new(Gateway {
             edition,

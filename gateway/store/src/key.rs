@@ -46,6 +46,8 @@ pub enum Space {
     Selection = 20,
     /// The history's own counters.
     Sequence = 21,
+    /// An account with a certificate authority, its challenges, and what it has issued.
+    Certificate = 22,
 }
 
 /// The records of one kind that belong to one name in the config. It starts their keys.

@@ -10,21 +10,21 @@ use serde_json::{Value, json};
 
 use super::proxy;
 
-fn verifying(backend: &Backend, settings: &str) -> Setup {
+pub(super) fn verifying(backend: &Backend, settings: &str) -> Setup {
     Setup::new(&proxy(backend, &format!("auth = 'idp'\n[auth.idp]\ntype = 'jwt'\n{settings}")))
 }
 
-async fn status_for(gateway: &Gateway, signer: &Signer) -> u16 {
+pub(super) async fn status_for(gateway: &Gateway, signer: &Signer) -> u16 {
     gateway.get("/").bearer_auth(signer.sign(&claims("ann", &[]))).answer().await.status
 }
 
-async fn until_status(gateway: &Gateway, signer: &Signer, status: u16) {
+pub(super) async fn until_status(gateway: &Gateway, signer: &Signer, status: u16) {
     let probe = async || (status_for(gateway, signer).await == status).then_some(());
     eventually(&format!("status {status}"), probe).await;
 }
 
 /// Serves whatever keys the test has put in the list.
-fn issuer(keys: Vec<Value>) -> (Backend, Arc<Mutex<Vec<Value>>>) {
+pub(super) fn issuer(keys: Vec<Value>) -> (Backend, Arc<Mutex<Vec<Value>>>) {
     let keys = Arc::new(Mutex::new(keys));
     let served = keys.clone();
     (Backend::answering(move |_| Reply::json(200, json!({"keys": *served.lock().unwrap()}))), keys)

@@ -83,6 +83,9 @@ fn named_files() -> Setup {
     let identity = authority.issue(&["shop.example"]);
     Setup::new("")
         .file("ca", authority.pem())
+        .file("client_cert", &identity.cert)
+        .file("client_key", &identity.key)
+        .file("file", "<p>Back soon</p>")
         .file("cert", identity.cert)
         .file("key", identity.key)
         .file("public_key", Signer::ec("docs").public_key)
@@ -105,7 +108,8 @@ fn prepare(config: &str, files: &Path) -> Setup {
 fn point_at_files(table: &mut Table, files: &Path) {
     // Only beside a certificate is `key` a file.
     let key = table.contains_key("cert").then_some("key");
-    for setting in ["ca", "cert", "public_key", "html", "schema"].into_iter().chain(key) {
+    let settings = "ca cert client_cert client_key public_key html file schema";
+    for setting in settings.split(' ').chain(key) {
         if let Some(path) = table.get_mut(setting) {
             *path = files.join(setting).to_str().unwrap().into();
         }
@@ -114,7 +118,7 @@ fn point_at_files(table: &mut Table, files: &Path) {
         let mut name = wasm.rsplit('/').next().unwrap().replace('_', "-");
         // A plugin that the reader is to build gets a stand-in, which knows none of its settings.
         if !root().join("plugins").join(&name).join("Cargo.toml").exists() {
-            name = "probe".into();
+            name = if name == "filter" { name } else { "probe".into() };
             table.remove("config");
         }
         table.insert("path".into(), plugin(&name).into());

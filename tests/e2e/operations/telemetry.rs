@@ -150,6 +150,23 @@ async fn a_sampled_trace_is_exported_with_a_span_for_each_stage() {
 }
 
 #[tokio::test]
+async fn a_batch_of_traces_is_sent_again_only_after_what_otlp_calls_retryable() {
+    let collector = Backend::answering(|request| match request.number {
+        1 => Reply::new(429, "").header("retry-after", "2"),
+        2 => Reply::hang_up(),
+        _ => Reply::new(500, ""),
+    });
+    let telemetry = format!(r#"telemetry.otlp_url = "{}/v1/traces""#, collector.url());
+    let shop = Shop::open();
+    let gateway = Gateway::start(&shop.config(&[&telemetry])).await;
+    place(&gateway).await;
+    gateway.wait_for_log("takes no traces").await;
+    let tries = collector.requests();
+    assert!(tries.len() == 3 && tries.iter().all(|it| it.body == tries[0].body));
+    assert!((tries[1].time - tries[0].time).as_secs() >= 2);
+}
+
+#[tokio::test]
 async fn a_collector_that_never_answers_stalls_no_request() {
     let (shop, collector) = (Shop::open(), Backend::orders());
     let gate = collector.hold();

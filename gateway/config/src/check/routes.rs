@@ -101,8 +101,14 @@ impl Checker<'_> {
                 || route.form_tokens(self.config).is_some()
                 || !(route.rules.is_empty() && route.quotas.is_empty() && route.jobs.is_empty())
                 || route.has_plugins(PluginStage::Business, self.config);
-            let advice = "missing key `upstream`; only a route that just issues tokens has none";
-            self.require(route.issue_token.is_some() && !forwards, &["routes", name], advice);
+            let advice = match route.answers_by_itself() {
+                true => "it answers by itself, and so can't have what guards a forwarded request",
+                false => {
+                    "missing key `upstream`; only a route that redirects, responds or issues tokens has none"
+                }
+            };
+            let answers = route.answers_by_itself() || route.issue_token.is_some();
+            self.require(answers && !forwards, &["routes", name], advice);
         }
         let verifies = route.auth.is_some() || route.has_plugins(PluginStage::Auth, self.config);
         let advice = "roles come from `auth` or an auth-stage plugin, and this route has neither";
@@ -182,7 +188,8 @@ impl Checker<'_> {
             _ => false,
         };
         // These are filled in just before forwarding, when every plugin has run.
-        let is_late = read.setting.ends_with("_headers") || read.setting == "verify";
+        let is_late =
+            read.setting.ends_with("_headers") || ["verify", "rewrite"].contains(&read.setting);
         let is_before_plugins = ["rules", "quotas"].contains(&read.setting);
         let is_stored = read.by == Phase::Response || read.setting == "verify";
         let is_after_success =

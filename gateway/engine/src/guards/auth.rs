@@ -1,9 +1,11 @@
-//! Verifies who the caller is, by a JWT, an API key or a signature.
+//! Verifies who the caller is, by a JWT, an API key, a signature or a certificate.
 
+mod certificate;
 mod jwks;
 mod jwt;
 mod key;
 mod signature;
+mod token;
 
 use std::collections::HashMap;
 use std::sync::Arc;
@@ -15,12 +17,20 @@ use http::{HeaderMap, HeaderName};
 use proxy::problem::Problem;
 use proxy::request::{Caller, Identity, Request};
 use proxy::upstream::Network;
+use rustls::DistinguishedName;
 use store::Store;
 
 use self::jwt::Verifier;
 use crate::stage::{Passage, Stage, Stop};
 
-pub struct Auth {
+pub struct Auth(Proof);
+
+enum Proof {
+    Header(Credential),
+    Certificate(certificate::Verifier),
+}
+
+struct Credential {
     header: HeaderName,
     method: Method,
 }
@@ -45,15 +55,20 @@ impl Auth {
         pem: Option<&str>,
         network: &Arc<dyn Network>,
     ) -> anyhow::Result<Self> {
-        Ok(match config {
+        let credential = match config {
+            config::Auth::ClientCertificate(_) => {
+                return Ok(Self(Proof::Certificate(certificate::Verifier::new(
+                    pem.unwrap_or_default(),
+                )?)));
+            }
             config::Auth::Jwt(jwt) => {
-                let verifier = Verifier::new(jwt, pem, network)?;
-                Self { header: jwt.header.clone(), method: Method::Jwt(Box::new(verifier)) }
+                let verifier = Verifier::new(name, jwt, pem, network)?;
+                Credential { header: jwt.header.clone(), method: Method::Jwt(Box::new(verifier)) }
             }
             config::Auth::Signature(signed) => {
                 let method =
                     Method::Signature(name.into(), signature::Verifier::new(signed)?.into());
-                Self { header: signed.format.header.clone(), method }
+                Credential { header: signed.format.header.clone(), method }
             }
             config::Auth::ApiKey(config::ApiKeys { header, keys }) => {
                 let known: HashMap<_, _> = keys
@@ -61,15 +76,20 @@ impl Auth {
                     .map(|(name, key)| (key.sha256.0, (name.clone(), key.roles.to_vec())))
                     .collect();
                 anyhow::ensure!(known.len() == keys.len(), "two callers have the same key");
-                Self { header: header.clone(), method: Method::ApiKey(known) }
+                Credential { header: header.clone(), method: Method::ApiKey(known) }
             }
-        })
+        };
+        Ok(Self(Proof::Header(credential)))
     }
 
+    /// Those whose client certificates it takes.
+    pub fn authorities(&self) -> &[DistinguishedName] {
+        if let Proof::Certificate(verifier) = &self.0 { verifier.authorities() } else { &[] }
+    }
+}
+
+impl Credential {
     async fn verify(&self, request: &mut Request, store: &Store) -> Result<Identity, Problem> {
-        if let Some(Vouched(identity)) = request.head.extensions.remove() {
-            return Ok(identity);
-        }
         let credential = self.credential(&request.head.headers)?;
         match &self.method {
             Method::Signature(name, verifier) => {
@@ -111,7 +131,11 @@ impl Auth {
 #[async_trait]
 impl Stage for Auth {
     async fn run(&self, Passage { request, store, .. }: &mut Passage<'_>) -> Result<(), Stop> {
-        request.identity = self.verify(request, store).await?;
+        request.identity = match (request.head.extensions.remove(), &self.0) {
+            (Some(Vouched(identity)), _) => identity,
+            (None, Proof::Header(credential)) => credential.verify(request, store).await?,
+            (None, Proof::Certificate(verifier)) => verifier.verify(&request.client)?,
+        };
         Ok(())
     }
 }

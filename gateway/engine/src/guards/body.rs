@@ -1,6 +1,7 @@
 //! Reads the body, if a later stage or the backend needs it in hand.
 
 use async_trait::async_trait;
+use proxy::request::Content;
 
 use crate::stage::{Passage, Stage, Stop};
 
@@ -15,20 +16,23 @@ pub(crate) enum ReadBody {
     /// Old backends need a length, and only the whole body tells it.
     ForLength(usize),
     IfSmall,
+    /// As `ForChecks`, but only a form is read.
+    IfForm(usize),
 }
 
 #[async_trait]
 impl Stage for ReadBody {
     async fn run(&self, Passage { request, .. }: &mut Passage<'_>) -> Result<(), Stop> {
         let limit = match (self, request.content.length()) {
-            (Self::ForChecks(limit) | Self::ToDiscard(limit), _)
+            (Self::IfForm(_), _) if !Content::is_form(&request.head.headers) => return Ok(()),
+            (Self::ForChecks(limit) | Self::ToDiscard(limit) | Self::IfForm(limit), _)
             | (Self::ForLength(limit), None) => *limit,
             // It then leaves in one packet with its head, and a slow client holds no backend up.
             (_, Some(..=SMALL_BODY)) => usize::MAX,
             _ => return Ok(()),
         };
         request.content.read(limit).await?;
-        if let Self::ForChecks(_) = self {
+        if let Self::ForChecks(_) | Self::IfForm(_) = self {
             request.content.decode(&request.head.headers, limit)?;
             request.content.require_unambiguous(&request.head.headers)?;
         }

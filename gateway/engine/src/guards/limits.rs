@@ -131,6 +131,13 @@ async fn throttle(
     if wait.is_zero() { Ok(()) } else { Err(Problem::RateLimited(wait)) }
 }
 
+/// Adds to our headers what the backend says of its own limits, since both are lists.
+pub(crate) fn keep_backend_s(theirs: &HeaderMap, ours: &mut HeaderMap) {
+    for (name, line) in theirs.iter().filter(|(name, _)| [POLICY, STATUS].contains(name)) {
+        ours.append(name, line.clone());
+    }
+}
+
 fn extend_list(headers: &mut HeaderMap, name: HeaderName, item: &str) {
     let list = match headers.get(&name) {
         Some(earlier) => {

@@ -180,10 +180,7 @@ impl Job {
         period: Period,
     ) -> Fate {
         let (note, asked) = match outcome {
-            Outcome::Answered(answer) => (
-                format!("the upstream answered {}", answer.status().as_u16()),
-                answer.retry_after(),
-            ),
+            Outcome::Answered(answer) => (note_of(answer), answer.retry_after()),
             Outcome::NotSent(problem) | Outcome::Unknown(problem) => (problem.code().into(), None),
         };
         let state = match judgement {
@@ -215,4 +212,14 @@ impl Job {
             }
         }
     }
+}
+
+fn note_of(answer: &proxy::request::Answer) -> String {
+    let location = answer.response.headers().get(http::header::LOCATION);
+    let location = location.filter(|_| answer.status().is_redirection());
+    // Without the query or a `;jsessionid`, which may be secrets.
+    let place = location.and_then(|it| it.to_str().ok()?.split(['?', ';', '#']).next());
+    let redirect =
+        place.map(|place| format!(", a redirect to {place:.200}, which jobs don't follow"));
+    format!("the upstream answered {}{}", answer.status().as_u16(), redirect.unwrap_or_default())
 }

@@ -8,11 +8,12 @@ use http::header::{ACCEPT, ORIGIN};
 use http::{HeaderMap, HeaderValue, StatusCode, Version};
 use hyper::body::Body as _;
 use proxy::problem::Problem;
-use proxy::request::{Body, Peer, Request, Response, headers};
+use proxy::request::{Body, Compression, Peer, Request, Response, headers};
 use room::Room;
 use telemetry::{Access, METRICS, RouteMeter, labels};
 
 use super::{Gateway, Route, telling};
+use crate::guards::limits;
 use crate::stage::Reply;
 use crate::workload::Prospect;
 
@@ -32,6 +33,7 @@ pub struct Exchange {
     /// The response is made after the request's headers have gone to the backend.
     origin: Option<HeaderValue>,
     accept: Option<HeaderValue>,
+    compression: Option<Compression>,
     host: Option<String>,
     is_finished: bool,
 }
@@ -45,6 +47,8 @@ impl Exchange {
         let origin = gateway.edition.cors.as_ref().and_then(|_| given.get(ORIGIN)).cloned();
         let has_pages = !gateway.edition.parts.pages.is_empty();
         let accept = has_pages.then(|| given.get(ACCEPT)).flatten().cloned();
+        let compression =
+            gateway.edition.config.server.compress.then(|| Compression::of(&request.head));
         Box::new(Self {
             gateway,
             request,
@@ -54,6 +58,7 @@ impl Exchange {
             prospects: Vec::new(),
             origin,
             accept,
+            compression,
             host: None,
             is_finished: false,
         })
@@ -93,12 +98,6 @@ impl Exchange {
                 (page.map(Body::from), Some(problem))
             }
         };
-        if self.request.head.version == Version::HTTP_10
-            && response.body().size_hint().exact().is_none()
-        {
-            // Only closing can end this body, so hyper must not offer keep-alive.
-            *response.version_mut() = Version::HTTP_10;
-        }
         let has_keys = self.route.as_ref().is_some_and(|route| route.idempotency.is_some());
         let is_replay = has_keys && response.headers().contains_key(headers::REPLAYED);
         let sent = response.headers_mut();
@@ -110,7 +109,17 @@ impl Exchange {
             super::outgoing::edit(&route.config.response_headers, &self.request, sent);
         }
         if !self.request.reply_headers.is_empty() {
+            limits::keep_backend_s(sent, &mut self.request.reply_headers);
             sent.extend(std::mem::take(&mut self.request.reply_headers));
+        }
+        if let Some(compression) = &self.compression {
+            compression.apply(&mut response);
+        }
+        if self.request.head.version == Version::HTTP_10
+            && response.body().size_hint().exact().is_none()
+        {
+            // Only closing can end this body, so hyper must not offer keep-alive.
+            *response.version_mut() = Version::HTTP_10;
         }
         self.record(response.status(), problem.as_ref(), is_replay);
         response

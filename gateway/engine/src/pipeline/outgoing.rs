@@ -1,6 +1,6 @@
 //! The request as the backend gets it.
 
-use config::HeaderEdits;
+use config::{HeaderEdits, PathPattern, Segment};
 use http::header::CONTENT_LENGTH;
 use http::{HeaderMap, Uri};
 use hyper::body::Body as _;
@@ -27,6 +27,7 @@ pub(super) fn outgoing(
         .set
         .values()
         .try_for_each(|t| unless_missing(request.header(t)).map(drop))?;
+    let target = target(config, request)?;
     let (mut sent, body) = match is_read_later || !config.request_headers.set.is_empty() {
         true => (request.head.headers.clone(), request.content.share()),
         false => (std::mem::take(&mut request.head.headers), request.content.take()),
@@ -46,7 +47,10 @@ pub(super) fn outgoing(
     if request.content.is_declared && body.is_end_stream() {
         sent.insert(CONTENT_LENGTH, 0.into());
     }
-    let target = target(config, request, &mut sent)?;
+    if let Some(prefix) = &config.strip_prefix {
+        let prefix = headers::escaped(prefix.text.trim_end_matches('/').as_bytes());
+        sent.insert(headers::FORWARDED_PREFIX, prefix);
+    }
     request.jar.send_with(&mut sent, Some(target.path()));
     edit(&config.request_headers, request, &mut sent);
 
@@ -56,22 +60,31 @@ pub(super) fn outgoing(
     *outgoing.headers_mut() = sent;
     // Among them is the letter case of the headers' names.
     *outgoing.extensions_mut() = std::mem::take(&mut request.head.extensions);
-    if let Some(query) = request.raw_query.clone() {
+    if let Some(query) = request.raw_query.clone().filter(|_| config.rewrite.is_none()) {
         outgoing.extensions_mut().insert(query);
     }
     Ok(outgoing)
 }
 
-/// The client's own path and query, less `strip_prefix`.
-fn target(config: &config::Route, request: &Request, sent: &mut HeaderMap) -> Result<Uri, Problem> {
+/// What `rewrite` gives, or else the client's own path and query, less `strip_prefix`.
+fn target(config: &config::Route, request: &Request) -> Result<Uri, Problem> {
+    if let Some(rewrite) = &config.rewrite {
+        return request.rewritten(rewrite, &config.path);
+    }
     let uri = &request.head.uri;
-    let Some(prefix) = &config.strip_prefix else {
+    // A filter may have taken the prefix away already.
+    let is_there = |prefix: &&PathPattern| {
+        let mut words = request.path.split('/').skip(1);
+        prefix.segments.iter().all(|it| match (it, words.next()) {
+            (Segment::Literal(text), Some(word)) => {
+                text == word || text.to_lowercase() == word.to_lowercase()
+            }
+            _ => false,
+        })
+    };
+    let Some(prefix) = config.strip_prefix.as_ref().filter(is_there) else {
         return Ok(uri.path_and_query().cloned().map(Uri::from).unwrap_or_default());
     };
-    sent.insert(
-        headers::FORWARDED_PREFIX,
-        headers::escaped(prefix.text.trim_end_matches('/').as_bytes()),
-    );
     let mut target = path::strip_segments(uri.path(), &request.path, prefix.segments.len());
     target.extend(uri.query().into_iter().flat_map(|query| ["?", query]));
     target.parse().map_err(|_| Problem::bad_request("The URL is too long."))

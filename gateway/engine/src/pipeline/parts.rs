@@ -1,7 +1,8 @@
 //! What an edition is made of, beside the config. A reload keeps those that it can.
 
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 
+use bytes::Bytes;
 use config::Named;
 use host::Plugin;
 use proxy::problem::Pages;
@@ -21,14 +22,19 @@ pub struct Parts {
     /// By the job's name, or by `verify_workload`.
     pub workloads: Named<Arc<Workload>>,
     pub pages: Pages,
+    /// By the name of the route that has the `respond`.
+    pub responses: Named<http::Response<Bytes>>,
+    /// Known once it is listened on.
+    pub https_port: Arc<OnceLock<u16>>,
     /// The room that `server.max_guarded` bounds.
     pub guarded: Arc<Room>,
 }
 
 impl Default for Parts {
     fn default() -> Self {
-        let (upstreams, auth, schemas, plugins, workloads, pages) = Default::default();
-        Self { upstreams, auth, schemas, plugins, workloads, pages, guarded: Room::new(usize::MAX) }
+        let (upstreams, auth, schemas, plugins, workloads) = Default::default();
+        let ((pages, responses, https_port), guarded) = (Default::default(), Room::new(usize::MAX));
+        Self { upstreams, auth, schemas, plugins, workloads, pages, responses, https_port, guarded }
     }
 }
 

@@ -1,5 +1,6 @@
 //! A route's stages in order. Running a request, `explain` and the router all read this one list.
 
+mod ending;
 mod planner;
 
 use std::sync::Arc;
@@ -47,6 +48,8 @@ pub(super) struct Step {
 
 #[derive(Clone, Copy, PartialEq)]
 pub(super) enum Purpose {
+    /// It goes by the address that the client has.
+    Screen,
     /// It names the caller, with no proof.
     Identify,
     Authenticate,
@@ -83,6 +86,13 @@ impl Plan {
     /// A line for each thing that happens to a request, in order.
     pub fn explain(&self) -> impl Iterator<Item = &String> {
         self.steps().flat_map(|step| &step.lines).chain(&self.ending)
+    }
+
+    /// Whether it is only for some callers, or some addresses.
+    pub(super) fn is_private(&self) -> bool {
+        self.admit
+            .iter()
+            .any(|step| matches!(step.purpose, Purpose::Screen | Purpose::Authenticate))
     }
 
     /// Whether `auth` or a plugin vouches for the caller.

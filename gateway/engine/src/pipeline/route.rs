@@ -115,6 +115,9 @@ impl Route {
         let within = |ours: &[String], theirs: &[String]| ours.iter().all(|it| theirs.contains(it));
         ours.upstream == theirs.upstream
             && !self.plan.is_guarded
+            && !ours.answers_by_itself()
+            && (!ours.has_address_lists()
+                || (ours.allow.as_deref(), &*ours.deny) == (theirs.allow.as_deref(), &*theirs.deny))
             && within(ours.auth.as_slice(), theirs.auth.as_slice())
             && within(&ours.limits, &theirs.limits)
             && within(&ours.rules, &theirs.rules)

@@ -56,8 +56,9 @@ impl Router {
         // A body is searched for an override only where there is something to gain by one.
         let is_hidden = |other: &&Arc<Route>| {
             let may_write = other.config.methods.iter().any(|method| !method.is_safe());
-            let is_private = other.plan.authenticates();
-            is_detour(other) && !other.config.allows(&method) && (may_write || is_private)
+            is_detour(other)
+                && !other.config.allows(&method)
+                && (may_write || other.plan.is_private())
         };
         if method == Method::POST
             && candidates.iter().any(is_hidden)

@@ -41,7 +41,7 @@ impl Node {
         for (name, table) in &config.upstreams {
             parts.upstreams.insert(
                 name.clone(),
-                Arc::new(Upstream::new(name, table, None, &network).unwrap()),
+                Arc::new(Upstream::new(name, table, &Default::default(), &network).unwrap()),
             );
         }
         for (name, table) in &config.auth {

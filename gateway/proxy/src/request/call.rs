@@ -42,14 +42,26 @@ pub fn render_target(
     values: &impl Values,
     charset: Option<Charset>,
 ) -> Result<Uri, Problem> {
+    as_target(&render_url(path, values, charset)?)
+}
+
+/// Each value is percent-encoded, and the template's own text stays as it is.
+pub(super) fn render_url(
+    url: &Template,
+    values: &impl Values,
+    charset: Option<Charset>,
+) -> Result<Vec<u8>, Problem> {
     // Servers resolve `..` even when it is encoded, so as a segment it can't be sent at all.
-    let target = Encoded(values, charset).render(path, Reading::as_bytes, |out, value| {
+    Encoded(values, charset).render(url, Reading::as_bytes, |out, value| {
         let climbs =
             value.split(|b| b"/\\".contains(b)).any(|piece| piece == b"." || piece == b"..");
         (!climbs || out.contains(&b'?')).then(|| put_in_url(out, value))?
-    })?;
+    })
+}
+
+pub(super) fn as_target(target: &[u8]) -> Result<Uri, Problem> {
     let target =
-        percent_encode(&target, const { &CONTROLS.add(b' ').add(b'"').add(b'#') }).to_string();
+        percent_encode(target, const { &CONTROLS.add(b' ').add(b'"').add(b'#') }).to_string();
     target.parse().map_err(|why| Problem::bad_request(format!("The path: {why}.")))
 }
 

@@ -1,14 +1,15 @@
 //! Who is on the other end, through any trusted proxies.
 
 use std::net::{IpAddr, Ipv6Addr, SocketAddr};
-use std::ops::Deref;
-use std::sync::Once;
+use std::sync::{Arc, Once};
 
+use config::ForwardedHeader;
 use http::header::{FORWARDED, HOST};
 use http::{HeaderMap, HeaderValue};
-use ipnet::IpNet;
+use rustls::pki_types::CertificateDer;
 
 use super::headers::{self, FORWARDED_FOR, FORWARDED_HOST, FORWARDED_PROTO};
+use super::links::split_port;
 
 /// The far end of a connection.
 #[derive(Clone)]
@@ -17,13 +18,20 @@ pub struct Peer {
     port: u16,
     text: HeaderValue,
     is_tls: bool,
+    pub certificates: Option<Arc<[CertificateDer<'static>]>>,
 }
 
 impl Peer {
     pub fn new(address: impl Into<SocketAddr>, is_tls: bool) -> Self {
         let address = address.into();
         let (ip, port) = (address.ip().to_canonical(), address.port());
-        Self { ip, port, text: headers::escaped(ip.to_string().as_bytes()), is_tls }
+        Self {
+            ip,
+            port,
+            text: headers::escaped(ip.to_string().as_bytes()),
+            is_tls,
+            certificates: None,
+        }
     }
 }
 
@@ -36,11 +44,8 @@ pub struct Client {
 }
 
 impl Client {
-    pub(super) fn new(
-        peer: &Peer,
-        headers: &HeaderMap,
-        trusted: &[impl Deref<Target = IpNet>],
-    ) -> Self {
+    pub(super) fn new(peer: &Peer, headers: &mut HeaderMap, server: &config::Server) -> Self {
+        let trusted = &server.trusted_proxies;
         static WARNING: Once = Once::new();
         if trusted.is_empty()
             && !WARNING.is_completed()
@@ -58,6 +63,9 @@ impl Client {
         let is_proxied = is_trusted(peer.ip);
         let mut ip = peer.ip;
         if is_proxied {
+            if server.forwarded_header == ForwardedHeader::Forwarded {
+                translate_forwarded(headers, is_trusted);
+            }
             // From the right: only what a trusted proxy appended can be believed.
             let mut hops = headers::list(headers, &FORWARDED_FOR).rev().map_while(parse_hop);
             while is_trusted(ip)
@@ -67,6 +75,19 @@ impl Client {
             }
         }
         Self { ip, is_proxied, peer: peer.clone() }
+    }
+
+    /// Whether it has used HTTPS, to the gateway or to a trusted proxy.
+    pub fn is_secure(&self, headers: &HeaderMap) -> bool {
+        let told = || headers::list(headers, &FORWARDED_PROTO).next();
+        self.peer.is_tls
+            || (self.is_proxied && told().is_some_and(|it| it.eq_ignore_ascii_case("https")))
+    }
+
+    /// The certificate whose key the connection's far end has, and then its chain. Nothing has
+    /// checked who signed it.
+    pub fn certificates(&self) -> &[CertificateDer<'static>] {
+        self.peer.certificates.as_deref().unwrap_or_default()
     }
 
     /// The port is 0 for a client that a proxy has named.
@@ -103,7 +124,37 @@ impl Client {
     }
 }
 
+/// Replaces `X-Forwarded-For`, `-Proto` and `-Host`, which are only the client's word where proxies
+/// write `Forwarded`, with what that says.
+fn translate_forwarded(headers: &mut HeaderMap, is_trusted: impl Fn(IpAddr) -> bool) {
+    fn parameter<'a>(element: &'a str, wanted: &str) -> Option<&'a str> {
+        let mut pairs = element.split(';').filter_map(|pair| pair.split_once('='));
+        let found = pairs.find(|(name, _)| name.trim().eq_ignore_ascii_case(wanted));
+        found.map(|(_, value)| value.trim().trim_matches('"'))
+    }
+    // Quotes don't hide a comma here, or a client's open quote would swallow the proxy's element.
+    let (mut hops, mut outermost) = (Vec::new(), "");
+    for element in headers::list(headers, &FORWARDED).rev() {
+        let hop = parameter(element, "for").and_then(parse_hop);
+        outermost = element;
+        hops.extend(hop.map(|ip| ip.to_string()));
+        if !hop.is_some_and(&is_trusted) {
+            break;
+        }
+    }
+    hops.reverse();
+    let value = |text: Option<&str>| text.filter(|it| !it.is_empty())?.parse::<HeaderValue>().ok();
+    for (name, value) in [
+        (FORWARDED_FOR, value(Some(&hops.join(", ")))),
+        (FORWARDED_PROTO, value(parameter(outermost, "proto"))),
+        (FORWARDED_HOST, value(parameter(outermost, "host"))),
+    ] {
+        headers::replace(headers, &name, value);
+    }
+}
+
+/// An address, perhaps in brackets, and perhaps with a port.
 fn parse_hop(hop: &str) -> Option<IpAddr> {
-    let ip = hop.parse().or_else(|_| hop.parse().map(|address: SocketAddr| address.ip()));
+    let ip = hop.parse().or_else(|_| split_port(hop).0.trim_matches(['[', ']']).parse());
     ip.ok().map(|ip: IpAddr| ip.to_canonical())
 }

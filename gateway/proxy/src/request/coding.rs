@@ -43,7 +43,7 @@ pub(super) fn decode(
 
 /// Decodes a stored response for a request with these headers, unless it accepts the coding.
 pub fn decode_for(request: &HeaderMap, response: &mut http::Response<Body>, limit: usize) {
-    if codings(response.headers()).all(|coding| accepts(request, coding)) {
+    if codings(response.headers()).all(|coding| quality(request, coding) > 0.0) {
         return;
     }
     let Some(body) = response.body().whole() else { return };
@@ -132,7 +132,8 @@ fn brotli(source: impl Read) -> impl Read {
 }
 
 /// A request with no `Accept-Encoding` accepts none: clients that decode say so.
-fn accepts(request: &HeaderMap, coding: &str) -> bool {
+/// How much the request likes a coding; 0 if it doesn't accept it.
+pub(super) fn quality(request: &HeaderMap, coding: &str) -> f32 {
     let weight_of = |wanted: &str| {
         headers::list(request, &ACCEPT_ENCODING).find_map(|item| {
             let (name, weight) = item.split_once(';').unwrap_or((item, "q=1"));
@@ -140,5 +141,5 @@ fn accepts(request: &HeaderMap, coding: &str) -> bool {
             name.trim().eq_ignore_ascii_case(wanted).then_some(weight?)
         })
     };
-    weight_of(coding).or_else(|| weight_of("*")).is_some_and(|weight| weight > 0.0)
+    weight_of(coding).or_else(|| weight_of("*")).unwrap_or(0.0)
 }

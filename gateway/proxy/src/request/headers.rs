@@ -5,6 +5,7 @@ use http::request::Parts;
 use http::{HeaderMap, HeaderName, HeaderValue};
 use hyper::upgrade::OnUpgrade;
 
+use super::trailers::Trailers;
 use crate::problem::Problem;
 
 pub const REQUEST_ID: HeaderName = HeaderName::from_static("x-request-id");
@@ -101,8 +102,10 @@ pub fn list<'a>(
     headers: &'a HeaderMap,
     name: &HeaderName,
 ) -> impl DoubleEndedIterator<Item = &'a str> + use<'a> {
-    let lines = headers.get_all(name).into_iter().map(|line| line.to_str().unwrap_or("?"));
-    lines.flat_map(|line| line.split(',')).map(str::trim)
+    let lines = headers.get_all(name).into_iter().map(HeaderValue::as_bytes);
+    // An item that is no text must not hide those beside it, which a proxy may have added.
+    let items = lines.flat_map(|line| line.split(|byte| *byte == b','));
+    items.map(|item| str::from_utf8(item.trim_ascii()).unwrap_or("?"))
 }
 
 /// Drops what a client may not tell the backend. Returns whether the head declared a body.
@@ -124,6 +127,9 @@ pub(super) fn screen_request(head: &mut Parts, is_proxied: bool) -> Result<bool,
     }
     let declares_body =
         headers.keys().any(|name| name == CONTENT_LENGTH || name == TRANSFER_ENCODING);
+    if let Some(trailers) = Trailers::of(headers, |name| is_forged(name, false)) {
+        head.extensions.insert(trailers);
+    }
     strip_hop_by_hop(headers);
     let forged: Vec<HeaderName> =
         headers.keys().filter(|name| is_forged(name.as_str(), is_proxied)).cloned().collect();

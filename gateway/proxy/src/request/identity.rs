@@ -86,7 +86,9 @@ impl Caller {
     }
 }
 
-/// A JWT's claim by its whole name, which may be a URL, or else by dotted steps into objects.
+/// A JWT's claim by its whole name, which may be a URL, or else by dotted steps into objects. A
+/// step's own name may have dots too.
 pub fn claim<'a>(claims: &'a Value, name: &str) -> Option<&'a Value> {
-    claims.get(name).or_else(|| name.split('.').try_fold(claims, |value, step| value.get(step)))
+    let inside = |(at, _)| claim(claims.get(&name[..at])?, &name[at + 1..]);
+    claims.get(name).or_else(|| name.match_indices('.').find_map(inside))
 }

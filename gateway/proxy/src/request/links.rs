@@ -104,7 +104,7 @@ pub(crate) fn is_rooted(url: &[u8]) -> bool {
     url.starts_with(b"/") && !matches!(url.get(1), Some(b'/' | b'\\' | b'\t'))
 }
 
-pub(super) fn split_port(host: &str) -> (&str, &str) {
+pub fn split_port(host: &str) -> (&str, &str) {
     host.rsplit_once(':').filter(|(_, port)| !port.contains(']')).unwrap_or((host, ""))
 }
 

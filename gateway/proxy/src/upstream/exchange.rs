@@ -10,7 +10,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use config::Pool;
-use http::header::{CONNECTION, CONTENT_LENGTH, CONTENT_TYPE, HOST, TRANSFER_ENCODING};
+use http::header::{CONNECTION, CONTENT_LENGTH, CONTENT_TYPE, HOST, TRAILER, TRANSFER_ENCODING};
 use http::{HeaderValue, Method, StatusCode, Version};
 use hyper::body::{Body as _, Incoming};
 use hyper::upgrade::OnUpgrade;
@@ -24,6 +24,7 @@ use super::redirects::Addressed;
 use super::server::Connection;
 use super::{Outcome, Place, Request, Server, Terms, Upstream, tunnel};
 use crate::problem::Problem;
+use crate::request::trailers::Trailers;
 use crate::request::{Answer, BodyError, Paced, headers};
 
 const TOO_LATE: &str = "it did not answer in time";
@@ -82,7 +83,7 @@ impl Upstream {
         }
         let for_repeat = (terms.is_repeatable && !is_repeat).then(|| copy_of(&request)).flatten();
         let client_socket = tunnel::offer(&mut request);
-        frame(&mut request, server);
+        frame(&mut request, server, terms);
         let mut patience = Patience::new(now, terms, Progress::of(request.body_mut()));
         let addressed = Addressed::of(request.headers());
         let id = terms.is_guarded.then(|| request.headers().get(headers::REQUEST_ID).cloned());
@@ -118,7 +119,11 @@ impl Upstream {
         }
         connection.note_answer(&head.headers);
         head.version = Version::HTTP_11;
+        let streams = terms.keep.is_none() && body.size_hint().exact().is_none();
+        let trailers =
+            streams.then(|| Vec::from_iter(head.headers.get_all(TRAILER).iter().cloned()));
         headers::strip_hop_by_hop(&mut head.headers);
+        head.headers.extend(trailers.into_iter().flatten().map(|names| (TRAILER, names)));
         addressed.mend(&mut head.headers, server);
         let is_event_stream = (head.headers.get(CONTENT_TYPE))
             .is_some_and(|kind| kind.as_bytes().starts_with(b"text/event-stream"));
@@ -230,10 +235,13 @@ fn out_of_files() -> Problem {
 }
 
 /// Gives the request a host, and its body a length: old backends need both.
-fn frame(request: &mut Request, server: &Server) {
+fn frame(request: &mut Request, server: &Server, terms: &Terms) {
     *request.version_mut() = Version::HTTP_11;
     let length = request.body().size_hint().exact();
     let expects_body = matches!(*request.method(), Method::POST | Method::PUT | Method::PATCH);
+    if let Some(trailers) = request.extensions().get::<Trailers>().cloned() {
+        trailers.announce(request.headers_mut(), length.is_none(), terms.keep.is_none());
+    }
     let headers = request.headers_mut();
     headers.entry(HOST).or_insert_with(|| server.authority.clone());
     match length {

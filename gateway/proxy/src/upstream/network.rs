@@ -9,6 +9,7 @@ use async_trait::async_trait;
 use rustls::crypto::aws_lc_rs::default_provider;
 use rustls::pki_types::CertificateDer;
 use rustls::pki_types::pem::PemObject;
+use rustls::sign::{CertifiedKey, SingleCertAndKey};
 use rustls::{ClientConfig, RootCertStore};
 use tokio::io::{AsyncRead, AsyncWrite};
 use tokio::net::TcpStream;
@@ -41,25 +42,43 @@ impl Network for Tcp {
     }
 }
 
-/// Trusts the authorities in the PEM text `ca`, or else the system's.
-pub(super) fn connector(ca: Option<&str>) -> anyhow::Result<TlsConnector> {
-    static SYSTEM: LazyLock<Arc<RootCertStore>> = LazyLock::new(|| {
-        let mut roots = RootCertStore::empty();
-        roots.add_parsable_certificates(rustls_native_certs::load_native_certs().certs);
-        Arc::new(roots)
-    });
-    let roots = match ca {
-        None => SYSTEM.clone(),
-        Some(pem) => {
+/// Whom the gateway trusts over TLS, and who it says that it is.
+#[derive(Clone, Default)]
+pub struct Trust {
+    /// The system's by default.
+    authorities: Option<Arc<RootCertStore>>,
+    pub identity: Option<Arc<CertifiedKey>>,
+}
+
+impl Trust {
+    /// `ca` is the PEM text of the authorities to trust in place of the system's.
+    pub fn new(ca: Option<&str>) -> anyhow::Result<Self> {
+        Ok(Self { authorities: ca.map(authorities).transpose()?, identity: None })
+    }
+
+    pub(super) fn connector(&self) -> anyhow::Result<TlsConnector> {
+        static SYSTEM: LazyLock<Arc<RootCertStore>> = LazyLock::new(|| {
             let mut roots = RootCertStore::empty();
-            for certificate in CertificateDer::pem_slice_iter(pem.as_bytes()) {
-                roots.add(certificate?)?;
-            }
-            ensure!(!roots.is_empty(), "`ca` holds no certificate in PEM form");
+            roots.add_parsable_certificates(rustls_native_certs::load_native_certs().certs);
             Arc::new(roots)
-        }
-    };
-    let builder = ClientConfig::builder_with_provider(default_provider().into());
-    let builder = builder.with_safe_default_protocol_versions()?.with_root_certificates(roots);
-    Ok(Arc::new(builder.with_no_client_auth()).into())
+        });
+        let roots = self.authorities.clone().unwrap_or_else(|| SYSTEM.clone());
+        let builder = ClientConfig::builder_with_provider(default_provider().into());
+        let builder = builder.with_safe_default_protocol_versions()?.with_root_certificates(roots);
+        let config = match self.identity.clone() {
+            Some(ours) => builder.with_client_cert_resolver(Arc::new(SingleCertAndKey::from(ours))),
+            None => builder.with_no_client_auth(),
+        };
+        Ok(Arc::new(config).into())
+    }
+}
+
+/// Those in the PEM text of a `ca` setting.
+pub fn authorities(pem: &str) -> anyhow::Result<Arc<RootCertStore>> {
+    let mut roots = RootCertStore::empty();
+    for certificate in CertificateDer::pem_slice_iter(pem.as_bytes()) {
+        roots.add(certificate?)?;
+    }
+    ensure!(!roots.is_empty(), "`ca` holds no certificate in PEM form");
+    Ok(Arc::new(roots))
 }

@@ -19,7 +19,7 @@ use tokio::time::{Instant, timeout};
 use tokio_rustls::TlsConnector;
 
 use super::availability::Availability;
-use super::network::{self, Network};
+use super::network::{self, Network, Trust};
 use super::session::Sessions;
 use super::wire::{NextLine, Wire};
 use crate::request::{Body, Digest, Hasher, headers};
@@ -88,7 +88,7 @@ impl Server {
     pub(super) fn new(
         server: &config::UpstreamServer,
         upstream: &config::Upstream,
-        ca: Option<&str>,
+        trust: &Trust,
         network: Arc<dyn Network>,
     ) -> anyhow::Result<Self> {
         let authority = server.url.authority().context("a server's URL needs a host")?;
@@ -96,7 +96,7 @@ impl Server {
         let (scheme, port, tls) = if server.url.scheme_str() == Some("https") {
             let name = upstream.server_name.as_ref().unwrap_or(&host);
             let name = name.clone().try_into().with_context(|| format!("`{name}` is no host"))?;
-            ("https", 443, Some((network::connector(ca)?, name)))
+            ("https", 443, Some((trust.connector()?, name)))
         } else {
             ("http", 80, None)
         };

@@ -18,7 +18,7 @@ const QUIET: Duration = Duration::from_millis(200);
 const LINGER: Duration = Duration::from_secs(5);
 
 pub(super) struct Socket {
-    stream: TcpStream,
+    pub stream: TcpStream,
     _file: Seat,
     activity: Activity,
     /// While closing: the wait for quiet, and when to give up on it.

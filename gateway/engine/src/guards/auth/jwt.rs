@@ -4,14 +4,14 @@ use std::sync::Arc;
 
 use anyhow::Context;
 use config::{Jwt, JwtKeys};
-use jsonwebtoken::DecodingKey;
 use proxy::problem::Problem;
 use proxy::request::{Caller, Identity, claim};
-use proxy::upstream::Network;
+use proxy::upstream::{Network, Trust};
 use serde_json::Value;
 
 use super::jwks::Jwks;
-use super::key::{INVALID, Key, refuse};
+use super::key::Key;
+use super::token::{INVALID, Token, refuse};
 
 pub(super) struct Verifier {
     config: Jwt,
@@ -19,48 +19,40 @@ pub(super) struct Verifier {
 }
 
 enum Keys {
-    One(Box<Key>),
+    One(Key),
     Published(Arc<Jwks>),
 }
 
 impl Verifier {
     pub(super) fn new(
+        name: &str,
         config: &Jwt,
         pem: Option<&str>,
         network: &Arc<dyn Network>,
     ) -> anyhow::Result<Self> {
-        let one = |key| Keys::One(Box::new(Key::new(None, key, config)));
         let keys = match &config.keys {
-            JwtKeys::Secret(secret) => one(DecodingKey::from_secret(secret.as_bytes())?),
+            JwtKeys::Secret(secret) => Keys::One(Key::of_secret(secret)),
             JwtKeys::PublicKey(path) => {
-                let pem = pem.unwrap_or_default();
-                let readers =
-                    [DecodingKey::from_rsa_pem, DecodingKey::from_ec_pem, DecodingKey::from_ed_pem];
-                let key = readers.iter().find_map(|read| read(pem.as_bytes()).ok());
-                let key = key.filter(|_| !pem.contains("PRIVATE KEY"));
-                one(key.with_context(|| {
-                    format!("{} holds no public key in PEM form", path.display())
-                })?)
+                let unfit = || format!("{} holds no public key in PEM form", path.display());
+                Keys::One(pem.and_then(Key::of_pem).with_context(unfit)?)
             }
             JwtKeys::Jwks { url, refresh, .. } => {
-                Keys::Published(Arc::new(Jwks::new(url, *refresh, pem, config, network)?))
+                Keys::Published(Arc::new(Jwks::new(name, url, *refresh, Trust::new(pem)?, network)))
             }
         };
         Ok(Self { config: config.clone(), keys })
     }
 
     pub(super) async fn verify(&self, token: &[u8]) -> Result<Identity, Problem> {
-        let claims = match &self.keys {
-            Keys::One(key) => key.decode(token)?,
-            Keys::Published(jwks) => {
-                let id = jsonwebtoken::decode_header(token).map_err(|_| refuse(INVALID))?.kid;
-                let keys = jwks.keys(id.as_deref()).await?;
-                let candidates =
-                    keys.iter().filter(|key| id.is_none() || key.id.is_none() || key.id == id);
-                let results = candidates.map(|key| key.decode(token));
-                results.reduce(|first, next| first.or(next)).unwrap_or(Err(refuse(INVALID)))?
-            }
+        let token = Token::parse(token).ok_or(refuse(INVALID))?;
+        let is_signed = match &self.keys {
+            Keys::One(key) => key.has_signed(&token),
+            Keys::Published(jwks) => jwks.has_signed(&token).await?,
         };
+        if !is_signed {
+            return Err(refuse(INVALID));
+        }
+        let claims = token.valid_claims(&self.config)?;
         let caller = match claim(&claims, &self.config.caller_claim) {
             Some(Value::String(name)) if !name.is_empty() => Caller::verified(name),
             Some(Value::Number(number)) => Caller::verified(&number.to_string()),

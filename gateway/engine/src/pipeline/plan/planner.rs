@@ -7,6 +7,7 @@ use config::{Config, EntityMode, IssueToken, Mode, Named, PluginStage};
 use host::Plugin;
 
 use super::{Plan, Purpose, Step};
+use crate::guards::addresses::Addresses;
 use crate::guards::body::ReadBody;
 use crate::guards::caller::{Identify, RequireRole};
 use crate::guards::idempotency::{Idempotency, Mark};
@@ -24,6 +25,7 @@ use crate::jobs::Job;
 use crate::judgement::Criteria;
 use crate::pipeline::Parts;
 use crate::pipeline::editing::Recall;
+use crate::pipeline::own_answers::{Redirect, Respond};
 use crate::pipeline::reads::Reader;
 use crate::requests::KeyTerms;
 use crate::stage::Stage;
@@ -79,16 +81,19 @@ impl Planner<'_> {
         let auth =
             auth.map(|auth| Step { purpose: Purpose::Authenticate, ..self.step(auth, "auth") });
         let (auth, signature) = if route.is_signed(self.all) { (None, auth) } else { (auth, None) };
-        let admit = (self.known_at(Phase::Head))
+        let admit = (self.addresses().into_iter())
+            .chain(self.known_at(Phase::Head))
             .chain(auth)
             .chain(self.known_at(Phase::Authenticated))
             .chain([self.body(has_guard)])
+            .chain(self.form())
             .chain(signature)
             .chain(self.known_at(Phase::Body))
             .chain(self.plugins(PluginStage::Auth, Purpose::Authenticate))
             .chain(self.known_at(Phase::AuthPlugins))
             .chain(self.roles())
             .chain(self.token())
+            .chain(self.own_answer())
             .collect();
 
         let config = route.idempotency.clone().unwrap_or_default();
@@ -178,14 +183,22 @@ impl Planner<'_> {
             || self.route.plugins.iter().any(|name| self.parts.plugins[name].sees_bodies())
             || reads.iter().any(|read| read.placeholder.source.phase() == Phase::Body);
         Step::silent(Arc::new(match self.route.upstream.as_ref() {
-            None => ReadBody::ToDiscard(self.max_body),
-            Some(_) if is_read => {
+            None if !self.route.answers_by_itself() => ReadBody::ToDiscard(self.max_body),
+            _ if is_read => {
                 let step = Step::silent(Arc::new(ReadBody::ForChecks(self.max_body)));
                 return Step { span: Some("body"), lines: vec!["read the body".into()], ..step };
             }
-            Some(name) if self.all.upstreams[name].chunked_requests => ReadBody::IfSmall,
-            Some(_) => ReadBody::ForLength(self.max_body),
+            Some(name) if !self.all.upstreams[name].chunked_requests => {
+                ReadBody::ForLength(self.max_body)
+            }
+            _ => ReadBody::IfSmall,
         }))
+    }
+
+    /// A form must not contradict the query that `rewrite` sets.
+    fn form(&self) -> Option<Step> {
+        let sets_query = self.route.rewrite.as_ref()?.outline().trim_end_matches('?').contains('?');
+        sets_query.then(|| Step::silent(Arc::new(ReadBody::IfForm(self.max_body))))
     }
 
     fn plugins(&self, stage: PluginStage, purpose: Purpose) -> impl Iterator<Item = Step> {
@@ -240,6 +253,29 @@ impl Planner<'_> {
         Some(Step { purpose: Purpose::Check, ..self.step(Arc::new(reader), "read_before") })
     }
 
+    fn addresses(&self) -> Option<Step> {
+        let (allow, deny) = (self.route.allow.clone(), self.route.deny.clone());
+        let lines = ["deny", "allow"].into_iter().filter_map(|name| self.setting(name)).collect();
+        let step = Step {
+            purpose: Purpose::Screen,
+            lines,
+            ..Step::silent(Arc::new(Addresses { allow, deny }))
+        };
+        self.route.has_address_lists().then_some(step)
+    }
+
+    /// It counts as a check, since it may be there to close a path.
+    fn own_answer(&self) -> Option<Step> {
+        let step = match &self.route.redirect {
+            Some(it) => {
+                self.step(Arc::new(Redirect(it.clone(), self.route.path.clone())), "redirect")
+            }
+            None => self
+                .step(Arc::new(Respond(self.parts.responses.get(self.name)?.clone())), "respond"),
+        };
+        Some(Step { purpose: Purpose::Check, ..step })
+    }
+
     fn roles(&self) -> Option<Step> {
         let roles = Some(self.route.roles.to_vec()).filter(|roles| !roles.is_empty())?;
         Some(Step { span: None, ..self.step(Arc::new(RequireRole(roles)), "roles") })
@@ -282,26 +318,13 @@ impl Planner<'_> {
         later.filter(|value| value.source.phase() != Phase::Response).cloned().collect()
     }
 
-    fn ending(&self, is_guarded: bool, editors: &[Arc<Plugin>]) -> Vec<String> {
-        let manner = match is_guarded {
-            true => "at most once, and heard out if the client leaves",
-            false if !editors.iter().any(|plugin| plugin.sees_bodies()) => "streaming",
-            false => "and read the whole answer",
-        };
-        let forward = self.route.upstream.iter().map(|name| format!("forward to {name}: {manner}"));
-        let settings = ["success", "failure", "read_after", "verify", "jobs"].into_iter();
-        let settings = settings.chain(self.route.form_tokens(self.all).map(|_| "issue_token"));
-        let editors = editors.iter().map(|it| format!("plugin {} sees the answer", it.grants.name));
-        forward.chain(editors).chain(settings.filter_map(|name| self.setting(name))).collect()
-    }
-
     /// The step for the route's setting of this name.
     fn step(&self, stage: Arc<dyn Stage>, setting: &'static str) -> Step {
         let lines = self.setting(setting).into_iter().collect();
         Step { span: Some(setting), lines, ..Step::silent(stage) }
     }
 
-    fn setting(&self, name: &str) -> Option<String> {
+    pub(super) fn setting(&self, name: &str) -> Option<String> {
         Some(format!("{name} = {}", self.all.file.setting(&["routes", self.name, name])?))
     }
 }

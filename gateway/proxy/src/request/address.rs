@@ -1,0 +1,108 @@
+//! The other address that a `rewrite` or a `redirect` gives a request.
+
+use config::template::{Part, Source, Template};
+use config::{PathPattern, Segment};
+use http::{HeaderValue, Uri};
+use percent_encoding::{CONTROLS, percent_encode};
+
+use super::call::{as_target, render_url};
+use super::{Request, fields, path};
+use crate::problem::Problem;
+
+impl Request {
+    /// For the backend. `route` is the path that the request has matched.
+    pub fn rewritten(&self, to: &Template, route: &PathPattern) -> Result<Uri, Problem> {
+        let own = self.render_address(to, route)?;
+        // PHP and ASP.NET let a form's field win over the query.
+        for (name, value) in fields::pairs(query_of(&own)) {
+            let form = self.content.form(&self.head.headers)?;
+            if form.iter().any(|(other, its)| is_rival(other, &name) && *its != *value) {
+                let name = String::from_utf8_lossy(&name);
+                return Err(Problem::bad_request(format!(
+                    "The address sets `{name}`; leave it out of the form."
+                )));
+            }
+        }
+        let masked = percent_encode(&self.with_query(own), const { &CONTROLS.add(b'<').add(b'>') })
+            .to_string();
+        as_target(masked.as_bytes())
+    }
+
+    /// For a `Location`.
+    pub fn redirected(&self, to: &Template, route: &PathPattern) -> Result<HeaderValue, Problem> {
+        let mut own = self.render_address(to, route)?;
+        let fragment =
+            own.split_off(own.iter().position(|byte| *byte == b'#').unwrap_or(own.len()));
+        // To a browser, what follows two slashes is a host.
+        let slashes = own.iter().take_while(|byte| **byte == b'/').count();
+        own.drain(..slashes.saturating_sub(1));
+        location(&[self.with_query(own), fragment].concat())
+    }
+
+    /// The same request over HTTPS.
+    pub fn secured(&self, port: Option<u16>) -> Result<HeaderValue, Problem> {
+        if self.host().is_empty() {
+            return Err(Problem::bad_request("Send a Host header, or use HTTPS."));
+        }
+        let port = port.map(|port| format!(":{port}")).unwrap_or_default();
+        let start = format!("https://{}{port}{}", self.host(), self.head.uri.path());
+        let mark: &[u8] = if self.query().is_empty() { b"" } else { b"?" };
+        location(&[start.as_bytes(), mark, self.query()].concat())
+    }
+
+    /// Before the query, the path's `{*rest}` keeps its slashes and its spelling, and may be empty.
+    fn render_address(&self, to: &Template, route: &PathPattern) -> Result<Vec<u8>, Problem> {
+        let charset = self.dialect.as_ref().and_then(|dialect| dialect.charset);
+        let Some((Segment::Rest(name), before)) = route.segments.split_last() else {
+            return render_url(to, self, charset);
+        };
+        let rest = path::strip_segments(self.head.uri.path(), &self.path, before.len());
+        let mut to = to.clone();
+        let in_path =
+            |part: &&mut Part| !matches!(part, Part::Text(text) if text.contains(['?', '#']));
+        for part in to.parts.iter_mut().take_while(in_path) {
+            if matches!(part, Part::Value(it) if matches!(&it.source, Source::Path(it) if it == name))
+            {
+                *part = Part::Text(rest.trim_start_matches('/').into());
+            }
+        }
+        render_url(&to, self, charset)
+    }
+
+    /// Adds the client's query, less the names that `own` sets. A final `?` drops all of it.
+    fn with_query(&self, mut own: Vec<u8>) -> Vec<u8> {
+        if own.pop_if(|last| *last == b'?').is_some() {
+            return own;
+        }
+        let set = Vec::from_iter(fields::pairs(query_of(&own)).map(|(name, _)| name.into_owned()));
+        let is_free = |pair: &&[u8]| {
+            fields::pairs(pair)
+                .next()
+                .is_some_and(|(name, _)| !set.iter().any(|it| is_rival(&name, it)))
+        };
+        let mut mark = if own.contains(&b'?') { b'&' } else { b'?' };
+        for pair in self.query().split(|byte| *byte == b'&').filter(is_free) {
+            own.push(std::mem::replace(&mut mark, b'&'));
+            own.extend_from_slice(pair);
+        }
+        own
+    }
+}
+
+fn query_of(url: &[u8]) -> &[u8] {
+    url.splitn(2, |byte| *byte == b'?').nth(1).unwrap_or_default()
+}
+
+/// Whether some backend would take `found` for `name`: in any letter case, or as an array of it.
+fn is_rival(found: &[u8], name: &[u8]) -> bool {
+    let (found, name) =
+        (found.to_ascii_lowercase(), String::from_utf8_lossy(name).to_ascii_lowercase());
+    let stem = found.split(|byte| *byte == b'[').next().unwrap_or_default();
+    fields::is_named(&found, &name) || fields::is_named(stem, &name)
+}
+
+fn location(url: &[u8]) -> Result<HeaderValue, Problem> {
+    let url =
+        percent_encode(url, const { &CONTROLS.add(b' ').add(b'"').add(b'<').add(b'>').add(b'\\') });
+    url.to_string().try_into().map_err(|_| Problem::bad_request("The URL can't be redirected."))
+}

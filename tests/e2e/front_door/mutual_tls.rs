@@ -1,0 +1,81 @@
+//! Client certificates: from clients, and to backends.
+
+use ordergate_tests::{Answer, Authority, Backend, Gateway, Identity, RequestExt, Setup};
+
+use super::{proxy, proxy_with};
+
+const GUARDED: &str = r#"
+    auth = "partner"
+    [routes.open]
+    path = "/open"
+    upstream = "shop"
+    [auth.partner]
+    type = "client-certificate"
+    ca = "partners.pem"
+    [tls]
+    listen = "127.0.0.1:0"
+    certificates = [{ cert = "shop.crt", key = "shop.key" }]
+"#;
+
+async fn start(backend: &Backend, own: &Authority, partners: &Authority) -> Gateway {
+    let identity = own.issue(&["127.0.0.1"]);
+    let setup = Setup::new(&proxy(backend, GUARDED)).file("partners.pem", partners.pem());
+    setup.file("shop.crt", identity.cert).file("shop.key", identity.key).start().await
+}
+
+#[tokio::test]
+async fn a_client_is_known_by_its_certificate() {
+    let (backend, own, partners) =
+        (Backend::orders(), Authority::generate(), Authority::generate());
+    let gateway = start(&backend, &own, &partners).await;
+    let client = |identity: Option<Identity>| {
+        let pem =
+            identity.map(|it| reqwest::Identity::from_pem((it.cert + &it.key).as_bytes()).unwrap());
+        pem.into_iter().fold(own.client(), |client, it| client.identity(it)).build().unwrap()
+    };
+    let get = async |client: &reqwest::Client, path: &str| -> Answer {
+        client.get(format!("https://{}{path}", gateway.listener("https"))).answer().await
+    };
+    let bank = client(Some(partners.issue_to("bank", "payments")));
+    get(&bank, "/").await.expect(201);
+    let sent = backend.last();
+    assert_eq!(
+        [sent.header("ordergate-caller"), sent.header("ordergate-roles")],
+        [Some("bank"), Some("payments")]
+    );
+    for stranger in [client(None), client(Some(own.issue_to("bank", "payments")))] {
+        get(&stranger, "/").await.expect_problem(401, "unauthenticated");
+        get(&stranger, "/open").await.expect(201);
+    }
+    gateway.get("/").answer().await.expect_problem(401, "unauthenticated");
+
+    // This holds for the connection that is open too.
+    gateway.write("partners.pem", Authority::generate().pem());
+    gateway.hang_up().await;
+    get(&bank, "/").await.expect(401);
+}
+
+#[tokio::test]
+async fn an_upstream_is_shown_the_gateway_s_certificate() {
+    let (backend, own, partners) =
+        (Backend::orders(), Authority::generate(), Authority::generate());
+    let inner = start(&backend, &own, &partners).await;
+    let upstream = "ca = 'ca.pem'\nclient_cert = 'me.crt'\nclient_key = 'me.key'";
+    let setup =
+        Setup::new(&proxy_with(&[format!("https://{}", inner.listener("https"))], upstream, ""));
+    let install = |setup: &Setup, name| {
+        let identity = partners.issue_to(name, "edge");
+        setup.write("me.crt", identity.cert);
+        setup.write("me.key", identity.key);
+    };
+    install(&setup, "first");
+    let outer = setup.file("ca.pem", own.pem()).start().await;
+    for name in ["first", "second"] {
+        outer.get("/").answer().await.expect(201);
+        assert_eq!(backend.last().header("ordergate-caller"), Some(name));
+        install(&outer, "second");
+        outer.hang_up().await;
+    }
+    outer.write("me.key", partners.issue_to("third", "edge").key);
+    assert!(outer.cli(&["check"]).await.stderr.contains("me.key is not the key of me.crt"));
+}
