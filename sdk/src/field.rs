@@ -1,9 +1,9 @@
 //! JSON read by names that a plugin's config gives, with numbers that stay exact.
 
-use std::borrow::Cow;
-use std::fmt;
+mod scan;
 
-use serde::de::{Deserializer, MapAccess, Visitor};
+use std::borrow::Cow;
+
 use serde_json::value::RawValue;
 
 use crate::{Decimal, Error, Request, Result};
@@ -20,8 +20,9 @@ use crate::{Decimal, Error, Request, Result};
 /// ```
 #[derive(Clone, Debug)]
 pub struct Field<'a> {
-    raw: &'a RawValue,
-    name: String,
+    /// All of it, from which an error works out the field's name.
+    document: &'a str,
+    raw: &'a str,
 }
 
 impl Request {
@@ -32,37 +33,37 @@ impl Request {
 }
 
 impl<'a> Field<'a> {
-    pub(crate) fn root(raw: &'a RawValue) -> Self {
-        Self { raw, name: String::new() }
+    pub(crate) fn root(document: &'a RawValue) -> Self {
+        Self { document: document.get(), raw: document.get() }
     }
 
     /// A member. Dots go into objects. One that is given twice must have the same value both times.
     pub fn get(&self, path: &str) -> Result<Self> {
-        let dot = if self.name.is_empty() { "" } else { "." };
-        let mut field = Self { raw: self.raw, name: [&self.name, dot, path].concat() };
+        let mut raw = self.raw;
         for step in path.split('.') {
-            let found =
-                serde_json::Deserializer::from_str(field.raw.get()).deserialize_map(Member(step));
-            field.raw = match found {
-                Ok((Some(raw), false)) => raw,
-                Ok((_, true)) => return Err(field.refuse("is given twice, with different values")),
-                _ => return Err(field.refuse("is missing")),
+            let mut values = scan::members(raw).filter(|(name, _)| scan::spells(name, step));
+            raw = match values.next() {
+                None => return Err(self.refuse_member(path, "is missing")),
+                Some((_, first)) if values.all(|(_, other)| other == first) => first,
+                Some(_) => {
+                    return Err(self.refuse_member(path, "is given twice, with different values"));
+                }
             };
         }
-        Ok(field)
+        Ok(Self { raw, ..*self })
     }
 
     /// The items of a list.
     pub fn items(&self) -> Result<Vec<Self>> {
-        let all: Vec<&RawValue> =
-            serde_json::from_str(self.raw.get()).map_err(|_| self.refuse("must be a list"))?;
-        let item = |(place, raw)| Self { raw, name: format!("{}[{place}]", self.name) };
-        Ok(all.into_iter().enumerate().map(item).collect())
+        match self.raw.starts_with('[') {
+            true => Ok(scan::parts(self.raw).map(|raw| Self { raw, ..*self }).collect()),
+            false => Err(self.refuse("must be a list")),
+        }
     }
 
     /// A string, or a number as it was written.
     pub fn text(&self) -> Result<Cow<'a, str>> {
-        let raw = self.raw.get();
+        let raw = self.raw;
         match raw.as_bytes() {
             [b'-' | b'0'..=b'9', ..] => Ok(raw.into()),
             [b'"', .., b'"'] if !raw.contains('\\') => Ok(raw[1..raw.len() - 1].into()),
@@ -92,30 +93,14 @@ impl<'a> Field<'a> {
     }
 
     fn refuse(&self, why: &str) -> Error {
-        Error::bad_request(format!("The JSON body is not as expected: {} {why}.", self.name))
-    }
-}
-
-/// Finds the member of this name, and whether another of that name differs from it.
-struct Member<'n>(&'n str);
-
-#[derive(serde::Deserialize)]
-struct Name<'a>(#[serde(borrow)] Cow<'a, str>);
-
-impl<'a> Visitor<'a> for Member<'_> {
-    type Value = (Option<&'a RawValue>, bool);
-
-    fn expecting(&self, f: &mut fmt::Formatter) -> fmt::Result {
-        f.write_str("an object")
+        self.refuse_member("", why)
     }
 
-    fn visit_map<A: MapAccess<'a>>(self, mut map: A) -> Result<Self::Value, A::Error> {
-        let (mut found, mut differs) = (None, false);
-        while let Some((Name(name), value)) = map.next_entry::<Name, &RawValue>()? {
-            if name == self.0 {
-                differs |= found.replace(value).is_some_and(|earlier| earlier.get() != value.get());
-            }
-        }
-        Ok((found, differs))
+    fn refuse_member(&self, path: &str, why: &str) -> Error {
+        let name = format!("{}.{path}", scan::way_to(self.raw, self.document));
+        Error::bad_request(format!(
+            "The JSON body is not as expected: {} {why}.",
+            name.trim_matches('.')
+        ))
     }
 }
