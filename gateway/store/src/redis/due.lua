@@ -4,6 +4,17 @@ local last = ARGV[1] == '1' and '+inf' or digits(now)
 local after_time, after_key, limit = tonumber(ARGV[2]), ARGV[3], tonumber(ARGV[4])
 
 local entries = {}
+
+-- Keeps a page's worth. Nothing later than its last record can be among the first, so the other
+-- partitions are asked for less and less.
+local function prune()
+  table.sort(entries, function(a, b)
+    return a.time < b.time or (a.time == b.time and a.key < b.key)
+  end)
+  for index = #entries, limit + 1, -1 do entries[index] = nil end
+  if limit > 0 and #entries == limit then last = digits(entries[limit].time) end
+end
+
 for _, queue in ipairs(KEYS) do
   local ties = after_key == '' and 0 or redis.call('ZCOUNT', queue, ARGV[2], ARGV[2])
   local found = redis.call('ZRANGEBYSCORE', queue, ARGV[2], last, 'WITHSCORES', 'LIMIT', 0, limit + ties)
@@ -13,16 +24,12 @@ for _, queue in ipairs(KEYS) do
       entries[#entries + 1] = { time = time, key = key, queue = queue }
     end
   end
-  -- Nothing later than a full page's last record can be among the first.
-  if #found == (limit + ties) * 2 then last = found[#found] end
+  if #entries >= limit * 2 then prune() end
 end
-table.sort(entries, function(a, b)
-  return a.time < b.time or (a.time == b.time and a.key < b.key)
-end)
+prune()
 
 local rows = {}
-for index = 1, math.min(limit, #entries) do
-  local entry = entries[index]
+for _, entry in ipairs(entries) do
   local name = string.match(entry.queue, '^.*}:') .. entry.key
   local has_header, record = pcall(read, name)
   if not has_header or (record and record.fate > 3) then
