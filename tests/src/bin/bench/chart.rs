@@ -6,7 +6,7 @@ const GROUPS: [(&str, &[Row]); 2] = [
     ("Forwarding", &[Row::Nginx, Row::Haproxy, Row::Envoy, Row::Plain, Row::Replay]),
     (
         "Checking the order's total in WebAssembly",
-        &[Row::EnvoyRule, Row::Reused, Row::Fresh, Row::Guarded],
+        &[Row::EnvoyRule, Row::Filter, Row::Cel, Row::Reused, Row::Fresh, Row::Guarded],
     ),
 ];
 const TITLE: &str = "CPU time per request on one core, in µs (less is better)";

@@ -6,7 +6,8 @@ use ordergate_tests::{Gateway, RequestExt};
 
 use crate::load::{Load, Run, UNIQUE, order};
 use crate::ordergate::{self, ONE_QUIET_WORKER, embedded_store, guarded_orders, route};
-use crate::report::{Bar, LOADED_MEMORY, PLAIN_MEMORY, Table, median};
+use crate::ratio::INCONCLUSIVE;
+use crate::report::{Bar, LOADED_MEMORY, PLAIN_MEMORY, Table, median, verdict};
 use crate::rig::Rig;
 use crate::system::peak_memory;
 
@@ -35,12 +36,11 @@ pub(crate) async fn keys(rig: &Rig) -> Table {
         table.figure(&title, rate, "a second", Bar::None);
         rates.push(rate);
     }
-    table.figure(
-        "The second rate against the first",
-        rates[1] / rates[0] * 100.0,
-        "%",
-        Bar::AtLeast(70.0),
-    );
+    // More keys can't make it faster. If they seem to, the machine was slowed during the first.
+    let percent = rates[1] / rates[0] * 100.0;
+    let judged = if percent > 120.0 { INCONCLUSIVE } else { verdict(percent >= 70.0) };
+    let title = "The second rate against the first";
+    table.row([title.into(), format!("{percent:.0} %"), format!("at least 70 %: {judged}")]);
     let slowest = runs.iter().map(|run| run.slowest_ms).fold(0.0, f64::max);
     table.figure("The slowest request of all", slowest, "ms", Bar::Under(100.0));
     table.figure(

@@ -12,6 +12,7 @@ mod memory;
 mod ordergate;
 mod paced;
 mod peers;
+mod ratio;
 mod report;
 mod rig;
 mod rows;
@@ -38,10 +39,10 @@ struct Options {
     #[arg(long, value_delimiter = ',')]
     rows: Vec<Row>,
     /// Rounds of the speed section; its figures are their medians.
-    #[arg(long, default_value_t = 5, value_parser = clap::value_parser!(u16).range(1..=99))]
+    #[arg(long, default_value_t = 9, value_parser = clap::value_parser!(u16).range(1..=99))]
     rounds: u16,
     /// The length of one row's turn in a round.
-    #[arg(long, default_value_t = 3, value_parser = clap::value_parser!(u64).range(1..=60))]
+    #[arg(long, default_value_t = 2, value_parser = clap::value_parser!(u64).range(1..=60))]
     seconds: u64,
     /// Where the chart goes, if all its rows were measured.
     #[arg(long, default_value_os_t = ordergate_tests::root().join("docs/performance.svg"))]

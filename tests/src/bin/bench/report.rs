@@ -11,7 +11,6 @@ pub(crate) struct Table(Vec<Vec<String>>);
 pub(crate) enum Bar {
     None,
     Under(f64),
-    AtLeast(f64),
 }
 
 impl Table {
@@ -32,7 +31,6 @@ impl Table {
         let bar = match bar {
             Bar::None => String::new(),
             Bar::Under(most) => format!("under {most} {unit}: {}", verdict(value < most)),
-            Bar::AtLeast(least) => format!("at least {least} {unit}: {}", verdict(value >= least)),
         };
         let decimals = usize::from(value < 10.0);
         self.row([title.into(), format!("{value:.decimals$} {unit}").trim_end().into(), bar]);

@@ -1,22 +1,25 @@
-//! The rows in turn, round after round, and the ratios between their medians.
+//! The rows in turn, round after round, and the ratios between their turns.
 
 use std::path::Path;
 use std::time::Duration;
 
 use ordergate_tests::Redis;
 
-use crate::report::{Bar, PLAIN_MEMORY, Table, median, percentile, verdict};
+use crate::ratio::Ratio;
+use crate::report::{Bar, PLAIN_MEMORY, Table, median, percentile};
 use crate::rig::Rig;
 use crate::rows::{Contender, Row};
 use crate::{chart, paced, system};
 
 /// A row, the row that it is held against, and the bar and the goal for the ratio of their CPU.
-const RATIOS: [(Row, Row, Option<f64>, Option<f64>); 11] = [
-    (Row::Plain, Row::Nginx, Some(1.3), Some(0.9)),
-    (Row::Fresh, Row::EnvoyRule, Some(0.6), Some(0.33)),
-    (Row::Reused, Row::EnvoyRule, Some(0.33), Some(0.2)),
-    (Row::Guarded, Row::EnvoyRule, Some(1.0), Some(0.6)),
-    (Row::Replay, Row::Nginx, Some(1.2), Some(0.8)),
+const RATIOS: [(Row, Row, Option<f64>, Option<f64>); 13] = [
+    (Row::Plain, Row::Nginx, Some(1.05), Some(0.8)),
+    (Row::Replay, Row::Nginx, Some(0.8), Some(0.5)),
+    (Row::Fresh, Row::EnvoyRule, Some(0.42), Some(0.3)),
+    (Row::Reused, Row::EnvoyRule, Some(0.3), Some(0.2)),
+    (Row::Cel, Row::EnvoyRule, Some(0.3), Some(0.2)),
+    (Row::Filter, Row::EnvoyRule, Some(0.5), Some(0.3)),
+    (Row::Guarded, Row::EnvoyRule, Some(0.8), Some(0.5)),
     (Row::ThousandRoutes, Row::TenRoutes, Some(1.1), None),
     (Row::GuardedRedis, Row::Guarded, None, None),
     (Row::Tls, Row::NginxTls, None, None),
@@ -51,7 +54,10 @@ pub(crate) async fn run(rig: &Rig, rows: &[Row], rounds: u16, chart: &Path) -> T
     }
     for round in 1..=rounds {
         eprintln!("round {round} of {rounds}");
-        for Measured { contender, turns } in &mut all {
+        // Every other round runs backwards, so that a drift favours no row.
+        for place in 0..rows.len() {
+            let place = if round % 2 == 0 { rows.len() - 1 - place } else { place };
+            let Measured { contender, turns } = &mut all[place];
             turns.push(take_turn(contender, rig.turn).await);
         }
     }
@@ -109,6 +115,10 @@ impl Measured {
         self.turns.iter().map(figure).collect::<Option<Vec<_>>>().map(median)
     }
 
+    fn against(&self, other: &Self, figure: fn(&Turn) -> f64) -> Ratio {
+        Ratio::of(self.turns.iter().zip(&other.turns).map(|(a, b)| figure(a) / figure(b)))
+    }
+
     fn cpu(&self) -> f64 {
         median(self.turns.iter().map(|turn| turn.cpu))
     }
@@ -149,17 +159,18 @@ fn figures(all: &[Measured]) -> Table {
 }
 
 fn ratios(all: &[Measured]) -> Table {
-    let mut table = Table::new(&["CPU per request of", "Against", "Ratio", "Bar", "Goal"]);
+    let mut table =
+        Table::new(&["CPU per request of", "Against", "Ratio (95% interval)", "Bar", "Goal"]);
     for (row, against, bar, goal) in RATIOS {
         let Some((ours, theirs)) = find(all, row).zip(find(all, against)) else { continue };
-        let ratio = ours.cpu() / theirs.cpu();
+        let ratio = ours.against(theirs, |turn| turn.cpu);
         let judge = |most: Option<f64>| {
-            most.map(|most| format!("{most}×: {}", verdict(ratio <= most))).unwrap_or_default()
+            most.map(|most| format!("{most}×: {}", ratio.at_most(most))).unwrap_or_default()
         };
         table.row([
             row.title().into(),
             against.title().into(),
-            format!("{ratio:.2}×"),
+            ratio.to_string(),
             judge(bar),
             judge(goal),
         ]);
@@ -173,11 +184,21 @@ fn others(all: &[Measured]) -> Table {
         let peak = system::peak_memory(plain.contender.pid());
         table.figure("Peak resident of the plain proxy", peak, "MB", Bar::Under(PLAIN_MEMORY));
     }
+    if let Some((ours, theirs)) = find(all, Row::Guarded).zip(find(all, Row::EnvoyRule)) {
+        let ratio = ours.against(theirs, |turn| turn.p99);
+        let title = "p99 of the guarded path at its top rate, against Envoy's with the rule";
+        table.row([title.into(), ratio.to_string(), format!("1×: {}", ratio.at_most(1.0))]);
+    }
     if let Some(guarded) = find(all, Row::GuardedRedis) {
         let (trips, cpu) =
             (guarded.median(|t| Some(t.redis?.0)), guarded.median(|t| Some(t.redis?.1)));
-        table.figure("Redis round trips of a guarded request", trips.unwrap(), "", Bar::None);
-        table.figure("Redis's own CPU for a guarded request", cpu.unwrap(), "µs", Bar::None);
+        table.figure(
+            "Redis round trips of a guarded request",
+            trips.unwrap(),
+            "",
+            Bar::Under(2.05),
+        );
+        table.figure("Redis's own CPU for a guarded request", cpu.unwrap(), "µs", Bar::Under(80.0));
     }
     if let Some((two, one)) = find(all, Row::TwoWorkers).zip(find(all, Row::Fresh)) {
         let title = "Rate of two workers against one; the second shares its core with the load";
