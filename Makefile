@@ -90,8 +90,10 @@ debug:
 release:
 	cargo build --locked --release -p ordergate
 
+# Their own speed matters less than the time to build them.
 tools:
-	cargo build --locked --release -p ordergate-tests --bins
+	CARGO_PROFILE_RELEASE_LTO=false CARGO_PROFILE_RELEASE_CODEGEN_UNITS=16 \
+		cargo build --locked --release -p ordergate-tests --bins
 
 test-plugins: plugins
 	$(call build_plugins,$(call crates,tests/plugins),test-plugins)
