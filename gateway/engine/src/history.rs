@@ -83,9 +83,14 @@ impl History {
 
     /// Whether the catalog has every record, as far as this gateway knows. It writes its own notes first.
     pub async fn has_catalog(&self, store: &Store) -> Result<bool, StoreError> {
+        self.catch_up(store).await;
+        Ok(self.is_on() && !store.is_crowded() && self.sweeper.has_been_through(store).await?)
+    }
+
+    /// Lets what this gateway has noted so far be found.
+    pub async fn catch_up(&self, store: &Store) {
         self.flush(store).await;
         self.sweeper.wait_briefly().await;
-        Ok(self.is_on() && !store.is_crowded() && self.sweeper.has_been_through(store).await?)
     }
 
     pub(crate) fn note(&self, event: Event) {

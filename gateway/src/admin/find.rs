@@ -105,8 +105,8 @@ pub(super) async fn actions(State(admin): Shared, Query(mut filter): Query<Filte
     let source = Source::Catalog(Space::Event, vec![cards::by(Space::Event, "kind", "operator")]);
     let gateway = admin.gateway.load_full();
     // They are filed even with the history off.
-    gateway.history.has_catalog(&gateway.store).await?;
-    filter.cursor.get_or_insert("t".into());
+    gateway.history.catch_up(&gateway.store).await;
+    filter.never_scan();
     filter.page(&source, &gateway, |seen| seen.value.as_ref().map(describe)).await.map(Json)
 }
 

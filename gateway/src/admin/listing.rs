@@ -72,6 +72,11 @@ impl Filter {
         }
     }
 
+    /// For records that are always in the catalog.
+    pub(super) fn never_scan(&mut self) {
+        self.cursor.get_or_insert_with(|| Cursor::After(None).encode());
+    }
+
     /// The terms for its key or its caller, which few records share.
     pub(super) fn rare_terms(&self, kind: Space) -> Option<Vec<Term>> {
         let text = self.key.as_ref().or(self.caller.as_ref()).filter(|text| !text.is_empty())?;

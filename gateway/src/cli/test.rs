@@ -79,7 +79,8 @@ fn report(name: &str, failure: Option<Failure>, file: &ConfigFile) -> anyhow::Re
     let earlier = received.len().saturating_sub(STORY);
     say(match received.len() {
         0 => "  Nothing had reached the backend.".into(),
-        _ if earlier > 0 => format!("  The backend had received {earlier} requests, and then:"),
+        _ if earlier == 1 => "  The backend had received one request, and then:".into(),
+        _ if earlier > 1 => format!("  The backend had received {earlier} requests, and then:"),
         _ => "  The backend had received:".into(),
     })?;
     received[earlier..].iter().try_for_each(|line| say(format!("    {line}")))

@@ -78,10 +78,14 @@ pub(super) fn tell(
     // So that it comes before what it has caused.
     let began = Time(now.0.saturating_sub(request.started.elapsed().as_millis() as u64 + 1));
     let about = |kind| {
-        Event::new(kind, began).with("route", &route.name).with("request_id", request.id()).with(
-            "caller",
-            request.identity.known().map(|caller| caller.label()).unwrap_or_default(),
-        )
+        // A replay causes nothing, and may have waited for what it repeats.
+        Event::new(kind, if kind == Kind::Replay { now } else { began })
+            .with("route", &route.name)
+            .with("request_id", request.id())
+            .with(
+                "caller",
+                request.identity.known().map(|caller| caller.label()).unwrap_or_default(),
+            )
     };
     for [check, code, detail] in std::mem::take(&mut trail.spared) {
         gateway.history.note(
