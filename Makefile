@@ -101,6 +101,6 @@ test-plugins: plugins
 
 test-programs:
 	@scripts/need redis-server curl npm firefox-esr chromium chromedriver=chromium-driver promtool=prometheus \
-		pebble prlimit=util-linux /usr/lib/$$(uname -m)-linux-gnu/libnss_wrapper.so=libnss-wrapper
+		openssl pebble prlimit=util-linux /usr/lib/$$(uname -m)-linux-gnu/libnss_wrapper.so=libnss-wrapper
 	@scripts/geckodriver >/dev/null
 	@scripts/envoy >/dev/null

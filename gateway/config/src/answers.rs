@@ -63,7 +63,7 @@ fn fixes_the_host(to: &Template) -> bool {
 
 /// A fixed response.
 #[derive(Clone, Deserialize, JsonSchema)]
-#[serde(deny_unknown_fields)]
+#[serde(deny_unknown_fields, expecting = "a table such as { status = 404 }")]
 pub struct Respond {
     /// 200 by default.
     pub status: Option<u16>,

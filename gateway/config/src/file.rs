@@ -242,6 +242,8 @@ impl<'a> Tables<'a> {
                 }
                 Err(message) => self.file.report_at(&mut self.errors, span.start, message),
             },
+            // No setting is a date, and in a JSON body one can only be text.
+            DeValue::Datetime(date) => *value.get_mut() = DeValue::String(date.to_string().into()),
             _ => {}
         }
     }

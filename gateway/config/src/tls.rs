@@ -5,7 +5,7 @@ use std::path::PathBuf;
 use schemars::JsonSchema;
 use serde::Deserialize;
 
-use super::units::{Address, Domain, List, Url};
+use super::units::{Address, List, Url};
 
 #[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
@@ -35,7 +35,7 @@ pub struct Certificate {
 #[serde(deny_unknown_fields)]
 pub struct Acme {
     /// The names on it. Port 80 of each must lead to `server.listen`.
-    pub domains: List<Domain>,
+    pub domains: List<String>,
     /// Where the authority may write to.
     pub email: Option<String>,
     /// The authority; Let's Encrypt by default.

@@ -13,7 +13,7 @@ use http::HeaderValue;
 use http::header::{CONTENT_LENGTH, CONTENT_TYPE, HOST};
 use http_body_util::BodyExt;
 use proxy::request::headers::IDEMPOTENCY_KEY;
-use proxy::request::{Body, Caller, Identity, Peer};
+use proxy::request::{Answer, Body, Caller, Identity, Peer};
 
 use super::message::{self, Blanks, Message};
 
@@ -71,7 +71,10 @@ async fn exchange(
     let (head, body) =
         pipeline::serve(Exchange::new(gateway.clone(), request, &peer)).await.into_parts();
     let body = body.collect().await.map_err(|_| anyhow!("the answer's body broke off"))?.to_bytes();
-    Ok(Message { status: Some(head.status.as_u16()), headers: head.headers, body })
+    let limit = *gateway.edition.config.server.max_buffered;
+    let answer = Answer::new(http::Response::from_parts(head, body.clone().into()), None, limit);
+    let (status, body) = (answer.status().as_u16(), answer.plain().cloned().unwrap_or(body));
+    Ok(Message { status: Some(status), headers: answer.response.into_parts().0.headers, body })
 }
 
 fn request(sending: &Sending, blanks: &Blanks) -> anyhow::Result<http::Request<Body>> {

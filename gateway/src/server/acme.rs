@@ -46,7 +46,8 @@ type Term = (SystemTime, SystemTime);
 
 impl Acme {
     pub(super) fn new(config: &config::Acme, web: Web, issued: &Issued) -> Self {
-        let names = config.domains.iter().map(|it| it.trim_end_matches('.').to_ascii_lowercase());
+        let names =
+            config.domains.iter().map(|it| it.trim().trim_end_matches('.').to_ascii_lowercase());
         let domains = std::collections::BTreeSet::from_iter(names).into_iter().collect();
         Self { config: config.clone(), domains, web, issued: issued.clone() }
     }

@@ -67,9 +67,8 @@ pub(super) fn serve(
     async move {
         if is_relayed {
             match Box::pin(connection.opening(proxy_protocol::client(&mut socket.stream))).await {
-                Some(Ok(client)) => {
-                    connection.peer = Peer::new(client.unwrap_or(address), tls.is_some())
-                }
+                Some(Ok(Some(client))) => connection.peer = Peer::new(client, tls.is_some()),
+                Some(Ok(None)) => connection.peer.may_vouch = false,
                 // A health check may connect and leave.
                 Some(Err(why)) if !why.is::<std::io::Error>() => {
                     return tracing::warn!(peer = %address.ip(), %why, "a proxy's PROXY header can't be read");

@@ -69,6 +69,12 @@ pub(super) fn parse(
     let chain: Result<Vec<_>, _> = CertificateDer::pem_slice_iter(chain.as_bytes()).collect();
     let chain = chain.with_context(|| format!("{cert} is damaged"))?;
     ensure!(!chain.is_empty(), "{cert} holds no certificate in PEM form");
+    let is_old =
+        x509_parser::parse_x509_certificate(&chain[0]).is_ok_and(|(_, it)| it.version().0 < 2);
+    ensure!(
+        !is_old,
+        "{cert} is an X.509 certificate of version 1; issue it again with an extension"
+    );
     // Without the parser's own message, which may quote the key.
     let secret = PrivateKeyDer::from_pem_slice(secret.as_bytes()).ok();
     let secret =
@@ -117,7 +123,7 @@ impl ClientCertVerifier for AnyClient {
         cert: &CertificateDer,
         signed: &DigitallySignedStruct,
     ) -> Result<HandshakeSignatureValid, Error> {
-        verify_tls12_signature(message, cert, signed, &self.1)
+        unless_unreadable(cert, || verify_tls12_signature(message, cert, signed, &self.1))
     }
 
     fn verify_tls13_signature(
@@ -126,10 +132,19 @@ impl ClientCertVerifier for AnyClient {
         cert: &CertificateDer,
         signed: &DigitallySignedStruct,
     ) -> Result<HandshakeSignatureValid, Error> {
-        verify_tls13_signature(message, cert, signed, &self.1)
+        unless_unreadable(cert, || verify_tls13_signature(message, cert, signed, &self.1))
     }
 
     fn supported_verify_schemes(&self) -> Vec<SignatureScheme> {
         self.1.supported_schemes()
     }
+}
+
+/// A certificate that can't be read, such as one of version 1, proves nothing. No `auth` can read it
+/// either, so its client may go on as one that has none.
+fn unless_unreadable(
+    cert: &CertificateDer,
+    verify: impl Fn() -> Result<HandshakeSignatureValid, Error>,
+) -> Result<HandshakeSignatureValid, Error> {
+    ParsedCertificate::try_from(cert).map_or(Ok(HandshakeSignatureValid::assertion()), |_| verify())
 }

@@ -1,6 +1,7 @@
 //! Certificates from a real ACME authority, Pebble.
 
 use std::net::SocketAddr;
+use std::os::unix::fs::MetadataExt;
 use std::process::Command;
 
 use ordergate_tests::{
@@ -122,6 +123,7 @@ async fn a_certificate_is_ordered_once_and_outlasts_restarts_reloads_and_the_aut
     certificate(&root, "www.shop.test", &gateway).await;
     assert_eq!((pebble.count("Issued certificate"), pebble.count("accounts in memory")), (2, 1));
     assert!(!gateway.log().text().contains("PRIVATE KEY"));
+    assert_eq!(gateway.folder().join("ordergate-data").metadata().unwrap().mode() & 0o077, 0);
 }
 
 #[tokio::test]

@@ -34,6 +34,9 @@ async fn allow_and_deny_go_by_the_client_s_address_and_reload() {
         .reload(&proxy(&backend, &format!("deny = '11.0.0.0/8'\nidempotency = {{}}\n{TRUSTING}")))
         .await;
     from("10.0.0.9").await.expect(201);
+    for address in ["unknown", "11.0.0.1,"] {
+        from(address).await.expect(403);
+    }
     assert_eq!(
         exchange(&gateway, head("GET /", &["X-Forwarded-For: é, 11.0.0.1"])).await.status(),
         403
@@ -104,7 +107,8 @@ async fn the_proxy_protocol_names_the_client() {
     }
     for header in [b"PROXY UNKNOWN\r\n".to_vec(), binary(0, 0, &[])] {
         let mut wire = gateway.send_raw(&header[..7]).await;
-        wire.send([&header[7..], head("GET /", &[]).as_bytes()].concat()).await;
+        wire.send([&header[7..], head("GET /", &["X-Forwarded-For: 6.6.6.6"]).as_bytes()].concat())
+            .await;
         assert_eq!(wire.message().await.status(), 201);
         assert_eq!(backend.last().header("x-client"), Some("127.0.0.1"));
     }

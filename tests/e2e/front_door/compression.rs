@@ -55,6 +55,8 @@ async fn text_is_compressed_as_each_client_asks() {
         ("gzip, BR", Some("br")),
         ("gzip, br, zstd", Some("zstd")),
         ("zstd;q=0.5, gzip; q=0.8, br;q=0", Some("gzip")),
+        ("*", Some("gzip")),
+        ("gzip;q=0.1, identity", None),
         ("identity", None),
         ("*;q=0", None),
     ] {
@@ -78,6 +80,15 @@ async fn text_is_compressed_as_each_client_asks() {
             );
         }
     }
+    let head = gateway
+        .request(reqwest::Method::HEAD, "/2000")
+        .header("accept-encoding", "br")
+        .answer()
+        .await;
+    assert_eq!(
+        (head.header("content-encoding"), head.header("etag")),
+        (Some("br"), Some("W/\"v1\""))
+    );
     let fresh = gateway.get("/0").header("x-status", "304").header("accept-encoding", "gzip");
     let fresh = fresh.header("if-none-match", "W/\"v1\"").answer().await.expect(304);
     assert_eq!(

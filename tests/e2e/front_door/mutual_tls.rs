@@ -1,8 +1,11 @@
 //! Client certificates: from clients, and to backends.
 
-use ordergate_tests::{Answer, Authority, Backend, Gateway, Identity, RequestExt, Setup};
+use std::process::Command;
+
+use ordergate_tests::{Answer, Authority, Backend, Gateway, Identity, RequestExt, Setup, run};
 
 use super::{proxy, proxy_with};
+use crate::plugins::assert_mentions;
 
 const GUARDED: &str = r#"
     auth = "partner"
@@ -78,4 +81,37 @@ async fn an_upstream_is_shown_the_gateway_s_certificate() {
     }
     outer.write("me.key", partners.issue_to("third", "edge").key);
     assert!(outer.cli(&["check"]).await.stderr.contains("me.key is not the key of me.crt"));
+}
+
+#[tokio::test]
+async fn a_certificate_of_version_1_is_refused_in_words_and_only_where_one_is_needed() {
+    let (backend, own) = (Backend::orders(), Authority::generate());
+    let gateway = start(&backend, &own, &own).await;
+    let make = "openssl req -new -newkey rsa:2048 -nodes -keyout old.key -subj /CN=old | \
+        openssl x509 -req -signkey old.key >old.crt && cat old.crt old.key >old.pem";
+    run(Command::new("sh").args(["-c", make]).current_dir(gateway.folder())).await.ok();
+    gateway.write("own.pem", own.pem());
+    for (path, said) in [("/open", r#"{"id":1}"#), ("/", "version 3")] {
+        let mut curl = Command::new("curl");
+        curl.args(["-sS", "--noproxy", "*", "--cacert", "own.pem", "--cert", "old.pem"]);
+        curl.arg(format!("https://{}{path}", gateway.listener("https")))
+            .current_dir(gateway.folder());
+        assert_mentions(run(&mut curl).await.ok().stdout, &[said]);
+    }
+    gateway.write("shop.crt", std::fs::read(gateway.folder().join("old.crt")).unwrap());
+    assert_mentions(gateway.cli(&["check"]).await.stderr, &["version 1"]);
+}
+
+#[tokio::test]
+async fn a_refusal_of_head_has_no_body_on_http_2() {
+    let (backend, own) = (Backend::orders(), Authority::generate());
+    let gateway = start(&backend, &own, &own).await;
+    let head = own
+        .client()
+        .http2_prior_knowledge()
+        .build()
+        .unwrap()
+        .head(format!("https://{}/", gateway.listener("https")));
+    let answer = head.answer().await.expect(401);
+    assert!(answer.body.is_empty() && answer.header("content-length").unwrap() != "0");
 }

@@ -23,7 +23,7 @@ async fn a_redirect_keeps_the_rest_and_the_query_and_never_leaves_its_host() {
     for (target, status, to) in [
         ("/old/a/b%20c/?x=1&y", 308, "https://shop.example/new/a/b%20c/?x=1&y"),
         ("/old", 308, "https://shop.example/new/"),
-        ("/old/@evil.test", 308, "https://shop.example/new/@evil.test"),
+        ("/old/@evil.test", 308, "https://shop.example/new/%40evil.test"),
         ("/item/a&b=c?ID=2&v=3", 301, "/show?id=a%26b%3Dc&v=3#top"),
         ("/bare//evil.test?a", 308, "/evil.test"),
         ("/bare/%2Fevil.test", 308, "/%2Fevil.test"),
@@ -65,14 +65,14 @@ async fn a_fixed_response_is_given_and_its_file_is_read_again() {
     let setup = Setup::new(
         r#"
         routes.robots = { path = "/robots.txt", respond = { body = "Disallow: {x}" } }
-        routes.status = { path = "/status", respond = { json = { up = true } } }
+        routes.status = { path = "/status", respond = { json = { since = 2026-01-31 } } }
         routes.all = { path = "/{*rest}", respond = { status = 503, file = "down.html", headers.Retry-After = "60" } }
         "#,
     );
     let gateway = setup.file("down.html", "<p>Soon</p>").start().await;
     for (path, status, kind, body) in [
         ("/robots.txt", 200, "text/plain; charset=utf-8", "Disallow: {x}"),
-        ("/status", 200, "application/json", r#"{"up":true}"#),
+        ("/status", 200, "application/json", r#"{"since":"2026-01-31"}"#),
         ("/orders", 503, "text/html; charset=utf-8", "<p>Soon</p>"),
     ] {
         let answer = gateway.post(path).body("an order").answer().await.expect(status);

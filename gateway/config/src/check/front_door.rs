@@ -41,8 +41,17 @@ impl Checker<'_> {
             let advice = "is empty; name a certificate, or add [tls.acme]";
             return self.require(!tls.certificates.is_empty(), &["tls", "certificates"], advice);
         };
-        let sound = !acme.domains.is_empty() && acme.domains.iter().all(|it| !it.is_empty());
-        self.require(sound, &["tls", "acme", "domains"], "needs names, such as [\"shop.example\"]");
+        let at = ["tls", "acme", "domains"];
+        self.require(!acme.domains.is_empty(), &at, "needs names, such as [\"shop.example\"]");
+        for name in acme.domains.iter() {
+            let is_label = |it: &str| {
+                !it.is_empty() && it.chars().all(|c| c.is_ascii_alphanumeric() || c == '-')
+            };
+            let advice = format!(
+                "`{name}` must be a whole name in ASCII, such as shop.example, with no wildcard"
+            );
+            self.require(name.trim().trim_end_matches('.').split('.').all(is_label), &at, advice);
+        }
         let sound = acme.email.iter().all(|email| email.contains('@'));
         self.require(sound, &["tls", "acme", "email"], "is no email address");
         let is_secure = acme.directory.scheme_str() == Some("https");

@@ -7,38 +7,63 @@ use crate::{Route, Segment};
 /// A path whose segments may be unknown. With `Segment::Rest` at its end, so is its length.
 type Shape = Vec<Segment>;
 
+/// In one warning.
+const MAX_NAMED: usize = 3;
+
 impl Checker<'_> {
     pub(super) fn ways_around(&mut self) {
         let routes = &self.config.routes;
         if !routes.values().any(moves) {
             return;
         }
-        for (guarded_name, guarded) in routes.iter().filter(|(_, it)| !guards(it).is_empty()) {
-            for (name, route) in routes.iter().filter(|(_, it)| moves(it) || moves(guarded)) {
-                let missing = lacking(route, guarded);
-                if missing.is_empty()
-                    || route.upstream != guarded.upstream
-                    || route.upstream.is_none()
-                {
-                    continue;
-                }
-                let Some(way) = way_in(route, guarded) else { continue };
-                let closes = |other: &Route| {
-                    takes_over(other, route, &way, guarded)
-                        && (other.upstream != route.upstream || lacking(other, guarded).is_empty())
-                };
-                if !routes.values().any(closes) {
-                    let message = format!(
-                        "`{}` reaches the backend's path that route `{guarded_name}` guards, without its \
-                         `{}`; guard that path too, or close it with a route that has `respond`",
-                        text(&way),
-                        missing.join("`, `"),
-                    );
-                    self.warn(&["routes", name, "path"], message);
-                }
+        for (name, guarded) in routes.iter().filter(|(_, it)| !guards(it).is_empty()) {
+            let others = routes.iter().filter(|(_, it)| moves(it) || moves(guarded));
+            let ways = others.filter_map(|(name, route)| {
+                let (way, missing) =
+                    (text(&self.open_way(route, guarded)?), lacking(route, guarded));
+                Some(format!("`{way}` of route `{name}`, without its `{}`", missing.join("`, `")))
+            });
+            let ways = Vec::from_iter(ways.take(MAX_NAMED)).join("; and by ");
+            if !ways.is_empty() {
+                let advice = "guard that path too, or close it with a route that has `respond`";
+                self.warn(
+                    &["routes", name, "path"],
+                    format!("the backend's path is also reached by {ways}; {advice}"),
+                );
             }
         }
     }
+
+    fn open_way(&self, route: &Route, guarded: &Route) -> Option<Shape> {
+        let mut routes = self.config.routes.values();
+        // A closed path is that of whichever backend would have got it.
+        let is_closed_for = |other: &Route| {
+            other.upstream == route.upstream
+                && !moves(other)
+                && common(&other.path.segments, &guarded.path.segments).is_some()
+        };
+        let has_same_backend = match guarded.upstream {
+            Some(_) => route.upstream == guarded.upstream,
+            None => {
+                route.upstream.is_some() && is_closed(guarded) && routes.clone().any(is_closed_for)
+            }
+        };
+        let way = way_in(route, guarded)
+            .filter(|_| has_same_backend && !lacking(route, guarded).is_empty())?;
+        let closes = |other: &Route| {
+            takes_over(other, route, &way, guarded)
+                && (other.upstream != route.upstream || lacking(other, guarded).is_empty())
+        };
+        (!routes.any(closes)).then_some(way)
+    }
+}
+
+fn is_closed(route: &Route) -> bool {
+    route
+        .respond
+        .as_ref()
+        .and_then(|it| it.status)
+        .is_some_and(|status| (400..500).contains(&status))
 }
 
 fn moves(route: &Route) -> bool {
@@ -47,6 +72,7 @@ fn moves(route: &Route) -> bool {
 
 fn guards(route: &Route) -> Vec<&'static str> {
     let all = [
+        ("respond", is_closed(route)),
         ("allow", route.allow.is_some()),
         ("deny", !route.deny.is_empty()),
         ("auth", route.auth.is_some()),
@@ -64,7 +90,16 @@ fn guards(route: &Route) -> Vec<&'static str> {
 
 fn lacking(route: &Route, guarded: &Route) -> Vec<&'static str> {
     let own = guards(route);
-    guards(guarded).into_iter().filter(|guard| !own.contains(guard)).collect()
+    let is_as_strict = |guard: &str| match guard {
+        "allow" => route.allow.as_deref() == guarded.allow.as_deref(),
+        "deny" => guarded.deny.iter().all(|range| route.deny.contains(range)),
+        "roles" => route.roles.iter().all(|role| guarded.roles.contains(role)),
+        _ => true,
+    };
+    guards(guarded)
+        .into_iter()
+        .filter(|guard| !own.contains(guard) || !is_as_strict(guard))
+        .collect()
 }
 
 /// The public path by which `route` sends the backend what `guarded` sends it.
@@ -86,8 +121,8 @@ fn way_in(route: &Route, guarded: &Route) -> Option<Shape> {
     }
     let filled = route.path.segments.iter().flat_map(|segment| {
         match (segment, own.iter().position(|it| it == segment)) {
-            (Segment::Param(_), Some(at)) => &both[at..=at],
-            (Segment::Rest(_), Some(at)) => &both[at..],
+            (Segment::Param(_), Some(at)) if at < both.len() => &both[at..=at],
+            (Segment::Rest(_), Some(at)) if at <= both.len() => &both[at..],
             _ => std::slice::from_ref(segment),
         }
     });
@@ -100,13 +135,13 @@ fn backend_path(route: &Route) -> Shape {
         let stripped = route.strip_prefix.as_ref().map_or(0, |prefix| prefix.segments.len());
         return segments.iter().skip(stripped).cloned().collect();
     };
-    let segment = |word: &str| {
-        let name = word.strip_prefix("{path.").and_then(|word| word.strip_suffix('}'));
-        match segments.iter().find(|it| name.is_some() && it.name() == name) {
-            Some(own) => own.clone(),
-            None if word.contains('{') => Segment::Param(String::new()),
-            None => Segment::Literal(word.into()),
-        }
+    let segment = |word: &str| match segments
+        .iter()
+        .find(|it| it.name().is_some_and(|it| word.contains(&format!("{{path.{it}}}"))))
+    {
+        Some(own) => own.clone(),
+        None if word.contains('{') => Segment::Param(String::new()),
+        None => Segment::Literal(word.into()),
     };
     let outline = rewrite.outline();
     let path = outline.split('?').next().unwrap_or_default();
@@ -138,7 +173,12 @@ fn common(a: &[Segment], b: &[Segment]) -> Option<Shape> {
         (Some(Segment::Rest(_)), _) => return Some(b.into()),
         (_, Some(Segment::Rest(_))) => return Some(a.into()),
         (Some(Segment::Param(_)), Some(other)) | (Some(other), Some(Segment::Param(_))) => other,
-        (Some(one), Some(other)) if one == other => one,
+        // The backend may ignore letter case.
+        (Some(one @ Segment::Literal(a)), Some(Segment::Literal(b)))
+            if a.eq_ignore_ascii_case(b) =>
+        {
+            one
+        }
         _ => return None,
     };
     Some([vec![first.clone()], common(&a[1..], &b[1..])?].concat())
@@ -165,6 +205,7 @@ fn takes_over(other: &Route, route: &Route, way: &[Segment], guarded: &Route) ->
         && route.hosts.iter().all(|host| other.hosts.contains(host));
     !std::ptr::eq(other, route)
         && covers
+        && (other.when.is_none() || other.when == guarded.when)
         && has_methods
         && has_hosts
         && ranks(&other.path.segments) <= ranks(&route.path.segments)

@@ -16,7 +16,8 @@ impl Stage for Addresses {
     async fn run(&self, Passage { request, .. }: &mut Passage<'_>) -> Result<(), Stop> {
         let is_in =
             |list: &List<Network>| list.iter().any(|range| range.contains(&request.client.ip));
-        match self.allow.as_ref().is_none_or(is_in) && !is_in(&self.deny) {
+        match request.client.is_named && self.allow.as_ref().is_none_or(is_in) && !is_in(&self.deny)
+        {
             true => Ok(()),
             false => Err(Problem::AddressRefused.into()),
         }

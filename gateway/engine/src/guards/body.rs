@@ -16,23 +16,25 @@ pub(crate) enum ReadBody {
     /// Old backends need a length, and only the whole body tells it.
     ForLength(usize),
     IfSmall,
-    /// As `ForChecks`, but only a form is read.
-    IfForm(usize),
+    /// As `ForChecks`, but only a form or JSON is read.
+    IfFields(usize),
 }
 
 #[async_trait]
 impl Stage for ReadBody {
     async fn run(&self, Passage { request, .. }: &mut Passage<'_>) -> Result<(), Stop> {
         let limit = match (self, request.content.length()) {
-            (Self::IfForm(_), _) if !Content::is_form(&request.head.headers) => return Ok(()),
-            (Self::ForChecks(limit) | Self::ToDiscard(limit) | Self::IfForm(limit), _)
+            (Self::IfFields(_), _) if !Content::may_have_fields(&request.head.headers) => {
+                return Ok(());
+            }
+            (Self::ForChecks(limit) | Self::ToDiscard(limit) | Self::IfFields(limit), _)
             | (Self::ForLength(limit), None) => *limit,
             // It then leaves in one packet with its head, and a slow client holds no backend up.
             (_, Some(..=SMALL_BODY)) => usize::MAX,
             _ => return Ok(()),
         };
         request.content.read(limit).await?;
-        if let Self::ForChecks(_) | Self::IfForm(_) = self {
+        if let Self::ForChecks(_) | Self::IfFields(_) = self {
             request.content.decode(&request.head.headers, limit)?;
             request.content.require_unambiguous(&request.head.headers)?;
         }

@@ -14,6 +14,8 @@ pub(crate) struct Check {
     pub plugin: Arc<Plugin>,
     /// The id of the route's entity.
     pub entity: Option<Template>,
+    /// The route has a `rewrite`.
+    pub is_rewritten: bool,
 }
 
 #[async_trait]
@@ -59,6 +61,9 @@ impl Check {
         }
         let mut changed = passage.request.copy();
         Edit::apply(edits, &mut changed).map_err(|_| "it made the URL too long")?;
+        if self.is_rewritten && changed.path != passage.request.path {
+            return Err("it changed the path, which the route's `rewrite` gives");
+        }
         if moves {
             // A route's `when` may have to read a body that is still on its way.
             let lends = !passage.request.content.is_read();

@@ -4,8 +4,8 @@ use std::sync::{Arc, LazyLock};
 use std::time::SystemTime;
 
 use host::Visits;
-use http::header::{ACCEPT, ORIGIN};
-use http::{HeaderMap, HeaderValue, StatusCode, Version};
+use http::header::{ACCEPT, CONTENT_LENGTH, ORIGIN};
+use http::{HeaderMap, HeaderValue, Method, StatusCode, Version};
 use hyper::body::Body as _;
 use proxy::problem::Problem;
 use proxy::request::{Body, Compression, Peer, Request, Response, headers};
@@ -35,6 +35,8 @@ pub struct Exchange {
     accept: Option<HeaderValue>,
     compression: Option<Compression>,
     host: Option<String>,
+    /// As the client sent it: a filter may change the method.
+    is_head: bool,
     is_finished: bool,
 }
 
@@ -50,6 +52,7 @@ impl Exchange {
         let compression =
             gateway.edition.config.server.compress.then(|| Compression::of(&request.head));
         Box::new(Self {
+            is_head: request.head.method == Method::HEAD,
             gateway,
             request,
             streams: None,
@@ -115,6 +118,7 @@ impl Exchange {
         if let Some(compression) = &self.compression {
             compression.apply(&mut response);
         }
+        drop_forbidden_body(&mut response, self.is_head);
         if self.request.head.version == Version::HTTP_10
             && response.body().size_hint().exact().is_none()
         {
@@ -169,6 +173,20 @@ impl Exchange {
             };
             access.log();
         }
+    }
+}
+
+/// hyper does this on HTTP/1 only, and on HTTP/2 such a body is an error of the protocol.
+fn drop_forbidden_body(response: &mut Response, is_head: bool) {
+    let status = response.status().as_u16();
+    if !is_head && status != 204 && status != 304 {
+        return;
+    }
+    let length = std::mem::take(response.body_mut()).size_hint().exact().filter(|it| *it > 0);
+    match (status, length) {
+        (204 | 304, Some(_)) => drop(response.headers_mut().remove(CONTENT_LENGTH)),
+        (_, Some(length)) => drop(response.headers_mut().insert(CONTENT_LENGTH, length.into())),
+        _ => {}
     }
 }
 

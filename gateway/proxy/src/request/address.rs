@@ -1,26 +1,28 @@
 //! The other address that a `rewrite` or a `redirect` gives a request.
 
+use std::borrow::Cow;
+
 use config::template::{Part, Source, Template};
 use config::{PathPattern, Segment};
+use http::header::CONTENT_TYPE;
 use http::{HeaderValue, Uri};
 use percent_encoding::{CONTROLS, percent_encode};
 
 use super::call::{as_target, render_url};
-use super::{Request, fields, path};
+use super::document::Tree;
+use super::media_type::MediaType;
+use super::{Reading, Request, fields, path};
 use crate::problem::Problem;
 
 impl Request {
     /// For the backend. `route` is the path that the request has matched.
     pub fn rewritten(&self, to: &Template, route: &PathPattern) -> Result<Uri, Problem> {
         let own = self.render_address(to, route)?;
-        // PHP and ASP.NET let a form's field win over the query.
         for (name, value) in fields::pairs(query_of(&own)) {
-            let form = self.content.form(&self.head.headers)?;
-            if form.iter().any(|(other, its)| is_rival(other, &name) && *its != *value) {
-                let name = String::from_utf8_lossy(&name);
-                return Err(Problem::bad_request(format!(
-                    "The address sets `{name}`; leave it out of the form."
-                )));
+            let name = String::from_utf8_lossy(&name);
+            if self.in_body(&name)?.iter().any(|other| *other != value) {
+                let advice = format!("The address sets `{name}`; leave it out of the body.");
+                return Err(Problem::bad_request(advice));
             }
         }
         let masked = percent_encode(&self.with_query(own), const { &CONTROLS.add(b'<').add(b'>') })
@@ -50,20 +52,34 @@ impl Request {
         location(&[start.as_bytes(), mark, self.query()].concat())
     }
 
-    /// Before the query, the path's `{*rest}` keeps its slashes and its spelling, and may be empty.
+    /// The values that a backend may take for this parameter from the body, and prefer to the query's.
+    fn in_body(&self, name: &str) -> Result<Vec<Cow<'_, [u8]>>, Problem> {
+        let (content, headers) = (&self.content, &self.head.headers);
+        let form = content.form(headers)?.iter().map(|(name, value)| (name.into(), value.into()));
+        let unlabelled = if headers.contains_key(CONTENT_TYPE) { &[] } else { content.bytes() };
+        let all = form.chain(fields::pairs(unlabelled));
+        let named =
+            all.filter(|(other, _)| is_rival(other, name.as_bytes())).map(|(_, value)| value);
+        let json = content.if_json(headers)?.filter(|_| MediaType::of(headers) == MediaType::Json);
+        let members = json.into_iter().flat_map(|it| it.values(&[name.into()], Reading::Text));
+        Ok(named.chain(members.filter(|value| !value.is_empty())).collect())
+    }
+
+    /// Before the query, the path's `{*rest}` keeps its slashes, and may be empty.
     fn render_address(&self, to: &Template, route: &PathPattern) -> Result<Vec<u8>, Problem> {
         let charset = self.dialect.as_ref().and_then(|dialect| dialect.charset);
         let Some((Segment::Rest(name), before)) = route.segments.split_last() else {
             return render_url(to, self, charset);
         };
-        let rest = path::strip_segments(self.head.uri.path(), &self.path, before.len());
+        // Never in the client's own spelling, whose `..` or `;` would act on the text around it.
+        let rest = path::encoded(path::tail(&self.path, before.len()));
         let mut to = to.clone();
         let in_path =
             |part: &&mut Part| !matches!(part, Part::Text(text) if text.contains(['?', '#']));
         for part in to.parts.iter_mut().take_while(in_path) {
             if matches!(part, Part::Value(it) if matches!(&it.source, Source::Path(it) if it == name))
             {
-                *part = Part::Text(rest.trim_start_matches('/').into());
+                *part = Part::Text(rest[1..].into());
             }
         }
         render_url(&to, self, charset)
@@ -75,10 +91,10 @@ impl Request {
             return own;
         }
         let set = Vec::from_iter(fields::pairs(query_of(&own)).map(|(name, _)| name.into_owned()));
+        // Old Perl and Python also split a query at `;`.
         let is_free = |pair: &&[u8]| {
-            fields::pairs(pair)
-                .next()
-                .is_some_and(|(name, _)| !set.iter().any(|it| is_rival(&name, it)))
+            let mut parts = pair.split(|byte| *byte == b';').flat_map(fields::pairs);
+            !pair.is_empty() && !parts.any(|(name, _)| set.iter().any(|it| is_rival(&name, it)))
         };
         let mut mark = if own.contains(&b'?') { b'&' } else { b'?' };
         for pair in self.query().split(|byte| *byte == b'&').filter(is_free) {

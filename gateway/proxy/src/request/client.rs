@@ -18,6 +18,8 @@ pub struct Peer {
     port: u16,
     text: HeaderValue,
     is_tls: bool,
+    /// It is false for a balancer that only passes bytes on: the headers are then not its own.
+    pub may_vouch: bool,
     pub certificates: Option<Arc<[CertificateDer<'static>]>>,
 }
 
@@ -30,6 +32,7 @@ impl Peer {
             port,
             text: headers::escaped(ip.to_string().as_bytes()),
             is_tls,
+            may_vouch: true,
             certificates: None,
         }
     }
@@ -38,6 +41,8 @@ impl Peer {
 #[derive(Clone)]
 pub struct Client {
     pub ip: IpAddr,
+    /// If not, a trusted proxy has passed on something that is no address, and `ip` is that proxy's.
+    pub is_named: bool,
     /// The request came through a trusted proxy.
     pub is_proxied: bool,
     peer: Peer,
@@ -60,21 +65,22 @@ impl Client {
             });
         }
         let is_trusted = |ip: IpAddr| trusted.iter().any(|range| range.contains(&ip));
-        let is_proxied = is_trusted(peer.ip);
-        let mut ip = peer.ip;
+        let is_proxied = peer.may_vouch && is_trusted(peer.ip);
+        let (mut ip, mut is_named) = (peer.ip, true);
         if is_proxied {
             if server.forwarded_header == ForwardedHeader::Forwarded {
                 translate_forwarded(headers, is_trusted);
             }
             // From the right: only what a trusted proxy appended can be believed.
-            let mut hops = headers::list(headers, &FORWARDED_FOR).rev().map_while(parse_hop);
-            while is_trusted(ip)
-                && let Some(hop) = hops.next()
+            let mut hops = headers::list(headers, &FORWARDED_FOR).rev().filter(|it| !it.is_empty());
+            while is_named
+                && is_trusted(ip)
+                && let Some(hop) = hops.next().map(parse_hop)
             {
-                ip = hop;
+                (ip, is_named) = (hop.unwrap_or(ip), hop.is_some());
             }
         }
-        Self { ip, is_proxied, peer: peer.clone() }
+        Self { ip, is_named, is_proxied, peer: peer.clone() }
     }
 
     /// Whether it has used HTTPS, to the gateway or to a trusted proxy.
@@ -134,10 +140,10 @@ fn translate_forwarded(headers: &mut HeaderMap, is_trusted: impl Fn(IpAddr) -> b
     }
     // Quotes don't hide a comma here, or a client's open quote would swallow the proxy's element.
     let (mut hops, mut outermost) = (Vec::new(), "");
-    for element in headers::list(headers, &FORWARDED).rev() {
+    for element in headers::list(headers, &FORWARDED).rev().filter(|it| !it.is_empty()) {
         let hop = parameter(element, "for").and_then(parse_hop);
         outermost = element;
-        hops.extend(hop.map(|ip| ip.to_string()));
+        hops.push(hop.map_or("unknown".into(), |ip| ip.to_string()));
         if !hop.is_some_and(&is_trusted) {
             break;
         }

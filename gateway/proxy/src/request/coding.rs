@@ -43,7 +43,7 @@ pub(super) fn decode(
 
 /// Decodes a stored response for a request with these headers, unless it accepts the coding.
 pub fn decode_for(request: &HeaderMap, response: &mut http::Response<Body>, limit: usize) {
-    if codings(response.headers()).all(|coding| quality(request, coding) > 0.0) {
+    if codings(response.headers()).all(|coding| accepts(request, coding)) {
         return;
     }
     let Some(body) = response.body().whole() else { return };
@@ -132,14 +132,15 @@ fn brotli(source: impl Read) -> impl Read {
 }
 
 /// A request with no `Accept-Encoding` accepts none: clients that decode say so.
-/// How much the request likes a coding; 0 if it doesn't accept it.
-pub(super) fn quality(request: &HeaderMap, coding: &str) -> f32 {
-    let weight_of = |wanted: &str| {
-        headers::list(request, &ACCEPT_ENCODING).find_map(|item| {
-            let (name, weight) = item.split_once(';').unwrap_or((item, "q=1"));
-            let weight = weight.rsplit('=').next()?.trim().parse::<f32>().ok();
-            name.trim().eq_ignore_ascii_case(wanted).then_some(weight?)
-        })
-    };
-    weight_of(coding).or_else(|| weight_of("*")).unwrap_or(0.0)
+fn accepts(request: &HeaderMap, coding: &str) -> bool {
+    weight(request, coding).or_else(|| weight(request, "*")).is_some_and(|weight| weight > 0.0)
+}
+
+/// How much the request likes a coding, if it names it.
+pub(super) fn weight(request: &HeaderMap, coding: &str) -> Option<f32> {
+    headers::list(request, &ACCEPT_ENCODING).find_map(|item| {
+        let (name, weight) = item.split_once(';').unwrap_or((item, "q=1"));
+        let weight = weight.rsplit('=').next()?.trim().parse::<f32>().ok();
+        name.trim().eq_ignore_ascii_case(coding).then_some(weight?)
+    })
 }

@@ -52,8 +52,12 @@ struct Compressed {
 
 impl Compression {
     pub fn of(request: &Parts) -> Self {
-        let liked = CODINGS.iter().rev().map(|it| (*it, coding::quality(&request.headers, it)));
-        let best = liked.filter(|(_, quality)| *quality > 0.).max_by(|a, b| a.1.total_cmp(&b.1));
+        let named = |coding| coding::weight(&request.headers, coding);
+        // A client that takes anything is surest to know gzip.
+        let weight = |coding| named(coding).or_else(|| named("*").filter(|_| coding == "gzip"));
+        let least = named("identity").unwrap_or(0.).max(f32::MIN_POSITIVE);
+        let liked = CODINGS.iter().rev().filter_map(|it| Some((*it, weight(it)?)));
+        let best = liked.filter(|(_, weight)| *weight >= least).max_by(|a, b| a.1.total_cmp(&b.1));
         let has_weak_tag =
             headers::list(&request.headers, &IF_NONE_MATCH).any(|it| it.starts_with("W/"));
         Self {
@@ -72,15 +76,22 @@ impl Compression {
             }
             return;
         }
-        let is_short =
-            !self.is_head && response.body().size_hint().exact().is_some_and(|it| it < LEAST);
+        let declared = || response.headers().get(CONTENT_LENGTH)?.to_str().ok()?.parse().ok();
+        let length = response.body().size_hint().exact();
+        let length = if self.is_head && length == Some(0) { declared() } else { length };
+        let is_short = length.is_some_and(|it| it < LEAST);
         let has_whole_body = status.as_u16() >= 200 && ![204, 206].contains(&status.as_u16());
         if is_short || !has_whole_body || !is_compressible(response.headers()) {
             return;
         }
         vary(response.headers_mut());
-        let Some(coding) = self.coding.filter(|_| !self.is_head) else { return };
-        let Some(body) = compress(response.body_mut(), coding) else { return };
+        let Some(coding) = self.coding else { return };
+        let body = if self.is_head {
+            Some(Body::default())
+        } else {
+            compress(response.body_mut(), coding)
+        };
+        let Some(body) = body else { return };
         *response.body_mut() = body;
         let headers = response.headers_mut();
         for name in ["content-md5", "content-digest", "repr-digest", "digest"] {

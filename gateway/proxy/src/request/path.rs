@@ -60,15 +60,22 @@ pub fn decoded(canonical: &str) -> String {
 
 /// The path less its first `count` segments, in the client's own spelling if that can be kept.
 pub fn strip_segments(raw: &str, path: &str, count: usize) -> String {
-    let tail = |path: &'_ str| -> String {
-        path.match_indices('/').nth(count).map_or("/", |(at, _)| &path[at..]).to_owned()
-    };
-    let (as_sent, meant) = (tail(raw), tail(path));
-    if canonical(&as_sent).is_ok_and(|canonical| canonical == meant) {
-        return as_sent;
+    let (as_sent, meant) = (tail(raw, count), tail(path, count));
+    match canonical(as_sent).is_ok_and(|canonical| canonical == meant) {
+        true => as_sent.into(),
+        false => encoded(meant),
     }
+}
+
+/// What follows the first `count` segments. It starts with a slash.
+pub(super) fn tail(path: &str, count: usize) -> &str {
+    path.match_indices('/').nth(count).map_or("/", |(at, _)| &path[at..])
+}
+
+/// A canonical path as a URL has it.
+pub(super) fn encoded(canonical: &str) -> String {
     let encode = |segment| utf8_percent_encode(&decoded(segment), RESERVED).to_string();
-    meant.split('/').map(encode).collect::<Vec<_>>().join("/")
+    canonical.split('/').map(encode).collect::<Vec<_>>().join("/")
 }
 
 fn decode(text: &str) -> Result<std::borrow::Cow<'_, str>, &'static str> {

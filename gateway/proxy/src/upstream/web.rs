@@ -10,6 +10,7 @@ use http::{HeaderValue, Uri};
 use url::Url;
 
 use super::{Network, Terms, Trust, Upstream};
+use crate::problem::Problem;
 use crate::request::Answer;
 
 const MAX_SIZE: usize = 1 << 20;
@@ -34,7 +35,12 @@ impl Web {
         request.headers_mut().entry(USER_AGENT).or_insert(HeaderValue::from_static("ordergate"));
         let terms = Terms { timeout: self.timeout, ..host.terms(MAX_SIZE) };
         let answer = Arc::new(host).call(request, &terms).await.into_result();
-        let mut answer = answer.map_err(|problem| anyhow!("{}", problem.code()))?;
+        let mut answer = answer.map_err(|problem| match problem {
+            Problem::UpstreamUnreachable => {
+                anyhow!("it can't be reached, or its certificate needs a `ca`")
+            }
+            problem => anyhow!("{}", problem.code()),
+        })?;
         if let Some(location) = answer.response.headers_mut().get_mut(LOCATION) {
             let whole = Url::parse(&url.to_string())?.join(location.to_str()?);
             *location = whole.context("its `Location` is no URL")?.as_str().parse()?;

@@ -2,6 +2,7 @@
 
 use std::fs::{self, File};
 use std::io::Write as _;
+use std::os::unix::fs::DirBuilderExt;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
@@ -30,6 +31,10 @@ impl Disk {
     pub(super) fn open(folder: &Path) -> anyhow::Result<(Arc<Self>, Witness)> {
         if log::set_logger(&FjallLog).is_ok() {
             log::set_max_level(log::LevelFilter::Warn);
+        }
+        if !folder.exists() {
+            // It will hold customers' answers, and perhaps private keys.
+            fs::DirBuilder::new().recursive(true).mode(0o700).create(folder)?;
         }
         let (tables, is_full) = Default::default();
         let disk = Self { folder: folder.into(), tables, is_full };

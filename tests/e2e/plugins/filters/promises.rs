@@ -101,6 +101,8 @@ routes.private = { hosts = ["admin.test"], path = "/f", upstream = "shop", idemp
 routes.delete = { path = "/f", methods = ["DELETE"], upstream = "shop", idempotency = {} }
 routes.pay = { path = "/f", when = { "{query.action}" = "pay" }, upstream = "shop", idempotency = {} }
 
+routes.old = { path = "/old/{id}", rewrite = "/x.do?id={path.id}", upstream = "shop", plugins = "f" }
+
 [routes.seen]
 path = "/seen/{id}"
 upstream = "shop"
@@ -125,6 +127,7 @@ async fn a_filter_can_not_turn_a_request_into_one_that_other_guards_should_see()
         ("/f", "set :method DELETE", "another route"),
         ("/f", "set x-http-method-override DELETE", "another route"),
         ("/f", "set :authority admin.test", "another route"),
+        ("/old/1", "set :path /old/2", "`rewrite`"),
         ("/orders/1", "set :path /orders/2", "another entity"),
     ] {
         let answer = send(path, step).await.expect_problem(503, "plugin-failed");

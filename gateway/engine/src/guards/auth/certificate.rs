@@ -31,9 +31,7 @@ impl Verifier {
         let shown = client.certificates().split_first();
         let (own, chain) = shown.ok_or(refuse("The connection has no client certificate."))?;
         let verified = self.0.verify_client_cert(own, chain, UnixTime::now());
-        verified.map_err(|_| {
-            refuse("The client certificate has expired, or is not from a known authority.")
-        })?;
+        verified.map_err(|error| refuse(objection(&error)))?;
         let unnamed = || refuse("The client certificate names no caller.");
         let (_, own) = x509_parser::parse_x509_certificate(own).map_err(|_| unnamed())?;
         let caller = Caller::verified(name_of(&own).ok_or_else(unnamed)?);
@@ -55,4 +53,17 @@ fn name_of<'a>(certificate: &'a X509Certificate) -> Option<&'a str> {
         _ => None,
     });
     common.chain(others).find(|name| !name.is_empty())
+}
+
+fn objection(error: &rustls::Error) -> &'static str {
+    use rustls::CertificateError as Fault;
+    match error {
+        rustls::Error::InvalidCertificate(Fault::UnknownIssuer | Fault::BadSignature) => {
+            "The client certificate is not from a known authority."
+        }
+        rustls::Error::InvalidCertificate(
+            Fault::ExpiredContext { .. } | Fault::NotValidYetContext { .. },
+        ) => "The client certificate has expired, or is not valid yet.",
+        _ => "The client certificate must be of X.509 version 3, and be allowed for clients.",
+    }
 }

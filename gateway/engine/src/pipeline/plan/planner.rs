@@ -86,7 +86,7 @@ impl Planner<'_> {
             .chain(auth)
             .chain(self.known_at(Phase::Authenticated))
             .chain([self.body(has_guard)])
-            .chain(self.form())
+            .chain(self.fields())
             .chain(signature)
             .chain(self.known_at(Phase::Body))
             .chain(self.plugins(PluginStage::Auth, Purpose::Authenticate))
@@ -195,10 +195,10 @@ impl Planner<'_> {
         }))
     }
 
-    /// A form must not contradict the query that `rewrite` sets.
-    fn form(&self) -> Option<Step> {
+    /// A body must not contradict the query that `rewrite` sets.
+    fn fields(&self) -> Option<Step> {
         let sets_query = self.route.rewrite.as_ref()?.outline().trim_end_matches('?').contains('?');
-        sets_query.then(|| Step::silent(Arc::new(ReadBody::IfForm(self.max_body))))
+        sets_query.then(|| Step::silent(Arc::new(ReadBody::IfFields(self.max_body))))
     }
 
     fn plugins(&self, stage: PluginStage, purpose: Purpose) -> impl Iterator<Item = Step> {
@@ -206,7 +206,9 @@ impl Planner<'_> {
             self.route.plugins.iter().filter(move |name| self.all.plugins[*name].stage == stage);
         names.map(move |name| {
             let entity = self.route.entity.as_ref().map(|entity| entity.id.clone());
-            let check = Check { plugin: self.parts.plugins[name].clone(), entity };
+            let (plugin, is_rewritten) =
+                (self.parts.plugins[name].clone(), self.route.rewrite.is_some());
+            let check = Check { plugin, entity, is_rewritten };
             Step { purpose, ..Step::check(Arc::new(check), "plugin", name) }
         })
     }
