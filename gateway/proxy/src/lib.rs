@@ -3,6 +3,7 @@
 
 mod charset;
 mod escape;
+pub mod http1;
 pub mod problem;
 pub mod request;
 pub mod upstream;

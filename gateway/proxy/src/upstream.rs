@@ -12,7 +12,6 @@ mod server;
 mod session;
 mod tunnel;
 mod web;
-mod wire;
 
 use std::num::NonZeroUsize;
 use std::sync::atomic::AtomicUsize;
@@ -28,7 +27,7 @@ use tokio::time::{Instant, timeout};
 
 pub use self::balance::Affinity;
 use self::exchange::Attempt;
-pub use self::network::{Network, Socket, Tcp, Trust, authorities};
+pub use self::network::{Network, Tcp, Trust, authorities};
 pub use self::pinning::Pinned;
 use self::server::Server;
 pub use self::web::Web;

@@ -15,7 +15,8 @@ use http_body_util::{BodyExt, Full};
 use hyper::body::Incoming;
 use hyper_util::rt::TokioIo;
 use parking_lot::Mutex;
-use proxy::upstream::{Network, Socket};
+use proxy::http1::Socket;
+use proxy::upstream::Network;
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::TaskTracker;
 

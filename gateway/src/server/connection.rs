@@ -1,33 +1,32 @@
 //! One client's connection: TLS if need be, then HTTP/1 or HTTP/2, for as long as it keeps pace.
 
 mod activity;
-mod queries;
 mod socket;
 
 use std::convert::Infallible;
 use std::net::SocketAddr;
 use std::pin::{Pin, pin};
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
 use engine::pipeline::{self, Exchange};
+use futures_util::FutureExt;
 use futures_util::future::{Either, select};
-use hyper::body::Incoming;
-use hyper::server::conn::{http1, http2};
+use hyper::server::conn::http2;
 use hyper::service::service_fn;
 use hyper_util::rt::{TokioExecutor, TokioIo};
+use proxy::http1::{self, Upload};
 use proxy::request::{Body, Paced, Peer};
 use proxy::upstream::Pinned;
 use room::{Room, Seat};
 use rustls::ServerConfig;
-use tokio::io::{AsyncRead, AsyncWrite};
 use tokio::net::TcpStream;
 use tokio_rustls::TlsAcceptor;
 use tokio_rustls::server::TlsStream;
 use tokio_util::task::AbortOnDropHandle;
 
 use self::activity::Activity;
-use self::queries::{Masking, Queries};
 use self::socket::Socket;
 use super::front::Front;
 use super::proxy_protocol;
@@ -35,7 +34,7 @@ use super::tls::HTTP2;
 
 /// The most requests at once on one HTTP/2 connection.
 const STREAMS: u32 = 128;
-/// The most that is buffered for one connection in either direction, unless a head is larger.
+/// The most that is buffered for one response on HTTP/2.
 const BUFFER: usize = 64 << 10;
 
 struct Connection {
@@ -43,7 +42,6 @@ struct Connection {
     peer: Peer,
     activity: Activity,
     pinned: Pinned,
-    queries: Queries,
     max_header: usize,
     /// Set on HTTP/2.
     streams: OnceLock<Arc<Room>>,
@@ -58,9 +56,8 @@ pub(super) fn serve(
     limits: &config::Server,
 ) -> impl Future<Output = ()> + use<> {
     let (activity, max_header) = (Activity::new(limits), *limits.max_header);
-    let (peer, (pinned, queries, streams)) =
-        (Peer::new(address, tls.is_some()), Default::default());
-    let mut connection = Connection { front, peer, activity, pinned, queries, max_header, streams };
+    let (peer, (pinned, streams)) = (Peer::new(address, tls.is_some()), Default::default());
+    let mut connection = Connection { front, peer, activity, pinned, max_header, streams };
     let mut socket = Socket::new(socket, file, connection.activity.clone());
     let is_trusted = |range: &config::Network| range.contains(&address.ip().to_canonical());
     let is_relayed = limits.proxy_protocol && limits.trusted_proxies.iter().any(is_trusted);
@@ -77,7 +74,7 @@ pub(super) fn serve(
             }
         }
         match tls {
-            None => Arc::new(connection).http1(socket).await,
+            None => Arc::new(connection).http1(Box::new(socket)).await,
             Some(tls) => Box::pin(connection.secure(socket, tls)).await,
         }
     }
@@ -102,7 +99,7 @@ impl Connection {
 
     async fn either_version(self: Arc<Self>, socket: TlsStream<Socket>) {
         if socket.get_ref().1.alpn_protocol() != Some(HTTP2) {
-            return self.http1(socket).await;
+            return self.http1(Box::new(socket)).await;
         }
         self.activity.multiplex();
         self.streams.get_or_init(|| Room::new(STREAMS as usize));
@@ -113,7 +110,9 @@ impl Connection {
             .max_send_buf_size(BUFFER)
             .serve_connection(
                 TokioIo::new(socket),
-                service_fn(move |request| this.answer(request)),
+                service_fn(move |request| {
+                    this.answer(request, Paced::upload).map(Ok::<_, Infallible>)
+                }),
             );
         let mut serving = pin!(serving);
         if !self.drive(serving.as_mut(), http2::Connection::graceful_shutdown).await {
@@ -123,26 +122,18 @@ impl Connection {
         }
     }
 
-    async fn http1(self: Arc<Self>, socket: impl AsyncRead + AsyncWrite + Send + Unpin + 'static) {
-        let this = self.clone();
-        let socket =
-            Masking { socket, queries: self.queries.clone(), activity: self.activity.clone() };
-        let serving = http1::Builder::new()
-            .preserve_header_case(true)
-            .title_case_headers(true)
-            .header_read_timeout(None)
-            .max_header_size(self.max_header)
-            .max_buf_size(BUFFER.max(self.max_header))
-            .serve_connection(TokioIo::new(socket), service_fn(move |request| this.answer(request)))
-            .with_upgrades();
-        self.drive(pin!(serving), http1::UpgradeableConnection::graceful_shutdown).await;
+    async fn http1(self: Arc<Self>, socket: Box<dyn http1::Socket>) {
+        let (this, is_closing) = (self.clone(), Arc::<AtomicBool>::default());
+        let answer = move |request| this.answer(request, Upload::into_body);
+        let serving = pin!(http1::serve(socket, self.max_header, is_closing.clone(), answer));
+        self.drive(serving, move |_| is_closing.store(true, Relaxed)).await;
     }
 
     /// Serves until the connection ends, and says whether it did; if not, the client has stalled.
     async fn drive<F: Future>(
         self: &Arc<Self>,
         mut serving: Pin<&mut F>,
-        wind_down: fn(Pin<&mut F>),
+        wind_down: impl FnOnce(Pin<&mut F>),
     ) -> bool {
         // In a task of its own, so that its timers aren't polled at every step of every request.
         let this = self.clone();
@@ -171,18 +162,18 @@ impl Connection {
         }
     }
 
-    fn answer(
+    /// `pace` gives a body its time limit.
+    fn answer<B>(
         &self,
-        mut request: http::Request<Incoming>,
-    ) -> impl Future<Output = Result<http::Response<activity::Watched>, Infallible>> + use<> {
-        self.queries.restore(&mut request);
+        mut request: http::Request<B>,
+        pace: fn(B, Duration) -> Body,
+    ) -> impl Future<Output = http::Response<activity::Watched>> + use<B> {
         self.pinned.lend(&mut request);
         let (gateway, open) = (self.front.gateway.load_full(), self.activity.open());
-        let body_timeout = *gateway.edition.config.server.body_timeout;
-        let request = request.map(|body| Body::stream(Paced::upload(body, body_timeout)));
+        let request = request.map(|body| pace(body, *gateway.edition.config.server.body_timeout));
         let mut exchange = Exchange::new(gateway, request, &self.peer);
         exchange.streams = self.streams.get().cloned();
         // Boxed, so that an idle connection keeps no room for it.
-        Box::pin(async move { Ok(pipeline::serve(exchange).await.map(|body| open.watch(body))) })
+        Box::pin(async move { pipeline::serve(exchange).await.map(|body| open.watch(body)) })
     }
 }

@@ -5,7 +5,7 @@ use std::time::SystemTime;
 
 use host::Visits;
 use http::header::{ACCEPT, CONTENT_LENGTH, ORIGIN};
-use http::{HeaderMap, HeaderValue, Method, StatusCode, Version};
+use http::{HeaderMap, HeaderValue, Method, StatusCode};
 use hyper::body::Body as _;
 use proxy::problem::Problem;
 use proxy::request::{Body, Compression, Peer, Request, Response, headers};
@@ -119,12 +119,6 @@ impl Exchange {
             compression.apply(&mut response);
         }
         drop_forbidden_body(&mut response, self.is_head);
-        if self.request.head.version == Version::HTTP_10
-            && response.body().size_hint().exact().is_none()
-        {
-            // Only closing can end this body, so hyper must not offer keep-alive.
-            *response.version_mut() = Version::HTTP_10;
-        }
         self.record(response.status(), problem.as_ref(), is_replay);
         response
     }
@@ -176,7 +170,7 @@ impl Exchange {
     }
 }
 
-/// hyper does this on HTTP/1 only, and on HTTP/2 such a body is an error of the protocol.
+/// On HTTP/2 such a body is an error of the protocol.
 fn drop_forbidden_body(response: &mut Response, is_head: bool) {
     let status = response.status().as_u16();
     if !is_head && status != 204 && status != 304 {

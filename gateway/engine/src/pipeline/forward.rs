@@ -4,8 +4,8 @@ use std::sync::Arc;
 
 use futures_util::future::BoxFuture;
 use http::header::ACCEPT_ENCODING;
-use hyper::upgrade::OnUpgrade;
 use proxy::problem::Problem;
+use proxy::request::headers::WantsWebSocket;
 use proxy::request::{Jar, Request};
 use proxy::upstream::{self, Outcome, Terms, Upstream};
 use tokio::sync::Notify;
@@ -86,7 +86,7 @@ fn prepare<'a>(
     let has_editors = route.plan.editors.iter().any(|plugin| plugin.sees_bodies());
     if route.plan.is_guarded || has_editors {
         // What passed through a WebSocket would pass no guard and no plugin.
-        request.head.extensions.remove::<OnUpgrade>();
+        request.head.extensions.remove::<WantsWebSocket>();
     }
     let terms = Terms {
         timeout: route.timeout,

@@ -32,7 +32,6 @@ pub(super) fn outgoing(
         true => (request.head.headers.clone(), request.content.share()),
         false => (std::mem::take(&mut request.head.headers), request.content.take()),
     };
-    sent.reserve(4);
     request.client.describe(&mut sent);
     sent.insert(headers::REQUEST_ID, request.id.clone());
     if let Some(caller) = request.identity.known().filter(|caller| caller.is_verified) {

@@ -1,23 +1,26 @@
 //! The one body type of requests and responses: bytes in hand, then perhaps a stream.
 
+use std::io;
 use std::pin::Pin;
-use std::task::{Context, Poll, ready};
-use std::time::Duration;
+use std::task::{Context, Poll};
 
 use bytes::Bytes;
 use http_body_util::{BodyExt, StreamBody};
-use hyper::body::{Body as HttpBody, Frame, Incoming, SizeHint};
-use tokio::time::{Instant, Sleep};
+use hyper::body::{Body as HttpBody, Frame, SizeHint};
 
-/// The most that is handed to hyper at once. It copies each piece into a buffer that never shrinks.
+/// The most that is handed to a connection at once, since that copies each piece into its buffer.
 const PIECE: usize = 32 << 10;
 
+pub type NextFrame = Poll<Option<Result<Frame<Bytes>, BodyError>>>;
 type Stream = Pin<Box<dyn HttpBody<Data = Bytes, Error = BodyError> + Send + Sync>>;
 
 #[derive(Default)]
 pub struct Body {
     read: Bytes,
     rest: Option<Stream>,
+    /// The bytes came unasked. They don't count as in hand before `fill`, or what a request's checks see
+    /// would depend on how it was cut into packets.
+    is_unread: bool,
 }
 
 #[derive(Debug, thiserror::Error)]
@@ -25,7 +28,7 @@ pub enum BodyError {
     #[error("the body stalled")]
     Stalled,
     #[error("the body broke off")]
-    Broken(#[source] hyper::Error),
+    Broken(#[from] io::Error),
     #[error("the body can't be decoded")]
     Undecodable,
 }
@@ -35,12 +38,21 @@ impl Body {
         stream: impl HttpBody<Data = Bytes, Error = BodyError> + Send + Sync + 'static,
     ) -> Self {
         let rest = (!stream.is_end_stream()).then(|| Box::pin(stream) as Stream);
-        Self { read: Bytes::new(), rest }
+        Self { rest, ..Self::default() }
+    }
+
+    pub(crate) fn unread(read: Bytes) -> Self {
+        Self { is_unread: !read.is_empty(), read, rest: None }
+    }
+
+    /// Whether some of it has yet to arrive.
+    pub(crate) fn is_stream(&self) -> bool {
+        self.rest.is_some()
     }
 
     /// The bytes, if all of them are in hand.
     pub fn whole(&self) -> Option<&Bytes> {
-        self.rest.is_none().then_some(&self.read)
+        (self.rest.is_none() && !self.is_unread).then_some(&self.read)
     }
 
     /// The same bytes if they are all in hand, or else a stream that gives none.
@@ -60,6 +72,7 @@ impl Body {
         expected: usize,
         mut go_on: impl FnMut(usize) -> bool,
     ) -> Result<(), BodyError> {
+        self.is_unread = self.is_unread && !go_on(0);
         let mut length = self.read.len();
         let mut blocks = Vec::from_iter((expected > 0).then(|| Vec::<u8>::with_capacity(expected)));
         while let Some(rest) = &mut self.rest
@@ -75,7 +88,7 @@ impl Body {
                 self.read = data;
                 return Ok(());
             }
-            // A piece keeps all of hyper's buffer alive, and one growing buffer wastes up to half.
+            // A piece keeps all of the connection's buffer alive, and one growing buffer wastes up to half.
             // Blocks of one size leave no gaps when some bodies are given up and others grow.
             let mut data = &data[..];
             if let Some(block) = blocks.last_mut() {
@@ -106,9 +119,15 @@ impl Body {
     }
 }
 
+impl From<hyper::Error> for BodyError {
+    fn from(error: hyper::Error) -> Self {
+        io::Error::other(error).into()
+    }
+}
+
 impl From<Bytes> for Body {
     fn from(read: Bytes) -> Self {
-        Self { read, rest: None }
+        Self { read, rest: None, is_unread: false }
     }
 }
 
@@ -116,10 +135,7 @@ impl HttpBody for Body {
     type Data = Bytes;
     type Error = BodyError;
 
-    fn poll_frame(
-        mut self: Pin<&mut Self>,
-        cx: &mut Context,
-    ) -> Poll<Option<Result<Frame<Bytes>, BodyError>>> {
+    fn poll_frame(mut self: Pin<&mut Self>, cx: &mut Context) -> NextFrame {
         if !self.read.is_empty() {
             let piece = match self.read.len() > PIECE {
                 true => self.read.split_to(PIECE),
@@ -142,81 +158,5 @@ impl HttpBody for Body {
             hint.set_exact(rest.saturating_add(self.read.len() as u64));
         }
         hint
-    }
-}
-
-/// A body from the network that fails when its sender has kept us waiting too long.
-pub struct Paced {
-    body: Incoming,
-    /// The waiting that the sender may still cause. Data earns it back, up to `timeout`.
-    credit: Duration,
-    timeout: Duration,
-    earned_per_byte: Duration,
-    waiting: Option<Pin<Box<Sleep>>>,
-    is_first_poll: bool,
-}
-
-impl Paced {
-    /// A client's body, which must also average 500 bytes a second: a trickle holds a buffer.
-    pub fn upload(body: Incoming, timeout: Duration) -> Self {
-        Self { earned_per_byte: Duration::from_millis(2), ..Self::download(body, timeout) }
-    }
-
-    pub fn download(body: Incoming, timeout: Duration) -> Self {
-        Self {
-            body,
-            credit: timeout,
-            timeout,
-            earned_per_byte: timeout,
-            waiting: None,
-            is_first_poll: true,
-        }
-    }
-
-    /// What has arrived already; asking starts no timer.
-    pub fn poll_arrived(
-        &mut self,
-        cx: &mut Context,
-    ) -> Poll<Option<Result<Frame<Bytes>, BodyError>>> {
-        Pin::new(&mut self.body).poll_frame(cx).map_err(BodyError::Broken)
-    }
-}
-
-impl HttpBody for Paced {
-    type Data = Bytes;
-    type Error = BodyError;
-
-    fn poll_frame(
-        mut self: Pin<&mut Self>,
-        cx: &mut Context,
-    ) -> Poll<Option<Result<Frame<Bytes>, BodyError>>> {
-        let this = &mut *self;
-        let Poll::Ready(frame) = this.poll_arrived(cx) else {
-            // hyper hands a body over only once it has been asked for; most then need no timer.
-            if std::mem::take(&mut this.is_first_poll) {
-                cx.waker().wake_by_ref();
-                return Poll::Pending;
-            }
-            let sleep = || Box::pin(tokio::time::sleep(this.credit));
-            ready!(this.waiting.get_or_insert_with(sleep).as_mut().poll(cx));
-            return Poll::Ready(Some(Err(BodyError::Stalled)));
-        };
-        if let Some(waiting) = this.waiting.take() {
-            this.credit = waiting.deadline().saturating_duration_since(Instant::now());
-        }
-        if let Some(data) = frame.as_ref().and_then(|frame| frame.as_ref().ok()?.data_ref()) {
-            let earned =
-                this.earned_per_byte.saturating_mul(data.len().try_into().unwrap_or(u32::MAX));
-            this.credit = this.credit.saturating_add(earned).min(this.timeout);
-        }
-        Poll::Ready(frame)
-    }
-
-    fn is_end_stream(&self) -> bool {
-        self.body.is_end_stream()
-    }
-
-    fn size_hint(&self) -> SizeHint {
-        self.body.size_hint()
     }
 }

@@ -15,7 +15,7 @@ use hyper::body::{Body as HttpBody, Frame};
 use parking_lot::Mutex;
 use room::memory::Share;
 
-use super::{Body, BodyError, Response, coding, headers};
+use super::{Body, BodyError, NextFrame, Response, coding, headers};
 
 /// Ours in order of choice, for a client that likes them equally.
 const CODINGS: [&str; 3] = ["zstd", "br", "gzip"];
@@ -189,10 +189,7 @@ impl HttpBody for Compressed {
     type Data = Bytes;
     type Error = BodyError;
 
-    fn poll_frame(
-        mut self: Pin<&mut Self>,
-        cx: &mut Context,
-    ) -> Poll<Option<Result<Frame<Bytes>, BodyError>>> {
+    fn poll_frame(mut self: Pin<&mut Self>, cx: &mut Context) -> NextFrame {
         let Self { body, encoder, has_unflushed, trailers, .. } = &mut *self;
         let slot = encoder.get_mut();
         let Some(encoder) = slot else { return Poll::Ready(trailers.take().map(Ok)) };

@@ -2,9 +2,8 @@
 
 use http::header::{ACCEPT_ENCODING, ORIGIN, RANGE};
 use http::{HeaderMap, HeaderName, Method, Uri};
-use hyper::upgrade::OnUpgrade;
 
-use super::headers::IDEMPOTENCY_KEY;
+use super::headers::{IDEMPOTENCY_KEY, WantsWebSocket};
 use super::{Body, Content, Request, path};
 use crate::problem::Problem;
 
@@ -13,7 +12,7 @@ impl Request {
     pub fn follow_up(&self) -> Box<Self> {
         let mut head = self.head.clone();
         head.method = Method::GET;
-        head.extensions.remove::<OnUpgrade>();
+        head.extensions.remove::<WantsWebSocket>();
         Self::ask_for_whole_page(&mut head.headers);
         remove_where(&mut head.headers, |name| {
             let name_has = |text| name.as_str().contains(text);

@@ -2,8 +2,7 @@
 
 use http::header::{CONNECTION, CONTENT_LENGTH, CONTENT_TYPE, HOST, TRANSFER_ENCODING, UPGRADE};
 use http::request::Parts;
-use http::{HeaderMap, HeaderName, HeaderValue};
-use hyper::upgrade::OnUpgrade;
+use http::{HeaderMap, HeaderName, HeaderValue, Version};
 
 use super::trailers::Trailers;
 use crate::problem::Problem;
@@ -24,6 +23,10 @@ pub const STATE: HeaderName = HeaderName::from_static("ordergate-state");
 pub const VERSION: HeaderName = HeaderName::from_static("ordergate-version");
 
 pub const TRUE: HeaderValue = HeaderValue::from_static("true");
+
+/// In a request's extensions: the client has asked for a WebSocket, and may have one.
+#[derive(Clone)]
+pub struct WantsWebSocket;
 
 /// 128 random bits, in hex.
 pub fn random_id() -> HeaderValue {
@@ -108,6 +111,11 @@ pub fn list<'a>(
     items.map(|item| str::from_utf8(item.trim_ascii()).unwrap_or("?"))
 }
 
+/// Whether a comma-separated header has this word, in any letter case.
+pub(crate) fn has_item(headers: &HeaderMap, name: &HeaderName, word: &str) -> bool {
+    list(headers, name).any(|item| item.eq_ignore_ascii_case(word))
+}
+
 /// Drops what a client may not tell the backend. Returns whether the head declared a body.
 pub(super) fn screen_request(head: &mut Parts, is_proxied: bool) -> Result<bool, Problem> {
     let headers = &mut head.headers;
@@ -120,10 +128,10 @@ pub(super) fn screen_request(head: &mut Parts, is_proxied: bool) -> Result<bool,
         return Err(Problem::bad_request("Send only one Content-Type."));
     }
     // After any other upgrade (h2c), requests would reach the backend unseen.
-    if head.extensions.get::<OnUpgrade>().is_some()
-        && !headers.get(UPGRADE).is_some_and(|to| to.as_bytes().eq_ignore_ascii_case(b"websocket"))
+    if head.version == Version::HTTP_11
+        && headers.get(UPGRADE).is_some_and(|to| to.as_bytes().eq_ignore_ascii_case(b"websocket"))
     {
-        head.extensions.remove::<OnUpgrade>();
+        head.extensions.insert(WantsWebSocket);
     }
     let declares_body =
         headers.keys().any(|name| name == CONTENT_LENGTH || name == TRANSFER_ENCODING);

@@ -1,8 +1,8 @@
-//! Trailers: the fields that follow a body. On HTTP/1.1, hyper passes on only those that the head
-//! declares, and only to a client that has asked for them.
+//! Trailers: the fields that follow a body. On HTTP/1.1, only those that the head declares pass,
+//! and only to a client that has asked for them.
 
 use http::header::{CONNECTION, TE, TRAILER};
-use http::{HeaderMap, HeaderValue};
+use http::{HeaderMap, HeaderName, HeaderValue};
 
 use super::headers;
 
@@ -18,7 +18,7 @@ impl Trailers {
         if !head.keys().any(|name| name == TE || name == TRAILER) {
             return None;
         }
-        let are_wanted = headers::list(head, &TE).any(|it| it.eq_ignore_ascii_case("trailers"));
+        let are_wanted = headers::has_item(head, &TE, "trailers");
         let names =
             headers::list(head, &TRAILER).filter(|name| !is_forged(&name.to_ascii_lowercase()));
         let declared = Vec::from_iter(names).join(", ").parse::<HeaderValue>().ok();
@@ -38,4 +38,20 @@ impl Trailers {
         }
         head.extend(self.declared.filter(|_| request_streams).map(|names| (TRAILER, names)));
     }
+}
+
+/// A field that is needed before the body is read may not follow it (RFC 9110, section 6.5.1).
+pub(crate) fn may_be(name: &HeaderName) -> bool {
+    let is_needed_first = matches!(
+        name.as_str(),
+        "authorization"
+            | "cache-control"
+            | "content-encoding"
+            | "content-range"
+            | "content-type"
+            | "host"
+            | "max-forwards"
+            | "set-cookie"
+    );
+    !is_needed_first && !headers::is_framing(name)
 }

@@ -3,19 +3,17 @@
 mod bodies;
 mod hearing;
 
-use std::error::Error;
 use std::fmt::Display;
 use std::pin::pin;
 use std::sync::Arc;
 use std::time::Duration;
 
 use config::Pool;
-use http::header::{CONNECTION, CONTENT_LENGTH, CONTENT_TYPE, HOST, TRAILER, TRANSFER_ENCODING};
-use http::{HeaderValue, Method, StatusCode, Version};
-use hyper::body::{Body as _, Incoming};
-use hyper::upgrade::OnUpgrade;
+use http::header::{CONNECTION, CONTENT_TYPE, HOST, TRAILER};
+use http::{HeaderValue, StatusCode, Version};
+use hyper::body::Body as _;
 use telemetry::Causes;
-use tokio::time::Instant;
+use tokio::time::{Instant, timeout_at};
 
 use self::bodies::{Busy, Download, Progress};
 use self::hearing::{Patience, hear_out};
@@ -23,9 +21,10 @@ use super::pinning::Home;
 use super::redirects::Addressed;
 use super::server::Connection;
 use super::{Outcome, Place, Request, Server, Terms, Upstream, tunnel};
+use crate::http1::Failure;
 use crate::problem::Problem;
 use crate::request::trailers::Trailers;
-use crate::request::{Answer, BodyError, Paced, headers};
+use crate::request::{Answer, headers};
 
 const TOO_LATE: &str = "it did not answer in time";
 
@@ -77,20 +76,22 @@ impl Upstream {
                 }
             },
         };
-        let now = Instant::now();
-        if now >= terms.send_by {
+        let (now, is_open) = (Instant::now(), connection.link.is_open());
+        if !is_open && !was_stale {
+            self.blame(server, "it closed the connection before the request");
+        }
+        if !is_open || now >= terms.send_by {
             return Attempt::Again { copy: request, was_written: false, was_stale };
         }
         let for_repeat = (terms.is_repeatable && !is_repeat).then(|| copy_of(&request)).flatten();
-        let client_socket = tunnel::offer(&mut request);
-        frame(&mut request, server, terms);
+        let may_switch = tunnel::offer(&mut request);
+        complete(&mut request, server, terms);
         let mut patience = Patience::new(now, terms, Progress::of(request.body_mut()));
         let addressed = Addressed::of(request.headers());
         let id = terms.is_guarded.then(|| request.headers().get(headers::REQUEST_ID).cloned());
         let sent = Sent { upstream: self, server, was_stale, request_id: id.flatten() };
-        connection.next_line.prepare(&request);
 
-        let head = connection.sender.try_send_request(*request);
+        let head = async move { (connection.link.send(*request).await, connection) };
         let head = match place {
             None => patience.within(pin!(head)).await,
             Some(_) => {
@@ -98,28 +99,25 @@ impl Upstream {
                 patience.within(Box::pin(head).as_mut()).await.flatten()
             }
         };
-        let response = match head {
-            Some(Ok(response)) => response,
-            Some(Err(mut failure)) => {
-                let unwritten = failure.take_message().map(Box::new);
-                return sent.failed(&failure.into_error(), unwritten, for_repeat);
-            }
+        let (mut head, mut connection) = match head {
+            Some((Ok(head), connection)) => (head, connection),
+            Some((Err(failure), _)) => return sent.failed(&failure, for_repeat),
             None => return sent.timed_out(),
         };
         server.availability.answered();
-        if response.status() == StatusCode::SWITCHING_PROTOCOLS {
-            return match client_socket {
-                Some(client) => self.upgraded(response, client, busy),
-                None => sent.lost(Problem::UpstreamFailed, "it switched protocols unasked"),
-            };
+        if head.status == StatusCode::SWITCHING_PROTOCOLS {
+            if !may_switch {
+                return sent.lost(Problem::UpstreamFailed, "it switched protocols unasked");
+            }
+            let response = tunnel::open(head, *connection, *self.config.stream_timeout, busy);
+            return Attempt::Ended(Outcome::Answered(response.into()));
         }
-        let (mut head, body) = response.into_parts();
         if headers::has_unknown_coding(&head.headers) {
             return sent.lost(Problem::UpstreamFailed, "its `Transfer-Encoding` is unknown");
         }
         connection.note_answer(&head.headers);
         head.version = Version::HTTP_11;
-        let streams = terms.keep.is_none() && body.size_hint().exact().is_none();
+        let streams = terms.keep.is_none() && connection.link.size_hint().exact().is_none();
         let trailers =
             streams.then(|| Vec::from_iter(head.headers.get_all(TRAILER).iter().cloned()));
         headers::strip_hop_by_hop(&mut head.headers);
@@ -129,7 +127,7 @@ impl Upstream {
             .is_some_and(|kind| kind.as_bytes().starts_with(b"text/event-stream"));
         let pause = if is_event_stream { *self.config.stream_timeout } else { terms.timeout };
         let pause = pause + terms.late.map(|(_, late)| late).unwrap_or_default();
-        let mut body = Download::start(Paced::download(body, pause), (connection, home, busy));
+        let mut body = Download::start((connection, home, busy), pause);
         if let Some(keep) = terms.keep {
             match patience.keep(&mut body, keep).await {
                 Some(Ok(())) => {}
@@ -148,10 +146,11 @@ impl Upstream {
         request: &mut Request,
         is_repeat: bool,
         terms: &Terms<'_>,
-    ) -> (Home, Option<Connection>) {
+    ) -> (Home, Option<Box<Connection>>) {
         match Home::of(request, &self.name, server) {
             (home, Some(mut own)) => {
-                let is_open = own.is_trusted() && own.sender.ready().await.is_ok();
+                let _ = Box::pin(timeout_at(terms.send_by, own.link.finish_sending())).await;
+                let is_open = own.is_trusted() && !own.link.is_sending() && own.link.is_open();
                 (home, is_open.then_some(own))
             }
             (Home::Pool, _) if terms.is_guarded && self.config.pool == Pool::Unguarded => {
@@ -170,44 +169,27 @@ impl Upstream {
         // With `late` in its terms, the caller itself waits for that long.
         (now + terms.timeout, if terms.late.is_some() { Duration::ZERO } else { late })
     }
-
-    fn upgraded(
-        &self,
-        response: http::Response<Incoming>,
-        client: OnUpgrade,
-        busy: Busy,
-    ) -> Attempt {
-        let response = tunnel::open(response, client, *self.config.stream_timeout, busy);
-        Attempt::Ended(Outcome::Answered(response.into()))
-    }
 }
 
 impl Sent<'_> {
-    fn failed(
-        &self,
-        error: &hyper::Error,
-        unwritten: Option<Request>,
-        for_repeat: Option<Request>,
-    ) -> Attempt {
-        if let Some(clients) = error.source().and_then(|cause| cause.downcast_ref::<BodyError>()) {
+    fn failed(&self, failure: &Failure, for_repeat: Option<Request>) -> Attempt {
+        if let Failure::Body(clients) = failure {
             return self.lost(clients.into(), "the client's body broke off");
         }
         if !self.was_stale {
-            self.upstream.blame(self.server, Causes(error));
+            self.upstream.blame(self.server, Causes(failure));
         }
-        match (unwritten.is_none(), for_repeat.or(unwritten)) {
-            (was_written, Some(copy)) => {
-                Attempt::Again { copy, was_written, was_stale: self.was_stale }
-            }
-            (_, None) if self.was_stale => self.lost(
+        match for_repeat {
+            Some(copy) => Attempt::Again { copy, was_written: true, was_stale: self.was_stale },
+            None if self.was_stale => self.lost(
                 Problem::UpstreamFailed,
                 format_args!(
                     "{}, on a connection that had been idle; if the backend was just closing it, \
                      `pool = \"unguarded\"` prevents this",
-                    Causes(error)
+                    Causes(failure)
                 ),
             ),
-            (_, None) => self.lost(Problem::UpstreamFailed, Causes(error)),
+            None => self.lost(Problem::UpstreamFailed, Causes(failure)),
         }
     }
 
@@ -234,21 +216,13 @@ fn out_of_files() -> Problem {
     Problem::Overloaded("The gateway has reached its limit on open files.")
 }
 
-/// Gives the request a host, and its body a length: old backends need both.
-fn frame(request: &mut Request, server: &Server, terms: &Terms) {
-    *request.version_mut() = Version::HTTP_11;
-    let length = request.body().size_hint().exact();
-    let expects_body = matches!(*request.method(), Method::POST | Method::PUT | Method::PATCH);
+/// Gives the request a host, which old backends need, and says which trailers may pass.
+fn complete(request: &mut Request, server: &Server, terms: &Terms) {
     if let Some(trailers) = request.extensions().get::<Trailers>().cloned() {
-        trailers.announce(request.headers_mut(), length.is_none(), terms.keep.is_none());
+        let streams = request.body().size_hint().exact().is_none();
+        trailers.announce(request.headers_mut(), streams, terms.keep.is_none());
     }
-    let headers = request.headers_mut();
-    headers.entry(HOST).or_insert_with(|| server.authority.clone());
-    match length {
-        Some(0) if !expects_body => {}
-        Some(length) => drop(headers.entry(CONTENT_LENGTH).or_insert_with(|| length.into())),
-        None => drop(headers.insert(TRANSFER_ENCODING, HeaderValue::from_static("chunked"))),
-    }
+    request.headers_mut().entry(HOST).or_insert_with(|| server.authority.clone());
 }
 
 fn copy_of(request: &Request) -> Option<Request> {

@@ -17,7 +17,7 @@ pub struct Pinned(Arc<Mutex<Vec<Pin>>>);
 struct Pin {
     upstream: String,
     server: Digest,
-    connection: Connection,
+    connection: Box<Connection>,
 }
 
 /// Where a connection goes once its answer has been read.
@@ -41,7 +41,7 @@ impl Pinned {
         self.0.lock().iter().any(|pin| pin.is_to(upstream, server))
     }
 
-    fn take(&self, upstream: &str, server: &Server) -> Option<Connection> {
+    fn take(&self, upstream: &str, server: &Server) -> Option<Box<Connection>> {
         let mut pins = self.0.lock();
         let at = pins.iter().position(|pin| pin.is_to(upstream, server))?;
         Some(pins.swap_remove(at).connection)
@@ -60,7 +60,7 @@ impl Home {
         request: &http::Request<B>,
         upstream: &str,
         server: &Server,
-    ) -> (Self, Option<Connection>) {
+    ) -> (Self, Option<Box<Connection>>) {
         let pins = request.extensions().get::<Pinned>();
         let own = pins.and_then(|pins| pins.take(upstream, server));
         let home = match pins {
@@ -71,7 +71,7 @@ impl Home {
         (home, own)
     }
 
-    pub(super) fn receive(self, connection: Connection, server: &Arc<Server>) {
+    pub(super) fn receive(self, connection: Box<Connection>, server: &Arc<Server>) {
         match self {
             Self::Pool => server.check_in(connection),
             Self::Client(pins, upstream) => {

@@ -9,8 +9,6 @@ use std::time::Duration;
 
 use anyhow::Context;
 use http::{HeaderMap, HeaderName, HeaderValue};
-use hyper::client::conn::http1::{Builder, SendRequest};
-use hyper_util::rt::TokioIo;
 use parking_lot::Mutex;
 use room::files::FILES;
 use room::{Rank, Seat};
@@ -19,13 +17,11 @@ use tokio::time::{Instant, timeout};
 use tokio_rustls::TlsConnector;
 
 use super::availability::Availability;
-use super::network::{self, Network, Trust};
+use super::network::{Network, Trust};
 use super::session::Sessions;
-use super::wire::{NextLine, Wire};
-use crate::request::{Body, Digest, Hasher, headers};
+use crate::http1::{Link, Socket};
+use crate::request::{Digest, Hasher, headers};
 
-/// An answer with more header lines counts as broken off.
-const MAX_HEADERS: usize = 512;
 const KEEP_ALIVE: HeaderName = HeaderName::from_static("keep-alive");
 
 pub struct Server {
@@ -44,6 +40,8 @@ pub struct Server {
     network: Arc<dyn Network>,
     connect_timeout: Duration,
     idle_timeout: Duration,
+    /// How long a request may go on being sent after all of its answer has come.
+    send_timeout: Duration,
     pool: Mutex<Pool>,
 }
 
@@ -52,12 +50,12 @@ struct Pool {
     /// The first is tried next.
     addresses: Vec<SocketAddr>,
     /// Oldest first, each with the time when it goes stale.
-    idle: VecDeque<(Connection, Instant)>,
+    idle: VecDeque<(Box<Connection>, Instant)>,
 }
 
 pub(super) struct Connection {
-    pub sender: SendRequest<Body>,
-    pub next_line: NextLine,
+    pub link: Link,
+    pub file: Seat,
     address: SocketAddr,
     /// How long the backend is sure to keep it open while idle, if it has said so.
     keep_alive: Option<Duration>,
@@ -115,37 +113,39 @@ impl Server {
             network,
             connect_timeout: *upstream.connect_timeout,
             idle_timeout: *upstream.idle_timeout,
+            send_timeout: *upstream.timeout,
             pool: Mutex::default(),
         })
     }
 
     /// The connection that was used last, as the least likely to have been closed.
-    pub(super) fn check_out(&self) -> Option<Connection> {
+    pub(super) fn check_out(&self) -> Option<Box<Connection>> {
         let mut pool = self.pool.lock();
         std::iter::from_fn(|| pool.idle.pop_back())
-            .find(|(idle, stale)| idle.sender.is_ready() && Instant::now() < *stale)
+            .find(|(_, stale)| Instant::now() < *stale)
             .map(|(connection, _)| connection)
     }
 
     /// Keeps a connection whose answer has been read.
-    pub(super) fn check_in(self: &Arc<Self>, mut connection: Connection) {
-        if connection.sender.is_ready() {
+    pub(super) fn check_in(self: &Arc<Self>, mut connection: Box<Connection>) {
+        if !connection.link.is_sending() || !connection.link.is_reusable() {
             return self.keep(connection);
         }
         let server = self.clone();
         tokio::spawn(async move {
-            if connection.sender.ready().await.is_ok() {
+            if timeout(server.send_timeout, connection.link.finish_sending()).await.is_ok() {
                 server.keep(connection);
             }
         });
     }
 
-    pub(super) async fn connect(&self) -> io::Result<Connection> {
+    pub(super) async fn connect(&self) -> io::Result<Box<Connection>> {
         timeout(self.connect_timeout, self.dial()).await?
     }
 
     pub(super) fn close_stale(&self) {
-        self.pool.lock().idle.retain(|(_, stale)| Instant::now() < *stale);
+        let idle = &mut self.pool.lock().idle;
+        idle.retain_mut(|(connection, stale)| Instant::now() < *stale && connection.link.is_open());
     }
 
     /// Looks the name up again. Connections to an address that is gone close once they are idle.
@@ -161,9 +161,11 @@ impl Server {
         self.in_flight.load(Relaxed)
     }
 
-    fn keep(&self, connection: Connection) {
+    fn keep(&self, connection: Box<Connection>) {
         let mut pool = self.pool.lock();
-        if pool.addresses.contains(&connection.address) && !self.idle_timeout.is_zero() {
+        let is_wanted =
+            pool.addresses.contains(&connection.address) && !self.idle_timeout.is_zero();
+        if is_wanted && connection.link.is_reusable() {
             let stale = Instant::now() + self.idle_timeout;
             let stale = connection.trusted_until.map_or(stale, |until| until.min(stale));
             pool.idle.push_back((connection, stale));
@@ -178,7 +180,7 @@ impl Server {
         addresses.clone()
     }
 
-    async fn dial(&self) -> io::Result<Connection> {
+    async fn dial(&self) -> io::Result<Box<Connection>> {
         let file = FILES.traffic.try_take(1, Rank::Live).ok_or_else(room::files::none_left)?;
         if self.pool.lock().addresses.is_empty() {
             self.resolve().await?;
@@ -198,25 +200,14 @@ impl Server {
 
     async fn handshake(
         &self,
-        mut socket: Box<dyn network::Socket>,
+        mut socket: Box<dyn Socket>,
         address: SocketAddr,
         file: Seat,
-    ) -> io::Result<Connection> {
+    ) -> io::Result<Box<Connection>> {
         if let Some((connector, name)) = &self.tls {
             socket = Box::new(connector.connect(name.clone(), socket).await?);
         }
-        let next_line = NextLine::default();
-        let (sender, connection) = Builder::new()
-            .max_headers(MAX_HEADERS)
-            .preserve_header_case(true)
-            .title_case_headers(true)
-            .allow_spaces_after_header_name_in_responses(true)
-            .allow_obsolete_multiline_headers_in_responses(true)
-            .ignore_invalid_headers_in_responses(true)
-            .handshake(TokioIo::new(Wire::new(socket, next_line.clone(), file)))
-            .await
-            .map_err(io::Error::other)?;
-        tokio::spawn(connection.with_upgrades());
-        Ok(Connection { sender, next_line, address, keep_alive: None, trusted_until: None })
+        let link = Link::new(socket);
+        Ok(Box::new(Connection { link, file, address, keep_alive: None, trusted_until: None }))
     }
 }

@@ -3,37 +3,38 @@
 use std::io;
 use std::time::Duration;
 
-use http::HeaderValue;
 use http::header::{CONNECTION, UPGRADE};
-use hyper::body::Incoming;
-use hyper::upgrade::OnUpgrade;
-use hyper_util::rt::TokioIo;
+use http::{HeaderMap, HeaderValue, response};
 use parking_lot::Mutex;
-use tokio::io::{AsyncRead, AsyncReadExt, AsyncWrite, AsyncWriteExt, split};
+use tokio::sync::mpsc;
 use tokio::time::{Instant, sleep_until};
 
-use crate::request::{Body, Response, headers};
+use super::server::Connection;
+use crate::http1::{Handover, Reader, Writer};
+use crate::request::headers::{self, WantsWebSocket};
+use crate::request::{Body, Response};
 
-/// If the client asked for a WebSocket, asks the backend for one, and returns the client's side.
-pub(super) fn offer(request: &mut http::Request<Body>) -> Option<OnUpgrade> {
-    let client = request.extensions().get::<OnUpgrade>()?.clone();
-    announce(request.headers_mut());
-    Some(client)
+/// If the client asked for a WebSocket, asks the backend for one. Says whether it did.
+pub(super) fn offer(request: &mut http::Request<Body>) -> bool {
+    let is_wanted = request.extensions().get::<WantsWebSocket>().is_some();
+    if is_wanted {
+        announce(request.headers_mut());
+    }
+    is_wanted
 }
 
 /// Joins the two sides until one closes or both are silent for `silence`, and holds `busy` as long.
 pub(super) fn open(
-    mut response: http::Response<Incoming>,
-    client: OnUpgrade,
+    mut head: response::Parts,
+    Connection { link, file, .. }: Connection,
     silence: Duration,
     busy: impl Send + 'static,
 ) -> Response {
-    let backend = hyper::upgrade::on(&mut response);
+    let (handover, mut client) = mpsc::channel(1);
     tokio::spawn(async move {
-        let _busy = busy;
-        let (Ok(client), Ok(backend)) = (client.await, backend.await) else { return };
-        let (from_client, to_client) = split(TokioIo::new(client));
-        let (from_backend, to_backend) = split(TokioIo::new(backend));
+        let _held = (busy, file);
+        let Some((from_client, to_client)) = client.recv().await else { return };
+        let Some((from_backend, to_backend)) = link.into_halves().await else { return };
         let heard = Mutex::new(Instant::now());
         let fell_silent = async {
             let deadline = || *heard.lock() + silence;
@@ -47,27 +48,21 @@ pub(super) fn open(
             () = fell_silent => {}
         }
     });
-    headers::strip_hop_by_hop(response.headers_mut());
-    announce(response.headers_mut());
-    response.map(|_| Body::default())
+    headers::strip_hop_by_hop(&mut head.headers);
+    announce(&mut head.headers);
+    head.extensions.insert(Handover(handover));
+    Response::from_parts(head, Body::default())
 }
 
-fn announce(headers: &mut http::HeaderMap) {
+fn announce(headers: &mut HeaderMap) {
     headers.insert(CONNECTION, HeaderValue::from_static("Upgrade"));
     headers.insert(UPGRADE, HeaderValue::from_static("websocket"));
 }
 
-async fn copy(
-    mut from: impl AsyncRead + Unpin,
-    mut to: impl AsyncWrite + Unpin,
-    heard: &Mutex<Instant>,
-) -> io::Result<()> {
-    let mut buffer = Vec::with_capacity(8 << 10);
-    while from.read_buf(&mut buffer).await? > 0 {
+async fn copy(mut from: Reader, mut to: Writer, heard: &Mutex<Instant>) -> io::Result<()> {
+    while let bytes @ [_, ..] = &from.read().await?[..] {
         *heard.lock() = Instant::now();
-        to.write_all(&buffer).await?;
-        to.flush().await?;
-        buffer.clear();
+        to.write(bytes).await?;
     }
-    to.shutdown().await
+    to.close().await
 }

@@ -2,13 +2,13 @@
 
 use std::pin::Pin;
 use std::sync::Arc;
-use std::task::{Context, Poll};
+use std::task::Context;
 use std::time::Duration;
 
 use bytes::Bytes;
-use hyper::body::{Body as HttpBody, Frame, SizeHint};
+use hyper::body::{Body as HttpBody, SizeHint};
 use parking_lot::Mutex;
-use proxy::request::{Body, BodyError};
+use proxy::request::{Body, BodyError, NextFrame};
 use tokio::time::{Instant, sleep_until};
 
 #[derive(Clone)]
@@ -65,10 +65,6 @@ impl Activity {
 
     pub(super) fn awaits_head(&self) -> bool {
         self.0.lock().head_started.is_some()
-    }
-
-    pub(super) fn is_between_requests(&self) -> bool {
-        self.0.lock().open == 0
     }
 
     pub(super) fn multiplex(&self) {
@@ -133,10 +129,7 @@ impl HttpBody for Watched {
     type Data = Bytes;
     type Error = BodyError;
 
-    fn poll_frame(
-        mut self: Pin<&mut Self>,
-        cx: &mut Context,
-    ) -> Poll<Option<Result<Frame<Bytes>, BodyError>>> {
+    fn poll_frame(mut self: Pin<&mut Self>, cx: &mut Context) -> NextFrame {
         let next = Pin::new(&mut self.body).poll_frame(cx);
         // At the end, dropping it does this.
         if !self.body.is_end_stream() {

@@ -51,7 +51,6 @@ impl AsyncRead for Socket {
 }
 
 impl AsyncWrite for Socket {
-    /// Not vectored, so that hyper joins head and body: one `send` costs less than a `writev`.
     fn poll_write(
         mut self: Pin<&mut Self>,
         cx: &mut Context,

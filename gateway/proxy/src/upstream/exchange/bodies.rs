@@ -3,19 +3,18 @@
 use std::pin::Pin;
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
-use std::task::{Context, Poll, Waker, ready};
+use std::task::{Context, Poll, Waker};
+use std::time::Duration;
 
 use bytes::Bytes;
 use hyper::body::{Body as HttpBody, Frame, SizeHint};
 use parking_lot::Mutex;
 use tokio::time::Instant;
 
-use crate::request::{Body, BodyError, Paced};
+use crate::request::{Body, BodyError, NextFrame, Pace};
 use crate::upstream::Place;
 use crate::upstream::pinning::Home;
 use crate::upstream::server::{Connection, Server};
-
-type Next = Poll<Option<Result<Frame<Bytes>, BodyError>>>;
 
 /// Counts as one of a server's requests in flight, until it is dropped.
 pub(super) struct Busy {
@@ -38,32 +37,35 @@ impl Drop for Busy {
 
 /// An answer's body, at whose end the connection goes back to its home.
 pub(super) struct Download {
-    body: Paced,
     /// What `start` found waiting.
     first: Option<Result<Frame<Bytes>, BodyError>>,
-    in_use: Option<(Connection, Home, Busy)>,
+    in_use: Option<(Box<Connection>, Home, Busy)>,
+    pace: Pace,
 }
 
 impl Download {
     /// Most answers arrive in one piece with their head, and need no stream.
-    pub(super) fn start(mut body: Paced, in_use: (Connection, Home, Busy)) -> Body {
-        let first = match body.poll_arrived(&mut Context::from_waker(Waker::noop())) {
-            Poll::Ready(first) => first,
-            Poll::Pending => None,
-        };
-        let mut download = Self { body, first, in_use: Some(in_use) };
-        if download.body.is_end_stream() && !matches!(download.first, Some(Err(_))) {
-            download.finish();
-            let data = download.first.and_then(|frame| frame.ok()?.into_data().ok());
-            return data.unwrap_or_default().into();
+    pub(super) fn start(in_use: (Box<Connection>, Home, Busy), pause: Duration) -> Body {
+        let mut download = Self { first: None, in_use: Some(in_use), pace: Pace::new(pause) };
+        if let Poll::Ready(first) = download.poll_arrived(&mut Context::from_waker(Waker::noop())) {
+            download.first = first;
         }
-        Body::stream(download)
+        match download.first {
+            None if download.in_use.is_none() => Body::default(),
+            Some(Ok(frame)) if download.in_use.is_none() && frame.is_data() => {
+                frame.into_data().unwrap_or_default().into()
+            }
+            _ => Body::stream(download),
+        }
     }
 
-    fn finish(&mut self) {
-        if let Some((connection, home, busy)) = self.in_use.take() {
+    fn poll_arrived(&mut self, cx: &mut Context) -> NextFrame {
+        let Some((connection, ..)) = &mut self.in_use else { return Poll::Ready(None) };
+        let next = connection.link.poll_frame(cx);
+        if let Some((connection, home, busy)) = self.in_use.take_if(|it| it.0.link.is_over()) {
             home.receive(connection, &busy.server);
         }
+        next
     }
 }
 
@@ -71,27 +73,26 @@ impl HttpBody for Download {
     type Data = Bytes;
     type Error = BodyError;
 
-    fn poll_frame(mut self: Pin<&mut Self>, cx: &mut Context) -> Next {
+    fn poll_frame(mut self: Pin<&mut Self>, cx: &mut Context) -> NextFrame {
         if let Some(first) = self.first.take() {
             return Poll::Ready(Some(first));
         }
-        let frame = ready!(Pin::new(&mut self.body).poll_frame(cx));
-        if frame.as_ref().is_none_or(|frame| frame.is_ok() && self.body.is_end_stream()) {
-            self.finish();
-        }
-        Poll::Ready(frame)
+        let next = self.poll_arrived(cx);
+        self.pace.keep(next, cx)
     }
 
     fn is_end_stream(&self) -> bool {
-        self.first.is_none() && self.body.is_end_stream()
+        self.first.is_none() && self.in_use.is_none()
     }
 
     fn size_hint(&self) -> SizeHint {
-        let first = self.first.as_ref().and_then(|frame| frame.as_ref().ok()?.data_ref());
-        let rest = self.body.size_hint().exact();
-        rest.map_or_else(SizeHint::new, |rest| {
-            SizeHint::with_exact(rest + first.map_or(0, Bytes::len) as u64)
-        })
+        let first = match &self.first {
+            Some(first) => first.as_ref().ok().and_then(Frame::data_ref).map(Bytes::len),
+            None => Some(0),
+        };
+        let rest = self.in_use.as_ref().map_or(Some(0), |it| it.0.link.size_hint().exact());
+        let length = first.zip(rest).map(|(first, rest)| first as u64 + rest);
+        length.map_or_else(SizeHint::new, SizeHint::with_exact)
     }
 }
 
@@ -107,7 +108,7 @@ struct Upload {
 
 impl Progress {
     pub(super) fn of(body: &mut Body) -> Option<Self> {
-        body.whole().is_none().then(|| {
+        body.is_stream().then(|| {
             let progress = Self(Arc::new(Mutex::new(Some(Instant::now()))));
             *body = Body::stream(Upload { body: std::mem::take(body), progress: progress.clone() });
             progress
@@ -123,7 +124,7 @@ impl HttpBody for Upload {
     type Data = Bytes;
     type Error = BodyError;
 
-    fn poll_frame(mut self: Pin<&mut Self>, cx: &mut Context) -> Next {
+    fn poll_frame(mut self: Pin<&mut Self>, cx: &mut Context) -> NextFrame {
         let next = Pin::new(&mut self.body).poll_frame(cx);
         *self.progress.0.lock() = next.is_ready().then(Instant::now);
         next

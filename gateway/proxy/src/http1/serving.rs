@@ -1,0 +1,199 @@
+//! A client's connection, whose requests are answered one after another.
+
+use std::cell::RefCell;
+use std::future::poll_fn;
+use std::pin::pin;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+use std::task::{Context, Poll, ready};
+use std::time::{SystemTime, UNIX_EPOCH};
+
+use bytes::Bytes;
+use http::header::{CONNECTION, CONTENT_LENGTH, DATE, EXPECT, TE, TRAILER};
+use http::{HeaderValue, Method, Request, Response, StatusCode, Version, request};
+use hyper::body::Body as HttpBody;
+use tokio::sync::mpsc;
+
+use super::framing::{self, Framing};
+use super::heads::{self, HeadError};
+use super::outgoing::Outgoing;
+use super::upload::{Event, Reading, Upload};
+use super::wire::{self, Reader, Socket, Writer};
+use crate::request::headers::has_item;
+use crate::request::{Body, BodyError};
+
+/// In the extensions of a 101: who takes the connection over once that has been written.
+#[derive(Clone)]
+pub(crate) struct Handover(pub mpsc::Sender<(Reader, Writer)>);
+
+/// What a request's head says about its response.
+#[derive(Default)]
+struct Asked {
+    method: Method,
+    version: Version,
+    keeps_alive: bool,
+    wants_trailers: bool,
+}
+
+/// Once `is_closing` is set, the next poll ends an idle connection, and a busy one ends after its response.
+/// If the client leaves, the future that `answer` gave is dropped.
+pub async fn serve<
+    B: HttpBody<Data = Bytes, Error = BodyError> + Unpin,
+    F: Future<Output = Response<B>>,
+>(
+    socket: Box<dyn Socket>,
+    max_head: usize,
+    is_closing: Arc<AtomicBool>,
+    answer: impl Fn(Request<Upload>) -> F,
+) {
+    let (mut reader, mut writer) = wire::split(socket);
+    loop {
+        let next = poll_fn(|cx| match is_closing.load(Relaxed) {
+            true => Poll::Ready(Err(HeadError::Closed)),
+            false => heads::poll_request(&mut reader, max_head, cx),
+        });
+        let (mut asked, request, mut reading) = match next.await.and_then(|it| open(it, reader)) {
+            Ok(opened) => opened,
+            Err(error) => break refuse(&error, &mut writer),
+        };
+        let Some(response) = await_answer(answer(request), &mut reading, &mut writer).await else {
+            return;
+        };
+        asked.keeps_alive &= !reading.is_lost() && !is_closing.load(Relaxed);
+        let handover = response.extensions().get::<Handover>().cloned();
+        let mut body = begin(response, &mut asked, &mut writer);
+        let sending = poll_fn(|cx| match body.poll_send(&mut writer, cx) {
+            Poll::Pending => poll_left(&mut reading, cx).map(|()| None),
+            sent => sent.map(Some),
+        });
+        let Some(sent) = sending.await else { return };
+        if sent.is_err() || !(asked.keeps_alive || handover.is_some()) {
+            break;
+        }
+        let Some(returned) = reading.into_reader().await else { break };
+        if let Some(Handover(next)) = handover {
+            return drop(next.try_send((returned, writer)));
+        }
+        reader = returned;
+    }
+    let _ = writer.close().await;
+}
+
+fn open(
+    head: request::Parts,
+    reader: Reader,
+) -> Result<(Asked, Request<Upload>, Reading), HeadError> {
+    let framing = Framing::of_request(&head).ok_or(HeadError::Malformed)?;
+    // A proxy before us may have gone by the length, and then what follows is not the client's.
+    let is_ambiguous = framing == Framing::Chunked && head.headers.contains_key(CONTENT_LENGTH);
+    let asked = Asked {
+        method: head.method.clone(),
+        version: head.version,
+        keeps_alive: framing::keeps_alive(head.version, &head.headers) && !is_ambiguous,
+        wants_trailers: has_item(&head.headers, &TE, "trailers"),
+    };
+    let is_held_back =
+        head.version == Version::HTTP_11 && has_item(&head.headers, &EXPECT, "100-continue");
+    let (body, reading) = Upload::start(reader, framing, is_held_back);
+    Ok((asked, Request::from_parts(head, body), reading))
+}
+
+/// `None` if the client leaves first.
+async fn await_answer<F: Future>(
+    answer: F,
+    reading: &mut Reading,
+    writer: &mut Writer,
+) -> Option<F::Output> {
+    let (mut answer, mut is_writing) = (pin!(answer), false);
+    let step = poll_fn(|cx| {
+        if let Poll::Ready(response) = answer.as_mut().poll(cx) {
+            return Poll::Ready(Some(response));
+        }
+        loop {
+            // If it fails, so does reading.
+            is_writing = is_writing && writer.poll_flush(cx).is_pending();
+            let Event::BodyWanted = ready!(reading.poll_event(cx)) else {
+                return Poll::Ready(None);
+            };
+            writer.buffer.extend_from_slice(b"HTTP/1.1 100 Continue\r\n\r\n");
+            is_writing = true;
+        }
+    });
+    step.await
+}
+
+/// It is too late to tell the client to continue.
+fn poll_left(reading: &mut Reading, cx: &mut Context) -> Poll<()> {
+    match reading.poll_event(cx) {
+        Poll::Ready(Event::BodyWanted) => poll_left(reading, cx),
+        event => event.map(drop),
+    }
+}
+
+/// Puts the head into the buffer, and notes if the response will be the connection's last.
+fn begin<B: HttpBody<Data = Bytes, Error = BodyError> + Unpin>(
+    response: Response<B>,
+    asked: &mut Asked,
+    writer: &mut Writer,
+) -> Outgoing<B> {
+    let (mut head, body) = response.into_parts();
+    let (headers, has_body) = (&mut head.headers, framing::has_body(&asked.method, head.status));
+    let framing = match body.size_hint().exact() {
+        _ if !has_body => Framing::Length(0),
+        Some(length) => Framing::Length(length),
+        None if asked.version == Version::HTTP_11 => Framing::Chunked,
+        None => Framing::UntilClose,
+    };
+    if has_body {
+        framing.declare(headers);
+    } else if asked.method != Method::HEAD {
+        headers.remove(CONTENT_LENGTH);
+    }
+    if framing != Framing::Chunked {
+        headers.remove(TRAILER);
+    }
+    asked.keeps_alive &= framing != Framing::UntilClose
+        && !framing::ends_http(&asked.method, head.status)
+        && framing::keeps_alive(Version::HTTP_11, headers);
+    let connection = match (asked.version, asked.keeps_alive) {
+        _ if head.status == StatusCode::SWITCHING_PROTOCOLS => None,
+        (Version::HTTP_10, true) => Some("keep-alive"),
+        (Version::HTTP_11, false) => Some("close"),
+        _ => None,
+    };
+    if let Some(word) = connection {
+        headers.insert(CONNECTION, HeaderValue::from_static(word));
+    }
+    headers.entry(DATE).or_insert_with(today);
+    let mut body = Outgoing::new(body, framing);
+    if asked.wants_trailers {
+        body.allow_trailers(headers);
+    }
+    head.version = asked.version;
+    heads::write_response(&head, &mut writer.buffer);
+    body
+}
+
+fn refuse(error: &HeadError, writer: &mut Writer) {
+    let mut response = Response::new(Body::default());
+    *response.status_mut() = match error {
+        HeadError::Closed | HeadError::Broken(_) => return,
+        HeadError::Malformed => StatusCode::BAD_REQUEST,
+        HeadError::TooLarge => StatusCode::REQUEST_HEADER_FIELDS_TOO_LARGE,
+        HeadError::LongTarget => StatusCode::URI_TOO_LONG,
+    };
+    begin(response, &mut Asked::default(), writer);
+}
+
+/// The value of `Date`, which is made once a second.
+fn today() -> HeaderValue {
+    thread_local!(static LAST: RefCell<(u64, HeaderValue)> = const { RefCell::new((0, HeaderValue::from_static(""))) });
+    let now = SystemTime::now();
+    let second = now.duration_since(UNIX_EPOCH).unwrap_or_default().as_secs();
+    LAST.with_borrow_mut(|last| {
+        if last.0 != second {
+            *last = (second, httpdate::fmt_http_date(now).try_into().expect("a date is ASCII"));
+        }
+        last.1.clone()
+    })
+}
