@@ -10,6 +10,7 @@ mod clients;
 mod compression;
 mod connections;
 mod faithful;
+mod framing;
 mod health;
 mod issuers;
 mod keys;

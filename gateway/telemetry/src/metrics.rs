@@ -84,6 +84,9 @@ impl Metrics {
         }
         let mut registry = Registry::with_prefix("ordergate");
         let r = &mut registry;
+        let orders: Counters = new(r, "certificate_orders", "Orders of `tls.acme`, by result");
+        // An alert on an increase needs the series from before its first count.
+        orders.get_or_create_owned(&labels([("result", "failed")]));
         Self {
             requests: new(r, "requests", "Responses, by class of status"),
             request_seconds: timer(r, "request_duration_seconds", "Time to the response's head"),
@@ -112,7 +115,7 @@ impl Metrics {
                 Histograms::new_with_constructor(|| Histogram::new(RESOLUTION_BOUNDS)),
             ),
             logins: new(r, "logins", "The gateway's own logins, by result"),
-            certificate_orders: new(r, "certificate_orders", "Orders of `tls.acme`, by result"),
+            certificate_orders: orders,
             certificate_expiry: new(
                 r,
                 "certificate_expiry_timestamp_seconds",

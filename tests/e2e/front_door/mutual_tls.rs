@@ -87,8 +87,8 @@ async fn an_upstream_is_shown_the_gateway_s_certificate() {
 async fn a_certificate_of_version_1_is_refused_in_words_and_only_where_one_is_needed() {
     let (backend, own) = (Backend::orders(), Authority::generate());
     let gateway = start(&backend, &own, &own).await;
-    let make = "openssl req -new -newkey rsa:2048 -nodes -keyout old.key -subj /CN=old | \
-        openssl x509 -req -signkey old.key >old.crt && cat old.crt old.key >old.pem";
+    let make = "openssl req -new -newkey rsa:2048 -nodes -keyout old.key -subj /CN=old >old.csr && \
+        openssl x509 -req -in old.csr -signkey old.key >old.crt && cat old.crt old.key >old.pem";
     run(Command::new("sh").args(["-c", make]).current_dir(gateway.folder())).await.ok();
     gateway.write("own.pem", own.pem());
     for (path, said) in [("/open", r#"{"id":1}"#), ("/", "version 3")] {

@@ -45,7 +45,10 @@ impl Checker<'_> {
         let has_same_backend = match guarded.upstream {
             Some(_) => route.upstream == guarded.upstream,
             None => {
-                route.upstream.is_some() && is_closed(guarded) && routes.clone().any(is_closed_for)
+                route.upstream.is_some()
+                    && is_closed(guarded)
+                    && !has_one_target(route)
+                    && routes.clone().any(is_closed_for)
             }
         };
         let way = way_in(route, guarded)
@@ -64,6 +67,12 @@ fn is_closed(route: &Route) -> bool {
         .as_ref()
         .and_then(|it| it.status)
         .is_some_and(|status| (400..500).contains(&status))
+}
+
+/// Such a route is the way that a closed path is meant to be reached.
+fn has_one_target(route: &Route) -> bool {
+    route.rewrite.is_some()
+        && backend_path(route).iter().all(|it| matches!(it, Segment::Literal(_)))
 }
 
 fn moves(route: &Route) -> bool {

@@ -1,6 +1,6 @@
 //! Loading filters: their settings, their languages, and the commands that take them.
 
-use ordergate_tests::{Backend, Gateway, RequestExt, Setup, plugin};
+use ordergate_tests::{Backend, RequestExt, Setup, plugin};
 use serde_json::json;
 
 use super::{config, scripted, start, told};
@@ -80,7 +80,11 @@ async fn a_go_filter_runs_with_no_files_and_no_environment() {
     let backend = Backend::orders();
     let config =
         shop(&backend) + &table("go", &plugin("go_filter"), "") + &route("go", &["go"], "");
-    let gateway = Gateway::start(&config).await;
+    let setup = Setup::new(&config);
+    // This fills the cache: a debug build may compile Go's runtime for longer than a start may take.
+    let checked = setup.command(&["check"]).output().unwrap();
+    assert!(checked.status.success(), "{}", String::from_utf8_lossy(&checked.stderr));
+    let gateway = setup.start().await;
     let failed = gateway.get("/go?panic").answer().await.expect_problem(503, "plugin-failed");
     assert_mentions(&logged(&gateway, "plugin log", &failed).await["text"], &["panic: as asked"]);
     for _ in 0..3 {
