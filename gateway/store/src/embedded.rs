@@ -3,6 +3,7 @@
 mod catalog;
 mod disk;
 mod journal;
+mod memtables;
 mod recovery;
 mod snapshots;
 mod tables;

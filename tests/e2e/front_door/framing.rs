@@ -114,3 +114,59 @@ async fn what_a_backend_sends_after_its_answer_is_never_taken_for_the_next() {
     assert_eq!(client.message().await.status(), 200);
     assert_eq!(first.rest().await, b"");
 }
+
+#[tokio::test]
+async fn an_upload_arrives_whole_after_a_whole_answer_whichever_side_closes() {
+    let (backend, gateway, _) = start().await;
+    for (clients, backends) in
+        [("close", "close"), ("keep-alive", "close"), ("close", "keep-alive")]
+    {
+        let mut client = Wire::connect(gateway.address()).await;
+        let head = "POST / HTTP/1.1\r\nHost: a\r\nTransfer-Encoding: chunked";
+        client.send(format!("{head}\r\nConnection: {clients}\r\n\r\n")).await;
+        let mut wire = backend.accept().await;
+        wire.head().await;
+        let answer = "HTTP/1.1 202 Accepted\r\nContent-Length: 0";
+        wire.send(format!("{answer}\r\nConnection: {backends}\r\n\r\n")).await;
+        assert_eq!(client.message().await.status(), 202);
+        for piece in 10..50 {
+            client.send(format!("2\r\n{piece}\r\n")).await;
+            assert_eq!(wire.chunk().await.unwrap(), piece.to_string().as_bytes());
+        }
+        client.send("0\r\n\r\n").await;
+        assert_eq!(wire.chunk().await, None);
+    }
+}
+
+#[tokio::test]
+async fn an_answer_that_breaks_off_at_its_head_keeps_its_length() {
+    let (backend, gateway, _) = start().await;
+    // The end of the connection comes with the head, or just after it.
+    for _ in 0..20 {
+        let mut client = Wire::connect(gateway.address()).await;
+        client.send("GET / HTTP/1.0\r\n\r\n").await;
+        let mut wire = backend.accept().await;
+        wire.head().await;
+        wire.send("HTTP/1.1 200 OK\r\nContent-Length: 100\r\n\r\n").await;
+        drop(wire);
+        assert_eq!(client.head().await.header("content-length"), Some("100"));
+        assert_eq!(client.rest().await, b"");
+    }
+}
+
+#[tokio::test]
+async fn a_connection_is_closed_after_an_answer_whose_end_is_in_doubt() {
+    let (backend, _gateway, mut client) = start().await;
+    for answer in [
+        "200 OK\r\nContent-Length: 9\r\nTransfer-Encoding: chunked\r\n\r\n0",
+        "204 No Content\r\nContent-Length: 5",
+        "204 No Content\r\nTransfer-Encoding: chunked",
+    ] {
+        client.send(GET).await;
+        let mut wire = backend.accept().await;
+        wire.head().await;
+        wire.send(format!("HTTP/1.1 {answer}\r\n\r\n")).await;
+        assert_eq!(client.message().await.text(), "");
+        assert_eq!(wire.rest().await, b"", "{answer}");
+    }
+}

@@ -114,6 +114,7 @@ impl Link {
         let framing = Framing::of_response(&head, &method).ok_or(HeadError::Malformed)?;
         self.answer = Incoming::new(framing);
         self.keeps_alive &= framing != Framing::UntilClose
+            && !(framing.is_disputed(&head.headers) || framing::may_trail(&head))
             && !framing::ends_http(&method, head.status)
             && framing::keeps_alive(head.version, &head.headers);
         self.writing = match is_sent {

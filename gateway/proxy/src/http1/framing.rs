@@ -43,6 +43,12 @@ impl Framing {
         first.filter(|_| lengths.all(|other| other == first)).map(Self::Length)
     }
 
+    /// Whether the headers also give another end. The sender, or a proxy, may have gone by that one,
+    /// and then what follows is not the next message.
+    pub(super) fn is_disputed(self, headers: &HeaderMap) -> bool {
+        self == Self::Chunked && headers.contains_key(CONTENT_LENGTH)
+    }
+
     /// Makes the headers say this, whatever they said before.
     pub(super) fn declare(self, headers: &mut HeaderMap) {
         headers.remove(TRANSFER_ENCODING);
@@ -62,6 +68,13 @@ impl Framing {
 
 pub(super) fn has_body(method: &Method, status: StatusCode) -> bool {
     method != Method::HEAD && !matches!(status.as_u16(), 204 | 304) && !ends_http(method, status)
+}
+
+/// Whether a 204 announces a body, which an untidy backend may go on to send.
+pub(super) fn may_trail(head: &response::Parts) -> bool {
+    head.status == StatusCode::NO_CONTENT
+        && (last_coding(&head.headers).is_some()
+            || list(&head.headers, &CONTENT_LENGTH).any(|length| length != "0"))
 }
 
 /// Whether what follows the response's head is another protocol.

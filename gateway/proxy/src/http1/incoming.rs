@@ -61,7 +61,11 @@ impl Incoming {
     }
 
     pub(super) fn poll_frame(&mut self, reader: &mut Reader, cx: &mut Context) -> NextFrame {
-        let frame = ready!(self.poll_next(reader, cx)).inspect_err(|_| self.next = Next::Unknown);
+        let frame = ready!(self.poll_next(reader, cx));
+        // A length stays known, since it is what shows a client that the body is short.
+        if frame.is_err() && !matches!(self.next, Next::Rest(_)) {
+            self.next = Next::Unknown;
+        }
         if self.is_over() {
             reader.slim();
         }

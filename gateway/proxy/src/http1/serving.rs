@@ -60,21 +60,27 @@ pub async fn serve<
             return;
         };
         asked.keeps_alive &= !reading.is_lost() && !is_closing.load(Relaxed);
-        let handover = response.extensions().get::<Handover>().cloned();
+        // A filter may have put a refusal in the place of the 101.
+        let is_switch = response.status() == StatusCode::SWITCHING_PROTOCOLS;
+        let handover =
+            is_switch.then(|| response.extensions().get::<Handover>().cloned()).flatten();
         let mut body = begin(response, &mut asked, &mut writer);
         let sending = poll_fn(|cx| match body.poll_send(&mut writer, cx) {
             Poll::Pending => poll_left(&mut reading, cx).map(|()| None),
             sent => sent.map(Some),
         });
-        let Some(sent) = sending.await else { return };
-        if sent.is_err() || !(asked.keeps_alive || handover.is_some()) {
-            break;
+        match sending.await {
+            Some(Ok(())) => {}
+            // TLS would take an orderly close for the end of the body.
+            Some(Err(_)) => return drop(writer.write(&[]).await),
+            None => return,
         }
-        let Some(returned) = reading.into_reader().await else { break };
-        if let Some(Handover(next)) = handover {
-            return drop(next.try_send((returned, writer)));
-        }
-        reader = returned;
+        // Closing discards what the client sends, so an upload that goes on must end first.
+        reader = match (reading.into_reader().await, handover) {
+            (Some(reader), Some(Handover(next))) => return drop(next.try_send((reader, writer))),
+            (Some(reader), None) if asked.keeps_alive => reader,
+            _ => break,
+        };
     }
     let _ = writer.close().await;
 }
@@ -84,12 +90,11 @@ fn open(
     reader: Reader,
 ) -> Result<(Asked, Request<Upload>, Reading), HeadError> {
     let framing = Framing::of_request(&head).ok_or(HeadError::Malformed)?;
-    // A proxy before us may have gone by the length, and then what follows is not the client's.
-    let is_ambiguous = framing == Framing::Chunked && head.headers.contains_key(CONTENT_LENGTH);
     let asked = Asked {
         method: head.method.clone(),
         version: head.version,
-        keeps_alive: framing::keeps_alive(head.version, &head.headers) && !is_ambiguous,
+        keeps_alive: framing::keeps_alive(head.version, &head.headers)
+            && !framing.is_disputed(&head.headers),
         wants_trailers: has_item(&head.headers, &TE, "trailers"),
     };
     let is_held_back =

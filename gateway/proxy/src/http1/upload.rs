@@ -24,9 +24,11 @@ enum Source {
     Coming(Box<Coming>),
 }
 
+type Loan = (Incoming, Reader);
+
 struct Coming {
     /// Until the body ends or is dropped.
-    loan: Option<(Incoming, Reader, oneshot::Sender<(Incoming, Reader)>)>,
+    loan: Option<(Loan, oneshot::Sender<Loan>)>,
     /// Tells the connection that the body is wanted, if the client waits for that.
     wanted: Option<oneshot::Sender<()>>,
 }
@@ -35,7 +37,7 @@ struct Coming {
 pub(super) enum Reading {
     /// The next request's head is what comes next.
     Free(Reader),
-    Lent(oneshot::Receiver<(Incoming, Reader)>, Option<oneshot::Receiver<()>>),
+    Lent(oneshot::Receiver<Loan>, Option<oneshot::Receiver<()>>),
     /// A body was left unread, so no next head can be found.
     Lost,
 }
@@ -60,7 +62,7 @@ impl Upload {
         }
         let (lender, back) = oneshot::channel();
         let (wanted, is_wanted) = is_held_back.then(oneshot::channel).unzip();
-        let coming = Coming { loan: Some((Incoming::new(framing), reader, lender)), wanted };
+        let coming = Coming { loan: Some(((Incoming::new(framing), reader), lender)), wanted };
         (Self(Source::Coming(coming.into())), Reading::Lent(back, is_wanted))
     }
 
@@ -116,7 +118,7 @@ impl Reading {
     }
 }
 
-fn skip_rest((mut body, mut reader): (Incoming, Reader)) -> Option<Reader> {
+fn skip_rest((mut body, mut reader): Loan) -> Option<Reader> {
     let cx = &mut Context::from_waker(Waker::noop());
     let is_piece = |_: &usize| matches!(body.poll_frame(&mut reader, cx), Poll::Ready(Some(Ok(_))));
     (0..SKIPPED).take_while(is_piece).for_each(drop);
@@ -125,8 +127,8 @@ fn skip_rest((mut body, mut reader): (Incoming, Reader)) -> Option<Reader> {
 
 impl Coming {
     fn give_back(&mut self) {
-        if let Some((body, reader, lender)) = self.loan.take() {
-            let _ = lender.send((body, reader));
+        if let Some((loan, lender)) = self.loan.take() {
+            let _ = lender.send(loan);
         }
     }
 }
@@ -145,7 +147,7 @@ impl HttpBody for Coming {
         if let Some(wanted) = self.wanted.take() {
             let _ = wanted.send(());
         }
-        let Some((body, reader, _)) = &mut self.loan else { return Poll::Ready(None) };
+        let Some(((body, reader), _)) = &mut self.loan else { return Poll::Ready(None) };
         let frame = body.poll_frame(reader, cx);
         if body.is_over() {
             self.give_back();
@@ -158,6 +160,6 @@ impl HttpBody for Coming {
     }
 
     fn size_hint(&self) -> SizeHint {
-        self.loan.as_ref().map_or(SizeHint::with_exact(0), |(body, ..)| body.size_hint())
+        self.loan.as_ref().map_or(SizeHint::with_exact(0), |((body, _), _)| body.size_hint())
     }
 }

@@ -73,13 +73,13 @@ impl Home {
 
     pub(super) fn receive(self, connection: Box<Connection>, server: &Arc<Server>) {
         match self {
-            Self::Pool => server.check_in(connection),
-            Self::Client(pins, upstream) => {
+            Self::Pool => server.after_sending(connection, Server::check_in),
+            Self::Client(pins, upstream) if connection.link.is_reusable() => {
                 let mut pins = pins.0.lock();
                 pins.retain(|pin| pin.upstream != upstream);
                 pins.push(Pin { upstream, server: server.id, connection });
             }
-            Self::Nowhere => {}
+            Self::Client(..) | Self::Nowhere => server.after_sending(connection, |_, _| {}),
         }
     }
 }

@@ -126,15 +126,19 @@ impl Server {
             .map(|(connection, _)| connection)
     }
 
-    /// Keeps a connection whose answer has been read.
-    pub(super) fn check_in(self: &Arc<Self>, mut connection: Box<Connection>) {
-        if !connection.link.is_sending() || !connection.link.is_reusable() {
-            return self.keep(connection);
+    /// Lets the rest of a request be sent after all of its answer has come.
+    pub(super) fn after_sending(
+        self: &Arc<Self>,
+        mut connection: Box<Connection>,
+        then: fn(&Self, Box<Connection>),
+    ) {
+        if !connection.link.is_sending() {
+            return then(self, connection);
         }
         let server = self.clone();
         tokio::spawn(async move {
             if timeout(server.send_timeout, connection.link.finish_sending()).await.is_ok() {
-                server.keep(connection);
+                then(&server, connection);
             }
         });
     }
@@ -161,7 +165,7 @@ impl Server {
         self.in_flight.load(Relaxed)
     }
 
-    fn keep(&self, connection: Box<Connection>) {
+    pub(super) fn check_in(&self, connection: Box<Connection>) {
         let mut pool = self.pool.lock();
         let is_wanted =
             pool.addresses.contains(&connection.address) && !self.idle_timeout.is_zero();

@@ -12,6 +12,7 @@ use tokio::sync::{mpsc, oneshot};
 use tokio::time::{Instant, timeout_at};
 
 use super::disk::Disk;
+use super::memtables::Memtables;
 use super::now;
 use super::tables::{EXPIRING, Entry, List, Tables, queue_list};
 use super::witness::Witness;
@@ -51,13 +52,15 @@ struct Writer {
     /// The bytes that have expired since the last compaction.
     swept: u64,
     compaction: Option<JoinHandle<()>>,
+    memtables: Memtables,
 }
 
 /// A batch crosses to the thread that writes, and back, as a whole: a wake-up for each task would
 /// cost more than the task.
 pub(super) async fn run(disk: Arc<Disk>, witness: Witness, mut queue: mpsc::Receiver<Task>) {
-    let (touched, floors, failure, swept, compaction) = Default::default();
-    let mut writer = Writer { disk, witness, touched, floors, failure, swept, compaction };
+    let (touched, floors, failure, swept, compaction, memtables) = Default::default();
+    let mut writer =
+        Writer { disk, witness, touched, floors, failure, swept, compaction, memtables };
     let mut next_sweep = Instant::now();
     loop {
         let mut batch = Vec::new();
@@ -200,6 +203,7 @@ impl Writer {
         }
         let tables = self.disk.tables()?;
         let Tables { database, records, index } = &*tables;
+        self.memtables.tend([records, index]);
         let mut batch = database.batch().durability(Some(PersistMode::SyncData));
         for (key, (old, new)) in self.touched.drain().filter(|(_, (old, new))| old != new) {
             let entry = |record: &Option<Record>| Entry::of(key, record.as_ref()?);

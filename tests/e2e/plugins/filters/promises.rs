@@ -1,6 +1,8 @@
 //! Filters among the guards: keys, routes, entities and answers.
 
-use ordergate_tests::{Backend, Gateway, Reply, RequestExt, Store, on_both_stores, plugin};
+use ordergate_tests::{
+    Backend, Gateway, RawBackend, Reply, RequestExt, Store, on_both_stores, plugin,
+};
 use serde_json::json;
 
 use super::{config, scripted, start, told};
@@ -91,6 +93,23 @@ async fn a_guarded_answer_that_is_too_large_to_keep_passes_a_filter_that_does_no
         (replay.header("ordergate-body-omitted"), replay.header("x-notes")),
         (Some("true"), Some("[]"))
     );
+}
+
+#[tokio::test]
+async fn a_websocket_that_a_filter_refuses_is_not_joined_to_the_client() {
+    let backend = RawBackend::start();
+    let settings = "buffer = false\nconfig = { 'response headers' = ['reply 403'] }";
+    let upstream = format!("upstreams.shop.servers = ['{}']\n", backend.url());
+    let config = upstream + &table("f", &plugin("filter"), settings) + &route("f", &["f"], "");
+    let gateway = Gateway::start(&config).await;
+    let upgrade = "Connection: Upgrade\r\nUpgrade: websocket\r\n\r\n";
+    let mut client = gateway.send_raw(format!("GET /f HTTP/1.1\r\nHost: a\r\n{upgrade}")).await;
+    let mut wire = backend.accept().await;
+    wire.head().await;
+    wire.send(format!("HTTP/1.1 101 Switching Protocols\r\n{upgrade}")).await;
+    assert_eq!(client.message().await.status(), 403);
+    client.send("GET /nowhere HTTP/1.1\r\nHost: a\r\n\r\n").await;
+    assert_eq!((client.message().await.status(), wire.rest().await), (404, vec![]));
 }
 
 const ROUTES: &str = r#"

@@ -87,8 +87,8 @@ impl HttpBody for Download {
 
     fn size_hint(&self) -> SizeHint {
         let first = match &self.first {
-            Some(first) => first.as_ref().ok().and_then(Frame::data_ref).map(Bytes::len),
-            None => Some(0),
+            Some(Ok(first)) => first.data_ref().map(Bytes::len),
+            Some(Err(_)) | None => Some(0),
         };
         let rest = self.in_use.as_ref().map_or(Some(0), |it| it.0.link.size_hint().exact());
         let length = first.zip(rest).map(|(first, rest)| first as u64 + rest);
