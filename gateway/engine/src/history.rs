@@ -2,6 +2,7 @@
 //!
 //! Requests only leave notes here, in memory. One task writes those out, ten times a second.
 
+mod busyness;
 pub mod cards;
 mod event;
 mod observing;
@@ -20,6 +21,7 @@ use parking_lot::Mutex;
 use store::{Card, Expect, Fate, Key, Store, StoreError, Stored};
 use telemetry::METRICS;
 
+use self::busyness::Busyness;
 pub use self::event::{Event, Kind};
 use self::observing::Told;
 use self::rings::Ring;
@@ -28,8 +30,7 @@ pub use self::story::{Story, Tie, find};
 use self::sweep::Sweeper;
 
 const PAUSE: Duration = Duration::from_millis(100);
-/// Expired cards go with each filing, and on a quiet gateway after this many pauses.
-const IDLE_PAUSES: u32 = 10;
+const PAUSES_IN_A_SECOND: u32 = 10;
 /// What may wait for a store that is slow or down.
 const MAX_WAITING: usize = 20_000;
 /// What is kept of the refusals and replays of one pause. Like ones count as one.
@@ -44,6 +45,7 @@ pub struct History {
     /// So that whoever has flushed knows that all before is written.
     writing: tokio::sync::Mutex<()>,
     sweeper: Sweeper,
+    busyness: Busyness,
 }
 
 #[derive(Default)]
@@ -73,7 +75,9 @@ impl History {
             for pause in 0_u32.. {
                 tokio::time::sleep(PAUSE).await;
                 self.flush(&store).await;
-                if pause % IDLE_PAUSES == 0 {
+                if pause % PAUSES_IN_A_SECOND == 0 {
+                    self.busyness.end_second();
+                    // Expired cards go with each filing, so a quiet gateway needs an empty one.
                     let _ = store.file(&[]).await;
                 }
             }
@@ -81,9 +85,12 @@ impl History {
         tokio::join!(writing, self.sweeper.run(&store, || self.is_on()));
     }
 
-    /// Whether the catalog has every record, as far as this gateway knows. It writes its own notes first.
+    /// Whether the catalog has every record, as far as this gateway knows. It writes its own notes first,
+    /// unless it is busy: a search must not cost what everyone else's orders do.
     pub async fn has_catalog(&self, store: &Store) -> Result<bool, StoreError> {
-        self.catch_up(store).await;
+        if !self.busyness.is_busy() {
+            self.catch_up(store).await;
+        }
         Ok(self.is_on() && !store.is_crowded() && self.sweeper.has_been_through(store).await?)
     }
 
@@ -138,6 +145,7 @@ impl History {
             Vec::from_iter(std::mem::take(&mut waiting.cards).into_values())
         };
         METRICS.history_dropped.inc_by(lost as u64);
+        self.busyness.count(cards.len());
         if !cards.is_empty() && (store.is_crowded() || store.file(&cards).await.is_err()) {
             self.sweeper.want();
         }

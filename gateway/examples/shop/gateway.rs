@@ -52,7 +52,8 @@ impl Gateway {
 
         let mut events = BufReader::new(log).lines().map_while(Result::ok).map(move |line| {
             let event: Value = serde_json::from_str(&line).unwrap_or_default();
-            if logs == Logs::All || event["level"] != "INFO" {
+            // The demo causes warnings on purpose, and explains them in its own words.
+            if logs == Logs::All || !matches!(event["level"].as_str(), Some("INFO" | "WARN")) {
                 eprintln!("{line}");
             }
             event

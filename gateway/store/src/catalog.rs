@@ -56,7 +56,7 @@ impl Lookup {
 }
 
 impl Store {
-    /// Also drops as many expired cards, or a few.
+    /// No two of them may have the same key. It also drops as many expired cards, or a few.
     pub async fn file(&self, cards: &[Card]) -> Result<(), StoreError> {
         self.backend.file(cards).await
     }

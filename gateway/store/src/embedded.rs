@@ -1,6 +1,7 @@
 //! The embedded store, on fjall. Reads happen in place; one task groups and syncs all writes.
 
 mod catalog;
+mod changes;
 mod disk;
 mod journal;
 mod memtables;
@@ -129,7 +130,8 @@ impl Backend for Embedded {
     }
 
     async fn file(&self, cards: &[Card]) -> Result<(), StoreError> {
-        let (catalog, cards) = (self.catalog.clone(), cards.to_vec());
+        let (catalog, mut cards) = (self.catalog.clone(), cards.to_vec());
+        cards.sort_unstable_by_key(|card| card.key);
         let filing = tokio::task::spawn_blocking(move || catalog.file(&cards, now()));
         filing.await.map_err(StoreError::in_doubt)?.map_err(StoreError::in_doubt)
     }

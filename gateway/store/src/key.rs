@@ -96,6 +96,12 @@ impl Key {
         self
     }
 
+    /// Its text, written into `buffer`.
+    pub(super) fn hex(self, buffer: &mut [u8; Self::LENGTH * 2]) -> &str {
+        hex::encode_to_slice(self.0, buffer).expect("two digits for each byte");
+        str::from_utf8(buffer).expect("hex digits")
+    }
+
     pub(super) fn partition(self) -> u8 {
         self.0[5] % PARTITIONS
     }
@@ -103,7 +109,7 @@ impl Key {
 
 impl fmt::Display for Key {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
-        f.write_str(&hex::encode(self.0))
+        f.write_str(self.hex(&mut [0; _]))
     }
 }
 

@@ -9,12 +9,13 @@ mod shard;
 mod topology;
 mod vetting;
 
+use std::fmt::Write as _;
 use std::sync::Arc;
 use std::time::Duration;
 
 use async_trait::async_trait;
 use config::{ConfigFile, OnReset, Topology};
-use redis::{FromRedisValue, ToRedisArgs, Value};
+use redis::{FromRedisValue, Value};
 
 use self::link::Dialler;
 use self::router::Router;
@@ -24,7 +25,7 @@ use super::large::{self, Transit};
 use super::markers::Markers;
 use super::{
     Add, Added, Backend, Bucket, Card, Commit, Committed, DueQuery, Expect, Group, Key, Listed,
-    Lookup, Page, Position, Queue, Record, Space, StoreError, Time, Version, When, rules,
+    Lookup, Page, Position, Queue, Record, Space, StoreError, Time, Version, When, Write, rules,
 };
 
 /// What `commit.lua` answers with first.
@@ -65,11 +66,15 @@ impl Redis {
     }
 
     fn name(&self, key: Key) -> String {
-        format!("{}{key}", stem(&self.prefix, key.partition()))
+        stem(&self.prefix, key.partition()) + key.hex(&mut [0; _])
     }
 
     fn queue_name(&self, partition: u8, group: Group, queue: Queue) -> String {
-        format!("{}q{}:{}", stem(&self.prefix, partition), queue as u8, hex::encode(group.0))
+        let mut name = stem(&self.prefix, partition);
+        let [a, b, c, d, e] = group.0;
+        let group = u64::from_be_bytes([0, 0, 0, a, b, c, d, e]);
+        let _ = write!(name, "q{}:{group:010x}", queue as u8);
+        name
     }
 
     async fn run<T: FromRedisValue>(&self, call: &Call) -> Result<T, StoreError> {
@@ -127,14 +132,18 @@ impl Redis {
             Expect::Version(version) => &version.0,
         };
         let (terms, marker) = self.terms(commit);
-        let mut keys = vec![self.name(commit.key)];
-        let mut args = (expect, &commit.version.0[..], terms).to_redis_args();
-        for write in &commit.writes {
-            let key = write.key;
+        let mut keys = Vec::with_capacity(2 + commit.writes.len() * 3);
+        keys.push(self.name(commit.key));
+        for &Write { key, .. } in &commit.writes {
             let queue = |queue| self.queue_name(key.partition(), key.group(), queue);
             keys.extend([self.name(key), queue(Queue::Active), queue(Queue::Parked)]);
+        }
+        keys.extend(marker.map(|marker| self.name(marker)));
+        let args = (expect, &commit.version.0[..], terms);
+        let mut call = Call::new(&COMMIT, commit.key.partition(), keys, args);
+        for write in &commit.writes {
             let Some((value, fate)) = &write.put else {
-                (-1, 0, 0, "").write_redis_args(&mut args);
+                call.command.arg((-1, 0, 0, ""));
                 continue;
             };
             let (kind, when) = fate.parts();
@@ -142,10 +151,9 @@ impl Redis {
                 When::In(time) => (1, Time(0) + time),
                 When::At(time) => (0, time),
             };
-            (kind, from_now, time.0, &value[..]).write_redis_args(&mut args);
+            call.command.arg((kind, from_now, time.0, &value[..]));
         }
-        keys.extend(marker.map(|marker| self.name(marker)));
-        Call::new(&COMMIT, commit.key.partition(), keys, args).on(match is_large {
+        call.on(match is_large {
             true => Lane::Large,
             false if commit.replicated && self.waits_for_replicas => Lane::Replicated,
             false => Lane::Live,
@@ -282,7 +290,9 @@ impl Shown {
 
 /// What the names of one partition's keys start with.
 fn stem(prefix: &str, partition: u8) -> String {
-    format!("{prefix}{{{partition}}}:")
+    let mut stem = String::with_capacity(prefix.len() + 48);
+    let _ = write!(stem, "{prefix}{{{partition}}}:");
+    stem
 }
 
 fn parse<T: FromRedisValue>(reply: Value) -> Result<T, StoreError> {

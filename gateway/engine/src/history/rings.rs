@@ -40,20 +40,17 @@ impl Ring {
         let Ok(mut next) = self.take_slots(events.len(), store).await else { return events };
         let mut done = 0;
         while done < events.len() {
-            let some = events[done..].iter().take((BLOCK - next % BLOCK) as usize).zip(next..);
+            let some = events[done..].iter().zip(self.keys_from(next));
             let fate = Fate::lasting(Some(self.keep));
-            let writes =
-                Vec::from_iter(some.map(|(event, slot)| event.write(self.key(slot), fate)));
+            let writes = Vec::from_iter(some.map(|(event, key)| event.write(key, fate)));
             (done, next) = (done + writes.len(), next + writes.len() as u64);
-            let commit = Commit {
-                writes: writes.clone(),
-                ..Commit::new(Expect::Anything, writes[0].clone())
-            };
+            let first = Commit::new(Expect::Anything, writes[0].clone());
+            let commit = Commit { writes, ..first };
             // One that may have been written is not tried again, or it might be told twice.
             match store.commit(&commit).await {
                 Ok(_) => {}
                 Err(error) if error.in_doubt => break,
-                Err(_) => return events.split_off(done - writes.len()),
+                Err(_) => return events.split_off(done - commit.writes.len()),
             }
         }
         events.split_off(done)
@@ -77,12 +74,13 @@ impl Ring {
         }
     }
 
-    fn key(&self, slot: u64) -> Key {
-        let key = |number: u64| {
-            Group::new(Space::Event, self.name)
-                .key(&Hasher::default().part(number.to_be_bytes()).finish())
-        };
+    /// The keys of the slots from this one to the end of its block.
+    fn keys_from(&self, slot: u64) -> impl Iterator<Item = Key> {
+        let group = Group::new(Space::Event, self.name);
+        let key = move |slot: u64| group.key(&Hasher::default().part(slot.to_be_bytes()).finish());
         let slot = slot % (self.blocks * BLOCK);
-        key(slot).beside(key(slot / BLOCK * BLOCK))
+        let start = slot / BLOCK * BLOCK;
+        let first = key(start);
+        (slot..start + BLOCK).map(move |slot| key(slot).beside(first))
     }
 }

@@ -21,6 +21,7 @@ use super::upload::{Event, Reading, Upload};
 use super::wire::{self, Reader, Socket, Writer};
 use crate::request::headers::has_item;
 use crate::request::{Body, BodyError};
+use crate::turns::let_others_go;
 
 /// In the extensions of a 101: who takes the connection over once that has been written.
 #[derive(Clone)]
@@ -65,6 +66,7 @@ pub async fn serve<
         let handover =
             is_switch.then(|| response.extensions().get::<Handover>().cloned()).flatten();
         let mut body = begin(response, &mut asked, &mut writer);
+        let_others_go().await;
         let sending = poll_fn(|cx| match body.poll_send(&mut writer, cx) {
             Poll::Pending => poll_left(&mut reading, cx).map(|()| None),
             sent => sent.map(Some),

@@ -38,7 +38,9 @@ pub(super) fn split(socket: Box<dyn Socket>) -> (Reader, Writer) {
 impl Reader {
     /// Adds to the buffer, and says whether there was more to read.
     pub(super) fn poll_fill(&mut self, cx: &mut Context) -> Poll<io::Result<bool>> {
-        if self.buffer.capacity() - self.buffer.len() < self.appetite / 2 {
+        // Going back to its start keeps the same bytes in the processor's cache.
+        let is_rewound = self.buffer.is_empty() && self.buffer.try_reclaim(self.appetite);
+        if !is_rewound && self.buffer.capacity() - self.buffer.len() < self.appetite / 2 {
             self.buffer.reserve(self.appetite);
         }
         let length = ready!(pin!(self.socket.read_buf(&mut self.buffer)).poll(cx))?;

@@ -25,6 +25,7 @@ use crate::http1::Failure;
 use crate::problem::Problem;
 use crate::request::trailers::Trailers;
 use crate::request::{Answer, headers};
+use crate::turns::let_others_go;
 
 const TOO_LATE: &str = "it did not answer in time";
 
@@ -60,6 +61,7 @@ impl Upstream {
         terms: &Terms<'_>,
     ) -> Attempt {
         let busy = Busy::new(server, place);
+        let_others_go().await;
         let (home, known) = self.known_connection(server, &mut request, is_repeat, terms).await;
         let was_stale = known.is_some();
         let mut connection = match known {

@@ -6,9 +6,10 @@ use std::sync::Arc;
 
 use fjall::compaction::Leveled;
 use fjall::config::FilterPolicy;
-use fjall::{Database, Keyspace, KeyspaceCreateOptions, OwnedWriteBatch, PersistMode};
+use fjall::{Database, Keyspace, KeyspaceCreateOptions, PersistMode};
 use parking_lot::Mutex;
 
+use super::changes::Changes;
 use crate::{Card, Key, Lookup, Position, Time};
 
 /// It heads the list of cards by their expiry, as a term heads its own.
@@ -97,7 +98,7 @@ impl Tables {
             self.database.persist(PersistMode::Buffer)?;
             std::thread::sleep(std::time::Duration::from_millis(2));
         }
-        let (blank, mut batch) = (Key([0; Key::LENGTH]), self.database.batch());
+        let (blank, mut batch) = (Key([0; Key::LENGTH]), Changes::default());
         let expired = self
             .lists
             .range(entry(EXPIRING, (now.min(*floor), blank))..entry(EXPIRING, (now, blank)));
@@ -109,17 +110,17 @@ impl Tables {
             )?;
             *floor = time;
         }
-        batch.commit()?;
-        let mut batch = self.database.batch();
+        batch.into_batch(&self.database).commit()?;
+        let mut batch = Changes::default();
         for card in cards {
             self.replace(card, &mut batch)?;
             *floor = card.expires.map_or(*floor, |time| time.min(*floor));
         }
-        batch.commit()
+        batch.into_batch(&self.database).commit()
     }
 
     /// A batch must not both write and remove one entry.
-    fn replace(&self, card: &Card, batch: &mut OwnedWriteBatch) -> fjall::Result<()> {
+    fn replace<'a>(&'a self, card: &Card, batch: &mut Changes<'a>) -> fjall::Result<()> {
         let numbers = [card.time.0, card.expires.unwrap_or_default().0].into_iter();
         let new = Vec::from_iter(numbers.chain(card.terms.iter().map(|term| term.0)));
         let old = self.cards.get(card.key.0)?.unwrap_or_default();
@@ -155,8 +156,12 @@ impl Tables {
     }
 }
 
-fn entry(list: u64, (time, key): Position) -> Vec<u8> {
-    [&list.to_be_bytes()[..], &time.0.to_be_bytes(), &key.0].concat()
+fn entry(list: u64, (time, key): Position) -> [u8; 16 + Key::LENGTH] {
+    let mut entry = [0; _];
+    entry[..8].copy_from_slice(&list.to_be_bytes());
+    entry[8..16].copy_from_slice(&time.0.to_be_bytes());
+    entry[16..].copy_from_slice(&key.0);
+    entry
 }
 
 fn position(entry: &[u8]) -> Position {

@@ -73,7 +73,8 @@ impl Tables {
             .cache_size(16 << 20)
             .max_journaling_size(64 << 20)
             .max_cached_files(Some(room::files::FILES.for_store))
-            .worker_threads(2)
+            // The first only flushes, and spins while a compaction finds the others at work.
+            .worker_threads(3)
             .open()?;
         let options = |memtable| {
             let compaction = Leveled::default().with_table_target_size(8 << 20);

@@ -2,7 +2,6 @@
 
 use futures_util::future::try_join_all;
 use futures_util::{TryStreamExt, stream};
-use redis::ToRedisArgs;
 
 use super::script::{Call, FILE, LOOK_UP, Lane};
 use super::{Redis, stem};
@@ -22,14 +21,13 @@ impl Redis {
         for partition in 0..PARTITIONS {
             let own = Vec::from_iter(cards.iter().filter(|card| card.key.partition() == partition));
             for some in own.chunks(PER_CALL).chain((idle == Some(partition)).then_some(&[][..])) {
-                let mut args = Vec::new();
+                let keys = vec![stem(&self.prefix, partition) + "x"];
+                let mut call = Call::new(&FILE, partition, keys, None::<u8>).on(Lane::Large);
                 for Card { key, time, terms, expires } in some {
                     let terms = Vec::from_iter(terms.iter().flat_map(|term| term.0.to_be_bytes()));
-                    (&inverted(key.0)[..], time.0, expires.unwrap_or_default().0, terms)
-                        .write_redis_args(&mut args);
+                    let expires = expires.unwrap_or_default();
+                    call.command.arg((&inverted(key.0)[..], time.0, expires.0, terms));
                 }
-                let keys = vec![stem(&self.prefix, partition) + "x"];
-                let mut call = Call::new(&FILE, partition, keys, args).on(Lane::Large);
                 call.needs_whole_slot = true;
                 calls.push(Ok(call));
             }

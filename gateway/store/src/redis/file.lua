@@ -18,21 +18,26 @@ for _, key in ipairs(redis.call('ZRANGEBYSCORE', KEYS[1], 0, digits(now), 'LIMIT
   take_out(key, card_of(key))
 end
 
+-- What each sorted set gets, so that one command serves all the cards that share a term.
+local additions = {}
+local function add(name, score, member)
+  local list = additions[name] or {}
+  additions[name], list[#list + 1], list[#list + 2] = list, score, member
+end
+
 for index = 1, #ARGV, 4 do
   local key, time, expires, terms = ARGV[index], ARGV[index + 1], ARGV[index + 2], ARGV[index + 3]
   local old = card_of(key)
   if #old == 0 or tonumber(old[2]) <= tonumber(time) then
     if #old > 0 then take_out(key, old) end
-    local card = {}
+    local card, negated = stem .. 'c' .. key, '-' .. time
     for start = 1, #terms, 8 do
       local term = string.sub(terms, start, start + 7)
-      redis.call('ZADD', stem .. 't' .. term, '-' .. time, key)
-      card[#card + 1], card[#card + 2] = time, term
+      add(stem .. 't' .. term, negated, key)
+      add(card, time, term)
     end
-    if #card > 0 then
-      redis.call('ZADD', stem .. 'c' .. key, unpack(card))
-      if expires ~= '0' then redis.call('ZADD', KEYS[1], expires, key) end
-    end
+    if #terms > 0 and expires ~= '0' then add(KEYS[1], expires, key) end
   end
 end
+for name, list in pairs(additions) do redis.call('ZADD', name, unpack(list)) end
 return 0

@@ -60,9 +60,16 @@ impl Link {
     }
 
     pub(super) async fn run(&self, call: &Call, is_asking: bool) -> RedisResult<Value> {
-        match self.exchange(&call.pipeline(true, is_asking)).await {
+        let reply = if is_asking {
+            Box::pin(self.exchange(&call.pipeline(true, true))).await
+        } else {
+            let mut connection = self.connection.clone();
+            let reply = within(self.timeout, connection.send_packed_command(&call.command)).await;
+            reply.and_then(Value::extract_error)
+        };
+        match reply {
             Err(error) if error.code() == Some("NOSCRIPT") => {
-                self.exchange(&call.pipeline(false, is_asking)).await
+                Box::pin(self.exchange(&call.pipeline(false, is_asking))).await
             }
             reply => reply,
         }

@@ -2,7 +2,7 @@
 
 use std::sync::LazyLock;
 
-use redis::{Pipeline, ToRedisArgs};
+use redis::{Arg, Cmd, Pipeline, ToRedisArgs};
 
 macro_rules! script {
     ($file:literal) => {
@@ -46,8 +46,8 @@ pub(super) struct Call {
     /// It is about all of a slot's keys, so it has no answer while they are on two nodes.
     pub needs_whole_slot: bool,
     script: &'static Script,
-    keys: Vec<String>,
-    args: Vec<Vec<u8>>,
+    /// As it is sent to a server that has the script.
+    pub command: Cmd,
 }
 
 impl Call {
@@ -57,8 +57,10 @@ impl Call {
         keys: Vec<String>,
         args: impl ToRedisArgs,
     ) -> Self {
-        let args = args.to_redis_args();
-        Self { partition, lane: Lane::Live, needs_whole_slot: false, script, keys, args }
+        // Room for a commit with one write, which is the usual call.
+        let mut command = Cmd::with_capacity(16, 960);
+        command.arg("EVALSHA").arg(&script.sha).arg(keys.len()).arg(keys).arg(args);
+        Self { partition, lane: Lane::Live, needs_whole_slot: false, script, command }
     }
 
     pub(super) fn on(self, lane: Lane) -> Self {
@@ -71,11 +73,16 @@ impl Call {
         if is_asking {
             pipeline.cmd("ASKING");
         }
-        match is_loaded {
-            true => pipeline.cmd("EVALSHA").arg(&self.script.sha),
-            false => pipeline.cmd("EVAL").arg(self.script.source),
-        };
-        pipeline.arg(self.keys.len()).arg(&self.keys).arg(&self.args);
+        if is_loaded {
+            pipeline.add_command(self.command.clone());
+            return pipeline;
+        }
+        pipeline.cmd("EVAL").arg(self.script.source);
+        for arg in self.command.args_iter().skip(2) {
+            if let Arg::Simple(bytes) = arg {
+                pipeline.arg(bytes);
+            }
+        }
         pipeline
     }
 }

@@ -1,0 +1,20 @@
+//! Doing one kind of work for many requests in a row.
+
+use std::future::poll_fn;
+use std::task::Poll;
+
+/// Lets the tasks that are ready run first. It comes before each write to a socket, so that a busy
+/// gateway checks many requests and then sends them all. Each kind of work finds its code in the
+/// processor's cache, and the far end is woken once for the lot. On an idle gateway nothing is waited for.
+///
+/// tokio's `yield_now` would also make a system call.
+pub(crate) fn let_others_go() -> impl Future<Output = ()> {
+    let mut has_waited = false;
+    poll_fn(move |cx| {
+        if std::mem::replace(&mut has_waited, true) {
+            return Poll::Ready(());
+        }
+        cx.waker().wake_by_ref();
+        Poll::Pending
+    })
+}
