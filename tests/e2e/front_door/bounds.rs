@@ -18,7 +18,9 @@ async fn closes_on_time(mut client: Wire, since: Instant) -> String {
 async fn an_oversize_head_is_refused() {
     let (backend, gateway) = pair("[server]\nmax_header = '16KiB'").await;
     let with_cookie = |length| head("GET /", &[&format!("Cookie: {}", "c".repeat(length))]);
-    assert_eq!(exchange(&gateway, with_cookie(17 << 10)).await.status(), 431);
+    let refusal = exchange(&gateway, with_cookie(17 << 10)).await;
+    assert_eq!(refusal.status(), 431);
+    assert!(refusal.body.starts_with(b"The request's headers are too large"));
     assert_eq!(backend.count(), 0);
     assert_eq!(exchange(&gateway, with_cookie(15 << 10)).await.status(), 201);
 }

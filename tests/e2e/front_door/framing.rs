@@ -54,7 +54,9 @@ async fn a_request_whose_end_is_in_doubt_gets_400_and_is_the_last() {
         client
             .send(format!("POST /shut HTTP/{version}\r\nHost: a\r\n{lines}\r\n\r\n0\r\n\r\n{GET}"))
             .await;
-        assert_eq!(client.message().await.status(), 400, "{lines}");
+        let refusal = client.message().await;
+        assert_eq!(refusal.status(), 400, "{lines}");
+        assert!(!refusal.body.is_empty(), "{lines}");
         assert_eq!(client.rest().await, b"", "{lines}");
     }
 }

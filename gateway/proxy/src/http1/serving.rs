@@ -9,7 +9,7 @@ use std::task::{Context, Poll, ready};
 use std::time::{SystemTime, UNIX_EPOCH};
 
 use bytes::Bytes;
-use http::header::{CONNECTION, CONTENT_LENGTH, DATE, EXPECT, TE, TRAILER};
+use http::header::{CONNECTION, CONTENT_LENGTH, CONTENT_TYPE, DATE, EXPECT, TE, TRAILER};
 use http::{HeaderValue, Method, Request, Response, StatusCode, Version, request};
 use hyper::body::Body as HttpBody;
 use tokio::sync::mpsc;
@@ -181,15 +181,26 @@ fn begin<B: HttpBody<Data = Bytes, Error = BodyError> + Unpin>(
     body
 }
 
+/// There is no request yet, and so no route or request id for a `Problem`.
 fn refuse(error: &HeadError, writer: &mut Writer) {
-    let mut response = Response::new(Body::default());
-    *response.status_mut() = match error {
+    let (status, why) = match error {
         HeadError::Closed | HeadError::Broken(_) => return,
-        HeadError::Malformed => StatusCode::BAD_REQUEST,
-        HeadError::TooLarge => StatusCode::REQUEST_HEADER_FIELDS_TOO_LARGE,
-        HeadError::LongTarget => StatusCode::URI_TOO_LONG,
+        HeadError::Malformed => (
+            StatusCode::BAD_REQUEST,
+            "This is not a valid HTTP/1 request. Check its headers, how it gives its length, \
+             and that its URL is percent-encoded.\n",
+        ),
+        HeadError::TooLarge => (
+            StatusCode::REQUEST_HEADER_FIELDS_TOO_LARGE,
+            "The request's headers are too large or too many. Send fewer, such as fewer cookies.\n",
+        ),
+        HeadError::LongTarget => (StatusCode::URI_TOO_LONG, "The request's URL is too long.\n"),
     };
+    let mut response = Response::new(Body::from(Bytes::from(why)));
+    *response.status_mut() = status;
+    response.headers_mut().insert(CONTENT_TYPE, HeaderValue::from_static("text/plain"));
     begin(response, &mut Asked::default(), writer);
+    writer.buffer.extend_from_slice(why.as_bytes());
 }
 
 /// The value of `Date`, which is made once a second.
