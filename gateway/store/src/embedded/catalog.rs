@@ -15,6 +15,8 @@ use crate::{Card, Key, Lookup, Position, Time};
 /// It heads the list of cards by their expiry, as a term heads its own.
 const EXPIRING: u64 = 0;
 const MIN_SWEPT: usize = 256;
+/// A batch goes into one memtable whatever its size, so only this keeps a backlog from swelling that.
+const CARDS_IN_BATCH: usize = 2048;
 
 pub(super) struct Catalog {
     folder: PathBuf,
@@ -40,7 +42,10 @@ impl Catalog {
 
     pub(super) fn file(&self, cards: &[Card], now: Time) -> fjall::Result<()> {
         let (tables, mut floor) = (self.tables()?, self.floor.lock());
-        let filed = tables.file(cards, &mut floor, now);
+        let filed = match cards {
+            [] => tables.file(cards, &mut floor, now),
+            _ => cards.chunks(CARDS_IN_BATCH).try_for_each(|it| tables.file(it, &mut floor, now)),
+        };
         if filed.is_err() {
             (*self.tables.lock(), *floor) = Default::default();
         }

@@ -6,6 +6,7 @@ use crate::{Card, Lookup, Position, Store, Term, Time};
 pub(super) async fn all(store: &Store) {
     pages_are_newest_first_through_ties(store).await;
     a_card_replaces_an_older_one_and_expires(store).await;
+    a_backlog_is_filed_whole(store).await;
 }
 
 fn new_term() -> Term {
@@ -78,4 +79,11 @@ async fn a_card_replaces_an_older_one_and_expires(store: &Store) {
         times().await.is_empty().then_some(())
     })
     .await;
+}
+
+async fn a_backlog_is_filed_whole(store: &Store) {
+    let (term, group) = (new_term(), new_group());
+    let card = |_| Card { key: key_in(group), time: Time(1), terms: vec![term], expires: None };
+    store.file(&Vec::from_iter((0..2500).map(card))).await.unwrap();
+    assert_eq!(store.look_up(&Lookup::newest(term, 3000)).await.unwrap().len(), 2500);
 }
