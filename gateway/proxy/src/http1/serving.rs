@@ -55,7 +55,7 @@ pub async fn serve<
         });
         let (mut asked, request, mut reading) = match next.await.and_then(|it| open(it, reader)) {
             Ok(opened) => opened,
-            Err(error) => break refuse(&error, &mut writer),
+            Err(error) => break refuse(error, &mut writer).await,
         };
         let Some(response) = await_answer(answer(request), &mut reading, &mut writer).await else {
             return;
@@ -182,7 +182,7 @@ fn begin<B: HttpBody<Data = Bytes, Error = BodyError> + Unpin>(
 }
 
 /// There is no request yet, and so no route or request id for a `Problem`.
-fn refuse(error: &HeadError, writer: &mut Writer) {
+async fn refuse(error: HeadError, writer: &mut Writer) {
     let (status, why) = match error {
         HeadError::Closed | HeadError::Broken(_) => return,
         HeadError::Malformed => (
@@ -199,8 +199,8 @@ fn refuse(error: &HeadError, writer: &mut Writer) {
     let mut response = Response::new(Body::from(Bytes::from(why)));
     *response.status_mut() = status;
     response.headers_mut().insert(CONTENT_TYPE, HeaderValue::from_static("text/plain"));
-    begin(response, &mut Asked::default(), writer);
-    writer.buffer.extend_from_slice(why.as_bytes());
+    let mut body = begin(response, &mut Asked::default(), writer);
+    let _ = poll_fn(|cx| body.poll_send(writer, cx)).await;
 }
 
 /// The value of `Date`, which is made once a second.

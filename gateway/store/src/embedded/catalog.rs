@@ -43,6 +43,7 @@ impl Catalog {
     pub(super) fn file(&self, cards: &[Card], now: Time) -> fjall::Result<()> {
         let (tables, mut floor) = (self.tables()?, self.floor.lock());
         let filed = match cards {
+            // This still drops expired cards.
             [] => tables.file(cards, &mut floor, now),
             _ => cards.chunks(CARDS_IN_BATCH).try_for_each(|it| tables.file(it, &mut floor, now)),
         };
