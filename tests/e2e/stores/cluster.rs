@@ -55,6 +55,22 @@ async fn a_shard_that_is_down_stops_neither_the_orders_nor_the_jobs_of_the_other
 }
 
 #[tokio::test]
+async fn slots_with_no_owner_are_named_in_the_log_and_served_once_they_have_one() {
+    let (backend, redis) = (Backend::orders(), Cluster::start().await);
+    let start = async {
+        let gateway = gateway_on(&redis.store(), &backend).await;
+        let complaint = gateway.wait_for_log("Redis is unavailable").await;
+        assert_eq!(complaint["error"], "the cluster names no primary for some of its slots");
+        let statuses = statuses(&gateway, "a").await;
+        assert!(statuses.contains(&201) && statuses.contains(&503), "{statuses:?}");
+        gateway
+    };
+    let gateway = redis.without_some_slots(start).await;
+    gateway.wait_for_log("Redis is back").await;
+    assert_eq!(statuses(&gateway, "a").await, [201; 64]);
+}
+
+#[tokio::test]
 async fn one_shard_that_comes_back_empty_is_noticed() {
     let (backend, redis) = (Backend::orders(), Cluster::start().await);
     let gateway = gateway_on(&redis.store(), &backend).await;

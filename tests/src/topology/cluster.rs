@@ -56,7 +56,10 @@ impl Cluster {
                 let replica = format!("slave {}", primary.id);
                 node.wait_for("NODES", |nodes| nodes.contains(&replica)).await;
             }
-            node.wait_for("INFO", |info| info.contains("cluster_state:ok")).await;
+            // It calls the cluster's state ok even while it knows only some of the slots.
+            for fact in ["cluster_state:ok", "cluster_slots_assigned:16384"] {
+                node.wait_for("INFO", |info| info.contains(fact)).await;
+            }
         }
         cluster
     }
@@ -103,6 +106,22 @@ impl Cluster {
             is_primary.then_some(())
         };
         eventually("the replica to be elected", elected).await;
+    }
+
+    /// Leaves the first primary's slots with no owner while `meanwhile` runs.
+    pub async fn without_some_slots<T>(&self, meanwhile: impl Future<Output = T>) -> T {
+        let [first, last] = SLOTS[0];
+        // The owner comes first, or it would tell the others again.
+        for node in self.nodes() {
+            let is_unassigned = async || {
+                let words = ["CLUSTER", "DELSLOTSRANGE", first, last];
+                node.server.try_command::<()>(&words).await.is_err().then_some(())
+            };
+            eventually("the slots to have no owner", is_unassigned).await;
+        }
+        let result = meanwhile.await;
+        self.primaries[0].ask(&["ADDSLOTSRANGE", first, last]).await;
+        result
     }
 
     /// The first primary and its replica.

@@ -120,7 +120,10 @@ impl Router {
             self.owners.iter().any(|it| it.load().as_ref().is_some_and(|it| Arc::ptr_eq(it, shard)))
         };
         self.shards.lock().retain(|(_, it)| it.get().is_none_or(|(shard, _)| is_owner(shard)));
-        self.complaint.withdraw();
+        match self.owners.iter().all(|owner| owner.load().is_some()) {
+            true => self.complaint.withdraw(),
+            false => self.complaint.make(&"the cluster names no primary for some of its slots"),
+        }
         problems.into_iter().flatten().next()
     }
 
