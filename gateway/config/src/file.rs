@@ -37,7 +37,9 @@ pub struct Diagnostics(BTreeSet<(usize, String)>);
 impl ConfigFile {
     pub fn read(path: &Path) -> Result<String, Diagnostics> {
         std::fs::read_to_string(path).map_err(|error| {
-            Diagnostics([(0, format!("{}: {}", path.display(), unreadable(&error)))].into())
+            Diagnostics(
+                [(0, format!("{}: {}", path.display(), unreadable(&error, "UTF-8")))].into(),
+            )
         })
     }
 
@@ -49,7 +51,9 @@ impl ConfigFile {
     /// The text of a file that the config names.
     pub fn text_of(&self, path: &Path) -> anyhow::Result<String> {
         let text = std::fs::read_to_string(self.resolve(path));
-        let text = text.map_err(|error| anyhow!("{} {}", path.display(), unreadable(&error)))?;
+        let form = "UTF-8 text, which for a certificate or a key means PEM";
+        let text =
+            text.map_err(|error| anyhow!("{} {}", path.display(), unreadable(&error, form)))?;
         Ok(text.trim_start_matches('\u{feff}').into())
     }
 

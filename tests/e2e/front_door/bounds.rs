@@ -22,6 +22,7 @@ async fn an_oversize_head_is_refused() {
     assert_eq!(refusal.status(), 431);
     assert!(refusal.body.starts_with(b"The request's headers are too large"));
     assert_eq!(backend.count(), 0);
+    assert_eq!(gateway.metric("ordergate_refusals_total", &[("code", "bad-request")]).await, 1.0);
     assert_eq!(exchange(&gateway, with_cookie(15 << 10)).await.status(), 201);
 }
 

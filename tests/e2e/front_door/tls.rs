@@ -78,6 +78,14 @@ async fn a_reload_takes_a_new_certificate_but_not_one_with_the_wrong_key() {
 }
 
 #[tokio::test]
+async fn a_binary_certificate_is_refused_with_the_format_that_is_wanted() {
+    let site = Site::start("").await;
+    site.gateway.write("shop.crt", site.shop.der());
+    let said = site.gateway.cli(&["check"]).await.stderr;
+    assert!(said.contains("shop.crt") && said.contains("PEM"), "{said}");
+}
+
+#[tokio::test]
 async fn clients_choose_http_2_or_1_1_and_the_backend_is_told_of_https() {
     let site = Site::start("hosts = ['shop.test']").await;
     let tls_1_2 = |client: ClientBuilder| client.tls_version_max(reqwest::tls::Version::TLS_1_2);

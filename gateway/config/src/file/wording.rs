@@ -48,9 +48,10 @@ pub fn without_value(message: &str) -> String {
     cut().unwrap_or_else(|| message.into())
 }
 
-pub(super) fn unreadable(error: &std::io::Error) -> String {
+/// `form` is what a file that is no text should have been.
+pub(super) fn unreadable(error: &std::io::Error, form: &str) -> String {
     match error.kind() {
-        std::io::ErrorKind::InvalidData => "can't be read: save it as UTF-8".into(),
+        std::io::ErrorKind::InvalidData => format!("can't be read: save it as {form}"),
         _ => format!("can't be read: {error}"),
     }
 }

@@ -12,6 +12,7 @@ use bytes::Bytes;
 use http::header::{CONNECTION, CONTENT_LENGTH, CONTENT_TYPE, DATE, EXPECT, TE, TRAILER};
 use http::{HeaderValue, Method, Request, Response, StatusCode, Version, request};
 use hyper::body::Body as HttpBody;
+use telemetry::{METRICS, labels};
 use tokio::sync::mpsc;
 
 use super::framing::{self, Framing};
@@ -196,6 +197,7 @@ async fn refuse(error: HeadError, writer: &mut Writer) {
         ),
         HeadError::LongTarget => (StatusCode::URI_TOO_LONG, "The request's URL is too long.\n"),
     };
+    METRICS.refusals.get_or_create(&labels([("route", ""), ("code", "bad-request")])).inc();
     let mut response = Response::new(Body::from(Bytes::from(why)));
     *response.status_mut() = status;
     response.headers_mut().insert(CONTENT_TYPE, HeaderValue::from_static("text/plain"));
