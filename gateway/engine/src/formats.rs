@@ -8,7 +8,7 @@ use crate::guards::locks::LockRecord;
 use crate::guards::machines::{Doubt, Entity, News};
 use crate::guards::spent::Spent;
 use crate::history::shadow::Tally;
-use crate::history::{Event, Kind, cards};
+use crate::history::{Kind, Sheet, cards};
 use crate::jobs::JobRecord;
 use crate::requests::{Inquiry, RequestRecord, Resolver, State};
 use crate::settlement::{Debt, Debts};
@@ -164,7 +164,7 @@ fn debts_in_format_2() {
 
 #[test]
 fn the_history_in_format_2() {
-    let event = both_ways::<Event>(&bytes("02 e807 02 03  01 036b6579 0161"));
+    let event = &both_ways::<Sheet>(&bytes("02 01  e807 02 03  01 036b6579 0161")).0[0];
     assert!(event.kind == Kind::Refusal && event.count == 3 && event.fact("key") == Some("a"));
     let tally = both_ways::<Tally>(&bytes("02 0172 0163  01 0178 07  01 e807 0169 0164"));
     assert_eq!((&*tally.check, tally.reasons["x"].count), ("c", 7));

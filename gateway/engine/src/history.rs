@@ -1,6 +1,7 @@
 //! The history: what happened to each order, and the catalog that finds it.
 //!
-//! Requests only leave notes here, in memory. One task writes those out, ten times a second.
+//! Requests only leave notes here, in memory. One task writes the events out ten times a second, and
+//! files the cards once a second: a large batch is cheaper, and most records have settled by then.
 
 mod busyness;
 pub mod cards;
@@ -8,6 +9,7 @@ mod event;
 mod observing;
 mod rings;
 pub mod shadow;
+mod sheet;
 mod story;
 mod sweep;
 mod wording;
@@ -20,17 +22,19 @@ use std::time::Duration;
 use parking_lot::Mutex;
 use store::{Card, Expect, Fate, Key, Store, StoreError, Stored};
 use telemetry::METRICS;
+use tokio::time::{MissedTickBehavior, interval, sleep};
 
 use self::busyness::Busyness;
 pub use self::event::{Event, Kind};
 use self::observing::Told;
-use self::rings::Ring;
+use self::rings::Rings;
 use self::shadow::Tallies;
+pub use self::sheet::Sheet;
 pub use self::story::{Story, Tie, find};
 use self::sweep::Sweeper;
 
 const PAUSE: Duration = Duration::from_millis(100);
-const PAUSES_IN_A_SECOND: u32 = 10;
+const FILING_PAUSE: Duration = Duration::from_secs(1);
 /// What may wait for a store that is slow or down.
 const MAX_WAITING: usize = 20_000;
 /// What is kept of the refusals and replays of one pause. Like ones count as one.
@@ -42,8 +46,9 @@ pub struct History {
     settings: Mutex<config::History>,
     waiting: Mutex<Waiting>,
     told: Mutex<Told>,
-    /// So that whoever has flushed knows that all before is written.
-    writing: tokio::sync::Mutex<()>,
+    /// These two are held while writing, so that whoever has flushed knows that all before is written.
+    rings: tokio::sync::Mutex<Rings>,
+    filing: tokio::sync::Mutex<()>,
     sweeper: Sweeper,
     busyness: Busyness,
 }
@@ -72,17 +77,24 @@ impl History {
     /// Never ends. `store` must be observed by this history.
     pub async fn run(self: Arc<Self>, store: Store) {
         let writing = async {
-            for pause in 0_u32.. {
-                tokio::time::sleep(PAUSE).await;
-                self.flush(&store).await;
-                if pause % PAUSES_IN_A_SECOND == 0 {
-                    self.busyness.end_second();
-                    // Expired cards go with each filing, so a quiet gateway needs an empty one.
-                    let _ = store.file(&[]).await;
-                }
+            loop {
+                sleep(PAUSE).await;
+                self.write_events(&store).await;
             }
         };
-        tokio::join!(writing, self.sweeper.run(&store, || self.is_on()));
+        let filing = async {
+            let mut seconds = interval(FILING_PAUSE);
+            seconds.set_missed_tick_behavior(MissedTickBehavior::Delay);
+            loop {
+                seconds.tick().await;
+                // Expired cards go with each filing, so a quiet gateway needs an empty one.
+                if !self.file_cards(&store).await {
+                    let _ = store.file(Vec::new()).await;
+                }
+                self.busyness.end_second();
+            }
+        };
+        tokio::join!(writing, filing, self.sweeper.run(&store, || self.is_on()));
     }
 
     /// Whether the catalog has every record, as far as this gateway knows. It writes its own notes first,
@@ -123,32 +135,42 @@ impl History {
 
     /// Stores what an operator has done, at once and for good, even with the history off.
     pub async fn keep(&self, event: Event, store: &Store) -> Result<(), StoreError> {
-        let write = event.write(Event::OF_OPERATORS.key(&crate::chance::random()), Fate::Keep);
+        let key = Event::OF_OPERATORS.key(&crate::chance::random());
+        let write = Sheet(vec![event]).write(key, Fate::Keep);
         store.commit_if(Expect::Anything, write, Vec::new()).await.map(drop)
     }
 
     pub async fn flush(&self, store: &Store) {
-        let (_turn, settings) = (self.writing.lock().await, *self.settings.lock());
+        // First, since the events' own records get cards.
+        self.write_events(store).await;
+        self.file_cards(store).await;
+    }
+
+    async fn write_events(&self, store: &Store) {
+        let (mut rings, settings) = (self.rings.lock().await, *self.settings.lock());
         let (orders, noise, tallies) = {
             let Waiting { orders, noise, tallies, .. } = &mut *self.waiting.lock();
             (std::mem::take(orders), std::mem::take(noise), std::mem::take(tallies))
         };
-        let unwritten = Ring::orders(&settings).append(orders, store).await;
-        let mut lost = Ring::noise(&settings).append(noise, store).await.len();
+        let unwritten = rings.orders.append(orders, &settings, store).await;
+        let lost = rings.noise.append(noise, &settings, store).await.len();
         tallies.store(*settings.keep, store).await;
-        // Writing those has added their own cards.
-        let cards = {
-            let waiting = &mut *self.waiting.lock();
-            let room = MAX_WAITING.saturating_sub(waiting.orders.len());
-            lost += unwritten.len().saturating_sub(room);
-            waiting.orders.splice(..0, unwritten.into_iter().take(room));
-            Vec::from_iter(std::mem::take(&mut waiting.cards).into_values())
-        };
-        METRICS.history_dropped.inc_by(lost as u64);
-        self.busyness.count(cards.len());
-        if !cards.is_empty() && (store.is_crowded() || store.file(&cards).await.is_err()) {
+        let orders = &mut self.waiting.lock().orders;
+        let room = MAX_WAITING.saturating_sub(orders.len());
+        METRICS.history_dropped.inc_by((lost + unwritten.len().saturating_sub(room)) as u64);
+        orders.splice(..0, unwritten.into_iter().take(room));
+    }
+
+    /// Says whether there were any.
+    async fn file_cards(&self, store: &Store) -> bool {
+        let _turn = self.filing.lock().await;
+        let cards = std::mem::take(&mut self.waiting.lock().cards);
+        let (count, cards) = (cards.len(), Vec::from_iter(cards.into_values()));
+        self.busyness.count(count);
+        if count > 0 && (store.is_crowded() || store.file(cards).await.is_err()) {
             self.sweeper.want();
         }
+        count > 0
     }
 
     /// Has the card filed soon.

@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 use axum::Json;
 use axum::extract::{Query, State};
 use engine::history::shadow::{self, Example, Tally};
-use engine::history::{self, Event, Story, Tie, cards};
+use engine::history::{self, Event, Sheet, Story, Tie, cards};
 use engine::pipeline::Gateway;
 use futures_util::future::try_join_all;
 use serde::Deserialize;
@@ -107,7 +107,9 @@ pub(super) async fn actions(State(admin): Shared, Query(mut filter): Query<Filte
     // They are filed even with the history off.
     gateway.history.catch_up(&gateway.store).await;
     filter.never_scan();
-    filter.page(&source, &gateway, |seen| seen.value.as_ref().map(describe)).await.map(Json)
+    // Each has a sheet to itself.
+    let action = |seen: &Seen<Sheet>| seen.value.as_ref()?.0.first().map(describe);
+    filter.page(&source, &gateway, action).await.map(Json)
 }
 
 pub(super) async fn shadow(State(admin): Shared, Query(Period { since }): Query<Period>) -> Reply {

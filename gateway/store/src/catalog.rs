@@ -57,7 +57,7 @@ impl Lookup {
 
 impl Store {
     /// No two of them may have the same key. It also drops as many expired cards, or a few.
-    pub async fn file(&self, cards: &[Card]) -> Result<(), StoreError> {
+    pub async fn file(&self, cards: Vec<Card>) -> Result<(), StoreError> {
         self.backend.file(cards).await
     }
 

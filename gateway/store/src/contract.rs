@@ -27,7 +27,7 @@ pub trait Backend: Send + Sync {
     async fn scan(&self, prefix: &[u8], cursor: &str, size: usize) -> Result<Page, StoreError>;
 
     /// No two of the cards are of one record. A store with no catalog refuses.
-    async fn file(&self, _: &[Card]) -> Result<(), StoreError> {
+    async fn file(&self, _: Vec<Card>) -> Result<(), StoreError> {
         Err(StoreError::refused("this store has no catalog"))
     }
 

@@ -129,8 +129,8 @@ impl Backend for Embedded {
         Ok(Page { listed: Listed { now, records }, next })
     }
 
-    async fn file(&self, cards: &[Card]) -> Result<(), StoreError> {
-        let (catalog, mut cards) = (self.catalog.clone(), cards.to_vec());
+    async fn file(&self, mut cards: Vec<Card>) -> Result<(), StoreError> {
+        let catalog = self.catalog.clone();
         cards.sort_unstable_by_key(|card| card.key);
         let filing = tokio::task::spawn_blocking(move || catalog.file(&cards, now()));
         filing.await.map_err(StoreError::in_doubt)?.map_err(StoreError::in_doubt)

@@ -38,7 +38,7 @@ pub enum Space {
     Settings = 16,
     /// How much of a quota one key has taken.
     Quota = 17,
-    /// One thing that happened, in the history.
+    /// Some things that happened, in the history.
     Event = 18,
     /// What one check in shadow mode would have refused in one hour.
     Tally = 19,

@@ -237,8 +237,8 @@ impl Backend for Redis {
         self.list_page(prefix, cursor, size).await
     }
 
-    async fn file(&self, cards: &[Card]) -> Result<(), StoreError> {
-        self.file_cards(cards).await
+    async fn file(&self, cards: Vec<Card>) -> Result<(), StoreError> {
+        self.file_cards(&cards).await
     }
 
     async fn look_up(&self, lookup: &Lookup) -> Result<Vec<Position>, StoreError> {

@@ -10,6 +10,7 @@ use crate::order_rules::shop::{SHORT_LEASES, Shop, act, listed, order, place, te
 on_both_stores!(
     every_value_of_an_order_leads_to_its_story_in_time_order,
     a_flood_of_refusals_is_bounded_and_pushes_out_no_order,
+    orders_that_come_one_by_one_use_no_more_room_than_a_rush,
     with_the_history_off_only_what_operators_did_is_kept,
     the_shadow_report_counts_by_check_and_reason_across_restarts,
 );
@@ -107,6 +108,19 @@ async fn a_flood_of_refusals_is_bounded_and_pushes_out_no_order(store: &Store) {
     let kept = sentences(&gateway.api_get("/find?q=eve").await["events"]).len();
     assert!((1..=256).contains(&kept), "{kept} of {sent}");
     story(&gateway, "kept", "succeeded").await;
+}
+
+async fn orders_that_come_one_by_one_use_no_more_room_than_a_rush(store: &Store) {
+    let shop = Shop::open();
+    // That is room for 32 records of events.
+    let gateway = store.gateway(&shop.config(&[r#"history.max_size = "1MiB""#])).await;
+    for number in 0..40 {
+        let key = format!("slow-{number}");
+        order(&gateway, "alice").key(&key).json(&json!({"total": 1})).answer().await.expect(201);
+        story(&gateway, &key, "succeeded").await;
+    }
+    let told = story(&gateway, "slow-0", "succeeded").await;
+    assert_eq!(told.iter().filter(|it| it.contains("succeeded")).count(), 1, "{told:?}");
 }
 
 async fn with_the_history_off_only_what_operators_did_is_kept(store: &Store) {

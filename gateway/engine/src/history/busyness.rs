@@ -3,7 +3,7 @@
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 
 /// A gateway is busy once it has filed so many cards in each of so many seconds.
-const CARDS: usize = 1000;
+const CARDS: usize = 500;
 const SECONDS: usize = 3;
 
 #[derive(Default)]
@@ -34,7 +34,7 @@ mod tests {
     #[test]
     fn a_burst_is_not_busy_and_one_quiet_second_ends_it() {
         let busyness = Busyness::default();
-        let after = [50_000, 0, 1000, 1000, 1000, 5000, 999].map(|cards| {
+        let after = [50_000, 0, 500, 500, 500, 5000, 499].map(|cards| {
             busyness.count(cards);
             busyness.end_second();
             busyness.is_busy()

@@ -2,7 +2,7 @@
 
 use store::{Card, Fate, Key, Space, Stored, Term, Time};
 
-use super::Event;
+use super::{Event, Kind, Sheet};
 use crate::guards::machines::Entity;
 use crate::jobs::JobRecord;
 use crate::requests::{RequestRecord, State};
@@ -24,7 +24,7 @@ pub(super) enum Filed {
     Request(RequestRecord),
     Job(JobRecord),
     Entity(Entity),
-    Event(Event),
+    Events(Sheet),
     Tally,
 }
 
@@ -40,7 +40,7 @@ impl Filed {
             _ if key.is_in(Space::Request) => Stored::read(value).ok()?.map(Self::Request),
             _ if key.is_in(Space::Job) => Stored::read(value).ok()?.map(Self::Job),
             _ if key.is_in(Space::Entity) => Stored::read(value).ok()?.map(Self::Entity),
-            _ if key.is_in(Space::Event) => Stored::read(value).ok()?.map(Self::Event),
+            _ if key.is_in(Space::Event) => Stored::read(value).ok()?.map(Self::Events),
             _ => key.is_in(Space::Tally).then_some(Self::Tally),
         }
     }
@@ -88,10 +88,11 @@ impl Filed {
                 ];
                 terms(Space::Entity, &fields, &[])
             }
-            Self::Event(event) => {
-                let fields = [("kind", "operator")];
-                let fields = if event.kind == super::Kind::Operator { &fields[..] } else { &[] };
-                terms(Space::Event, fields, &Vec::from_iter(event.values().map(Some)))
+            Self::Events(Sheet(events)) => {
+                let is_action = events.iter().any(|event| event.kind == Kind::Operator);
+                let fields = if is_action { &[("kind", "operator")][..] } else { &[] };
+                let values = events.iter().flat_map(Event::values);
+                terms(Space::Event, fields, &Vec::from_iter(values.map(Some)))
             }
             Self::Tally => terms(Space::Tally, &[("all", "")], &[]),
         }

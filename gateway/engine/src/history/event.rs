@@ -2,9 +2,8 @@
 
 use std::borrow::Cow;
 
-use bytes::Bytes;
 use serde::{Deserialize, Serialize};
-use store::{Encoded, Group, Space, StoreError, Stored, Time};
+use store::{Group, Space, Time};
 
 use crate::requests::RequestRecord;
 
@@ -86,19 +85,5 @@ impl Event {
         let telling = |(name, _): &&(Cow<str>, String)| name != "request_id";
         self.kind == other.kind
             && self.facts.iter().filter(telling).eq(other.facts.iter().filter(telling))
-    }
-}
-
-type Format2<'a> = (u64, Kind, u32, Cow<'a, [(Cow<'static, str>, String)]>);
-
-impl Stored for Event {
-    fn encode(&self) -> Bytes {
-        let fields: Format2 = (self.time.0, self.kind, self.count, Cow::Borrowed(&self.facts));
-        store::encode(2, &fields)
-    }
-
-    fn decode(value: Encoded) -> Result<Self, StoreError> {
-        let (time, kind, count, facts): Format2 = value.fields(2)?;
-        Ok(Self { time: Time(time), kind, count, facts: facts.into_owned() })
     }
 }

@@ -1,59 +1,115 @@
 //! Where events are stored: in numbered slots that all gateways go round together, so that the newest
-//! replace the oldest and the history can't outgrow its bound. Refusals have a ring of their own.
-
-use std::time::Duration;
+//! replace the oldest and the history can't outgrow its bound. Each slot holds a sheet.
 
 use proxy::request::Hasher;
-use store::{Add, Added, Commit, Expect, Fate, Group, Key, Space, Store, StoreError, Stored};
+use store::{
+    Add, Added, Commit, Committed, Expect, Fate, Group, Key, Space, Store, StoreError, Stored,
+    Version,
+};
+use tokio::time::Instant;
 
-use super::Event;
+use super::{Event, Sheet};
 
-/// About what an event and its card take in Redis, which is the less frugal store.
+/// At most about what an event and its terms take in Redis, which is the less frugal store.
 const EVENT_SIZE: usize = 1500;
 /// So many slots in a row share a partition, and so a commit.
-const BLOCK: u64 = 64;
+const BLOCK: u64 = 8;
+/// A sheet is added to for this fraction of `keep`. So a quiet gateway uses few slots, and no event
+/// outlives `keep` by much.
+const OPEN_FOR: u32 = 100;
 
 pub(super) struct Ring {
     name: &'static str,
-    blocks: u64,
-    keep: Duration,
+    /// Its share of `max_size`.
+    quarters: usize,
+    open: Option<Open>,
+}
+
+/// The last sheet that this gateway has written, if that has room left.
+struct Open {
+    key: Key,
+    version: Version,
+    sheet: Sheet,
+    begun: Instant,
+}
+
+/// Refusals have a ring of their own, so that a flood of them pushes out no order.
+pub(super) struct Rings {
+    pub orders: Ring,
+    pub noise: Ring,
+}
+
+impl Default for Rings {
+    fn default() -> Self {
+        let ring = |name, quarters| Ring { name, quarters, open: None };
+        Self { orders: ring("orders", 3), noise: ring("noise", 1) }
+    }
 }
 
 impl Ring {
-    pub(super) fn orders(settings: &config::History) -> Self {
-        Self::new("orders", *settings.max_size / 4 * 3, settings)
-    }
-
-    pub(super) fn noise(settings: &config::History) -> Self {
-        Self::new("noise", *settings.max_size / 4, settings)
-    }
-
-    fn new(name: &'static str, size: usize, settings: &config::History) -> Self {
-        Self { name, blocks: ((size / EVENT_SIZE) as u64 / BLOCK).max(1), keep: *settings.keep }
-    }
-
-    /// Returns those that it could not write.
-    pub(super) async fn append(&self, mut events: Vec<Event>, store: &Store) -> Vec<Event> {
+    /// Returns those that it could not write. One that may have been written is not among them, or it
+    /// might be told twice.
+    pub(super) async fn append(
+        &mut self,
+        events: Vec<Event>,
+        settings: &config::History,
+        store: &Store,
+    ) -> Vec<Event> {
         if events.is_empty() || store.is_crowded() {
             return events;
         }
-        let Ok(mut next) = self.take_slots(events.len(), store).await else { return events };
-        let mut done = 0;
-        while done < events.len() {
-            let some = events[done..].iter().zip(self.keys_from(next));
-            let fate = Fate::lasting(Some(self.keep));
-            let writes = Vec::from_iter(some.map(|(event, key)| event.write(key, fate)));
-            (done, next) = (done + writes.len(), next + writes.len() as u64);
-            let first = Commit::new(Expect::Anything, writes[0].clone());
-            let commit = Commit { writes, ..first };
-            // One that may have been written is not tried again, or it might be told twice.
-            match store.commit(&commit).await {
-                Ok(_) => {}
-                Err(error) if error.in_doubt => break,
-                Err(_) => return events.split_off(done - commit.writes.len()),
-            }
+        let (fate, mut events) = (Fate::lasting(Some(*settings.keep)), events.into_iter());
+        if let Some(open) =
+            self.open.take().filter(|it| it.begun.elapsed() < *settings.keep / OPEN_FOR)
+        {
+            let added = self.add_to(open, events.as_slice(), fate, store).await;
+            events.by_ref().take(added).for_each(drop);
         }
-        events.split_off(done)
+        if events.len() == 0 {
+            return Vec::new();
+        }
+        let count = events.len().div_ceil(Sheet::LENGTH);
+        let Ok(mut next) = self.take_slots(count, store).await else { return events.collect() };
+        while events.len() > 0 {
+            let mut sheets = Vec::from_iter(self.keys_from(next, settings).map_while(|key| {
+                let sheet = Sheet(events.by_ref().take(Sheet::LENGTH).collect());
+                (!sheet.0.is_empty()).then_some((key, sheet))
+            }));
+            next += sheets.len() as u64;
+            let writes = Vec::from_iter(sheets.iter().map(|(key, it)| it.write(*key, fate)));
+            let first = Commit::new(Expect::Anything, writes[0].clone());
+            let (version, commit) = (first.version, Commit { writes, ..first });
+            if let Err(error) = store.commit(&commit).await {
+                let refused = sheets.into_iter().filter(|_| !error.in_doubt);
+                return refused.flat_map(|(_, sheet)| sheet.0).chain(events).collect();
+            }
+            let last = sheets.pop().filter(|(_, sheet)| sheet.0.len() < Sheet::LENGTH);
+            self.open =
+                last.map(|(key, sheet)| Open { key, version, sheet, begun: Instant::now() });
+        }
+        Vec::new()
+    }
+
+    /// Says how many it has added, or may have. The slot may be another gateway's by now.
+    async fn add_to(
+        &mut self,
+        mut open: Open,
+        events: &[Event],
+        fate: Fate,
+        store: &Store,
+    ) -> usize {
+        let added = events.len().min(Sheet::LENGTH - open.sheet.0.len());
+        open.sheet.0.extend_from_slice(&events[..added]);
+        let commit = Commit::new(Expect::Version(open.version), open.sheet.write(open.key, fate));
+        match store.commit(&commit).await {
+            Ok(Committed::Applied(_)) => {
+                let has_room = open.sheet.0.len() < Sheet::LENGTH;
+                self.open = has_room.then_some(Open { version: commit.version, ..open });
+                added
+            }
+            Err(error) if error.in_doubt => added,
+            _ => 0,
+        }
     }
 
     /// The first of them.
@@ -75,10 +131,15 @@ impl Ring {
     }
 
     /// The keys of the slots from this one to the end of its block.
-    fn keys_from(&self, slot: u64) -> impl Iterator<Item = Key> {
+    fn keys_from(
+        &self,
+        slot: u64,
+        settings: &config::History,
+    ) -> impl Iterator<Item = Key> + use<> {
+        let slots = *settings.max_size / 4 * self.quarters / (EVENT_SIZE * Sheet::LENGTH);
+        let slot = slot % ((slots as u64 / BLOCK).max(1) * BLOCK);
         let group = Group::new(Space::Event, self.name);
         let key = move |slot: u64| group.key(&Hasher::default().part(slot.to_be_bytes()).finish());
-        let slot = slot % (self.blocks * BLOCK);
         let start = slot / BLOCK * BLOCK;
         let first = key(start);
         (slot..start + BLOCK).map(move |slot| key(slot).beside(first))

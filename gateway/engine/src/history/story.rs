@@ -1,12 +1,13 @@
 //! Finding an order: the events that have a value, and those that are tied to them.
 
+use std::cmp::Reverse;
 use std::collections::{BTreeMap, BTreeSet};
 
 use futures_util::future::try_join_all;
 use proxy::request::Caller;
 use store::{Key, Lookup, Seen, Space, Store, StoreError};
 
-use super::{Event, Kind, cards};
+use super::{Event, Kind, Sheet, cards};
 
 /// The most events that are read for one value.
 const MAX_EVENTS: usize = 200;
@@ -14,6 +15,9 @@ const MAX_EVENTS: usize = 200;
 const MAX_TIES: usize = 40;
 /// From a job to its request, to that one's entity, and to the entity's other requests.
 const STEPS: usize = 3;
+
+/// Where an event is: its sheet, and its number there.
+type Place = (Key, usize);
 
 #[derive(Default)]
 pub struct Story {
@@ -39,7 +43,7 @@ pub async fn find(sought: &str, store: &Store) -> Result<Story, StoreError> {
     // A secret, such as a session id, is stored masked and found by its text.
     let mut next =
         BTreeSet::from([sought.into(), Caller::mask(sought.as_bytes())].map(Tie::Sought));
-    let (mut story, mut events) = (Story::default(), BTreeMap::<Key, Event>::new());
+    let (mut story, mut events) = (Story::default(), BTreeMap::<Place, Event>::new());
     for _ in 0..=STEPS {
         for (found, is_cut) in try_join_all(next.iter().map(|tie| read(tie, store))).await? {
             events.extend(found);
@@ -69,13 +73,20 @@ pub async fn find(sought: &str, store: &Store) -> Result<Story, StoreError> {
     Ok(story)
 }
 
-async fn read(tie: &Tie, store: &Store) -> Result<(Vec<(Key, Event)>, bool), StoreError> {
+async fn read(tie: &Tie, store: &Store) -> Result<(Vec<(Place, Event)>, bool), StoreError> {
     let found = store
         .look_up(&Lookup::newest(cards::sought(Space::Event, tie.value()), MAX_EVENTS))
         .await?;
-    let view = |seen: Seen<Event>| Some((seen.key, seen.value.filter(|event| tie.holds(event))?));
-    let events = store.view_all(found.iter().map(|(_, key)| *key), view).await?;
-    Ok((events.into_iter().flatten().collect(), found.len() == MAX_EVENTS))
+    let view = |Seen { key, value, .. }: Seen<Sheet>| {
+        let events = value?.0.into_iter().enumerate().filter(|(_, event)| tie.holds(event));
+        Some(Vec::from_iter(events.map(|(number, event)| ((key, number), event))))
+    };
+    let sheets = store.view_all(found.iter().map(|(_, key)| *key), view).await?;
+    let mut events = Vec::from_iter(sheets.into_iter().flatten().flatten());
+    let is_cut = found.len() == MAX_EVENTS || events.len() > MAX_EVENTS;
+    events.sort_by_key(|(_, event)| Reverse(event.time));
+    events.truncate(MAX_EVENTS);
+    Ok((events, is_cut))
 }
 
 impl Tie {

@@ -82,7 +82,7 @@ async fn last_sweep(store: &Store) -> Result<Option<Time>, StoreError> {
 async fn sweep(store: &Store) -> Result<(), StoreError> {
     let time = file_since(last_sweep(store).await?.unwrap_or_default(), &[], store).await?;
     let key = Group::new(Space::Sequence, "swept").key(&Default::default());
-    store.file(&[Card { key, time, terms: vec![mark()], expires: None }]).await
+    store.file(vec![Card { key, time, terms: vec![mark()], expires: None }]).await
 }
 
 /// Returns when it began, by the store's clock.
@@ -101,7 +101,7 @@ async fn file_since(filed_until: Time, prefix: &[u8], store: &Store) -> Result<T
         cards.sort_unstable_by_key(|card| card.key);
         cards.dedup_by_key(|card| card.key);
         if !cards.is_empty() {
-            store.file(&cards).await?;
+            store.file(cards).await?;
         }
         cursor = page.next;
         // It takes a quarter of the store's time at most.

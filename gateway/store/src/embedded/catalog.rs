@@ -1,4 +1,4 @@
-//! The catalog, in a database of its own. It is never synced, so it costs the records' writer nothing;
+//! The catalog, in a database of its own. Its journal is never synced, so it costs the records' writer little;
 //! and it is started afresh if it can't be opened, since all of it can be filed again.
 
 use std::path::{Path, PathBuf};
@@ -15,8 +15,8 @@ use crate::{Card, Key, Lookup, Position, Time};
 /// It heads the list of cards by their expiry, as a term heads its own.
 const EXPIRING: u64 = 0;
 const MIN_SWEPT: usize = 256;
-/// A batch goes into one memtable whatever its size, so only this keeps a backlog from swelling that.
-const CARDS_IN_BATCH: usize = 2048;
+/// It bounds the memory that a backlog takes while it is filed.
+const CARDS_IN_BATCH: usize = 16_384;
 
 pub(super) struct Catalog {
     folder: PathBuf,
@@ -30,7 +30,8 @@ struct Tables {
     database: Database,
     /// By the record's key: its time, its expiry or 0, and its terms.
     cards: Keyspace,
-    /// Its keys are a term, a time and a record's key.
+    /// Its keys are a term, a time and a record's key. It is changed before `cards`, so after a crash
+    /// no card counts as filed that is not in its lists.
     lists: Keyspace,
 }
 
@@ -116,13 +117,13 @@ impl Tables {
             )?;
             *floor = time;
         }
-        batch.into_batch(&self.database).commit()?;
+        batch.apply(&self.database)?;
         let mut batch = Changes::default();
         for card in cards {
             self.replace(card, &mut batch)?;
             *floor = card.expires.map_or(*floor, |time| time.min(*floor));
         }
-        batch.into_batch(&self.database).commit()
+        batch.apply(&self.database)
     }
 
     /// A batch must not both write and remove one entry.

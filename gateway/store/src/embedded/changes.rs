@@ -1,11 +1,16 @@
 //! The changes of one batch. They reach fjall in the order of their keys, so that each finds its way
 //! through the memtable still in the processor's cache.
 
-use fjall::{Database, Keyspace, OwnedWriteBatch, Slice};
+use fjall::{Database, Keyspace, Slice};
 
-/// Each has a key, and a value unless it is a removal.
+/// So many changes to one keyspace are worth a table of their own.
+const TABLE: usize = 12_000;
+
+/// A key, and a value unless it is a removal.
+type Change<'a> = (&'a Keyspace, Slice, Option<Slice>);
+
 #[derive(Default)]
-pub(super) struct Changes<'a>(Vec<(&'a Keyspace, Slice, Option<Slice>)>);
+pub(super) struct Changes<'a>(Vec<Change<'a>>);
 
 impl<'a> Changes<'a> {
     pub(super) fn insert(
@@ -21,15 +26,37 @@ impl<'a> Changes<'a> {
         self.0.push((from, key.into(), None));
     }
 
-    pub(super) fn into_batch(mut self, database: &Database) -> OwnedWriteBatch {
-        self.0.sort_unstable_by(|a, b| (a.0.name(), &a.1).cmp(&(b.0.name(), &b.1)));
-        let mut batch = database.batch();
-        for (keyspace, key, value) in self.0 {
-            match value {
-                Some(value) => batch.insert(keyspace, key, value),
-                None => batch.remove(keyspace, key),
-            }
-        }
-        batch
+    /// Not in one step: a crash may leave some keyspaces changed, which are those with the last names.
+    /// Of two changes to one key, either may count.
+    pub(super) fn apply(mut self, database: &Database) -> fjall::Result<()> {
+        self.0.sort_unstable_by(|a, b| (b.0.name(), &a.1).cmp(&(a.0.name(), &b.1)));
+        self.0.dedup_by(|a, b| (a.0, &a.1) == (b.0, &b.1));
+        self.0.chunk_by(|a, b| a.0 == b.0).try_for_each(|changes| match changes.len() {
+            ..TABLE => commit(changes, database),
+            _ => ingest(changes),
+        })
     }
+}
+
+fn commit(changes: &[Change], database: &Database) -> fjall::Result<()> {
+    let mut batch = database.batch();
+    for (keyspace, key, value) in changes.iter().cloned() {
+        match value {
+            Some(value) => batch.insert(keyspace, key, value),
+            None => batch.remove(keyspace, key),
+        }
+    }
+    batch.commit()
+}
+
+/// Writes a table, with no journal and no memtable.
+fn ingest(changes: &[Change]) -> fjall::Result<()> {
+    let mut table = changes[0].0.start_ingestion()?;
+    for (_, key, value) in changes.iter().cloned() {
+        match value {
+            Some(value) => table.write(key, value)?,
+            None => table.write_tombstone(key)?,
+        }
+    }
+    table.finish()
 }

@@ -22,7 +22,7 @@ async fn pages_are_newest_first_through_ties(store: &Store) {
         expires: None,
     };
     let cards = Vec::from_iter((0..300).map(card));
-    store.file(&cards).await.unwrap();
+    store.file(cards.clone()).await.unwrap();
     let mut expected =
         Vec::from_iter(cards.iter().map(|it| (it.time, it.key)).filter(|it| it.0 >= Time(2)));
     expected.sort_by(|a, b| b.cmp(a));
@@ -43,7 +43,10 @@ async fn pages_are_newest_first_through_ties(store: &Store) {
 async fn a_card_replaces_an_older_one_and_expires(store: &Store) {
     let (key, terms) = (key_in(new_group()), [new_term(), new_term(), new_term()]);
     let file = async |time, terms: &[Term], expires| {
-        store.file(&[Card { key, time: Time(time), terms: terms.into(), expires }]).await.unwrap();
+        store
+            .file(vec![Card { key, time: Time(time), terms: terms.into(), expires }])
+            .await
+            .unwrap();
     };
     let times = async || {
         let mut times = Vec::new();
@@ -75,7 +78,7 @@ async fn a_card_replaces_an_older_one_and_expires(store: &Store) {
         expires: None,
     };
     eventually("the card to go", async || {
-        store.file(std::slice::from_ref(&other)).await.unwrap();
+        store.file(vec![other.clone()]).await.unwrap();
         times().await.is_empty().then_some(())
     })
     .await;
@@ -83,7 +86,14 @@ async fn a_card_replaces_an_older_one_and_expires(store: &Store) {
 
 async fn a_backlog_is_filed_whole(store: &Store) {
     let (term, group) = (new_term(), new_group());
-    let card = |_| Card { key: key_in(group), time: Time(1), terms: vec![term], expires: None };
-    store.file(&Vec::from_iter((0..2500).map(card))).await.unwrap();
-    assert_eq!(store.look_up(&Lookup::newest(term, 3000)).await.unwrap().len(), 2500);
+    let keys = Vec::from_iter((0..2500).map(|_| key_in(group)));
+    // With so many terms, the embedded store writes whole tables.
+    for (time, listed) in [(1, term), (2, new_term())] {
+        let terms = Vec::from_iter([listed].into_iter().chain((0..5).map(|_| new_term())));
+        let card =
+            |key: &_| Card { key: *key, time: Time(time), terms: terms.clone(), expires: None };
+        store.file(keys.iter().map(card).collect()).await.unwrap();
+        assert_eq!(store.look_up(&Lookup::newest(listed, 3000)).await.unwrap().len(), 2500);
+    }
+    assert_eq!(store.look_up(&Lookup::newest(term, 3000)).await.unwrap(), []);
 }

@@ -1,0 +1,36 @@
+//! Events as they are stored: several to a record, since each record has a price of its own.
+
+use std::borrow::Cow;
+
+use bytes::Bytes;
+use store::{Encoded, StoreError, Stored, Time};
+
+use super::{Event, Kind};
+
+/// Events that one gateway has noted one after another.
+#[derive(Default)]
+pub struct Sheet(pub Vec<Event>);
+
+impl Sheet {
+    /// The most events on one.
+    pub(super) const LENGTH: usize = 16;
+}
+
+type Event2<'a> = (u64, Kind, u32, Cow<'a, [(Cow<'static, str>, String)]>);
+
+impl Stored for Sheet {
+    fn encode(&self) -> Bytes {
+        let events = self.0.iter().map(|it| (it.time.0, it.kind, it.count, (&it.facts[..]).into()));
+        store::encode(2, &Vec::<Event2>::from_iter(events))
+    }
+
+    fn decode(value: Encoded) -> Result<Self, StoreError> {
+        let event = |(time, kind, count, facts): Event2| Event {
+            time: Time(time),
+            kind,
+            count,
+            facts: facts.into_owned(),
+        };
+        Ok(Self(value.fields::<Vec<Event2>>(2)?.into_iter().map(event).collect()))
+    }
+}
