@@ -7,6 +7,7 @@ mod config;
 mod demo;
 mod duplicates;
 mod fingerprints;
+mod keyed_limits;
 mod keys;
 mod large_answers;
 mod limits;

@@ -81,8 +81,8 @@ async fn admit(exchange: &mut Exchange) -> Result<Arc<Route>, Stop> {
     }
     let route = route?;
     let mut passage = route.passage(&mut exchange.request, &exchange.gateway);
-    plan::run(&route.plan.admit, &mut passage).await?;
-    exchange.visits = passage.visits;
+    route.plan.admit(&mut passage).await?;
+    (exchange.visits, exchange.postponed) = (passage.visits, passage.postponed);
     Ok(route)
 }
 
@@ -135,10 +135,11 @@ async fn detach(mut exchange: Box<Exchange>, route: Arc<Route>) -> Response {
 
 /// Takes what the route's guards need, sends the request at most once, and settles.
 async fn guard(
-    Exchange { gateway, request, visits, .. }: &mut Exchange,
+    Exchange { gateway, request, visits, postponed, .. }: &mut Exchange,
     route: Arc<Route>,
 ) -> Settled {
-    let mut passage = Passage { visits: std::mem::take(visits), ..route.passage(request, gateway) };
+    let (visits, postponed) = (std::mem::take(visits), postponed.take());
+    let mut passage = Passage { visits, postponed, ..route.passage(request, gateway) };
     let passed = plan::run(&route.plan.take, &mut passage).await;
     let follow_up = route.read_after.as_ref().map(|_| passage.request.follow_up());
     let forwarded = match passed {

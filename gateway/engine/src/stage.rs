@@ -9,6 +9,7 @@ use proxy::request::{Request, Response};
 use store::{Key, Store, StoreError};
 
 use crate::deadline::Deadline;
+use crate::guards::limits::Postponed;
 use crate::requests::{Claim, Ending, Memo};
 use crate::settlement::Settlement;
 
@@ -21,6 +22,11 @@ pub(crate) trait Stage: Send + Sync {
 
     /// Whether it may take something, which makes its route a guarded one.
     fn takes(&self) -> bool {
+        false
+    }
+
+    /// Whether it only looks at the request: it leaves nothing behind, and calls nobody.
+    fn only_reads(&self) -> bool {
         false
     }
 
@@ -60,6 +66,7 @@ pub(crate) struct Passage<'a> {
     pub server: Option<usize>,
     pub holdings: Holdings,
     pub visits: Visits,
+    pub postponed: Option<Box<Postponed>>,
 }
 
 /// What a stage that changes a request must ask of the router.

@@ -10,7 +10,7 @@ use super::{
     Version, When,
 };
 
-/// Every call but `throttle` may be repeated after an error with no further effect.
+/// Every call that counts no bucket may be repeated after an error with no further effect.
 #[async_trait]
 pub trait Backend: Send + Sync {
     async fn get(&self, key: Key) -> Result<(Time, Option<Record>), StoreError>;
@@ -39,6 +39,20 @@ pub trait Backend: Send + Sync {
     /// Takes one request from every bucket, unless a binding one is empty. Returns their backlogs
     /// from before.
     async fn throttle(&self, buckets: &[Bucket]) -> Result<Vec<Duration>, StoreError>;
+
+    /// Whether it has `throttle_and_commit`, which is worth having only if calls cross a network.
+    fn joins_calls(&self) -> bool {
+        false
+    }
+
+    /// `throttle`, and then `commit` unless a bucket has refused.
+    async fn throttle_and_commit(
+        &self,
+        _: &[Bucket],
+        _: &Commit,
+    ) -> Result<(Vec<Duration>, Option<Committed>), StoreError> {
+        Err(StoreError::refused("this store joins no calls"))
+    }
 
     /// The time of day for checks that need one. Only a simulation has another than the machine's.
     fn time_of_day(&self) -> Time {

@@ -23,6 +23,10 @@ impl Bucket {
     pub fn admits(&self, backlog: Duration) -> bool {
         backlog + self.interval <= self.capacity
     }
+
+    pub(super) fn refuses(&self, backlog: Duration) -> bool {
+        self.binding && !self.admits(backlog)
+    }
 }
 
 /// Buckets in this process's memory: at most `SHARDS * SHARD_SIZE`, which take 44 MB.
@@ -77,7 +81,7 @@ impl Limiter {
         };
         let backlogs: Vec<Duration> = buckets.iter().map(backlog).collect();
         let all = || buckets.iter().zip(backlogs.iter().copied());
-        let admitted = all().all(|(bucket, backlog)| !bucket.binding || bucket.admits(backlog));
+        let admitted = !all().any(|(bucket, backlog)| bucket.refuses(backlog));
         for (bucket, backlog) in all() {
             let cost =
                 if admitted && bucket.admits(backlog) { bucket.interval } else { Duration::ZERO };

@@ -5,7 +5,8 @@ use std::time::Duration;
 use bytes::Bytes;
 
 use super::{
-    Commit, Committed, Expect, Fate, Key, Record, Store, StoreError, Stored, Time, Version, Write,
+    Commit, Committed, Expect, Fate, Key, Record, Store, StoreError, Stored, Time, Toll, Version,
+    Write,
 };
 
 /// A record as it was at one moment.
@@ -68,16 +69,17 @@ impl Store {
         value: &T,
         fate: Fate,
     ) -> Result<Result<Lease, Seen<T>>, StoreError> {
-        self.take_with(seen, value, fate, None).await
+        self.take_with(seen, value, fate, None, None).await
     }
 
-    /// The same, with another write in that commit. Undoing leaves that one in place.
+    /// The same, with another write in that commit, and after a toll. Undoing leaves both in place.
     pub async fn take_with<T: Stored>(
         &self,
         seen: &Seen<T>,
         value: &T,
         fate: Fate,
         with: Option<Write>,
+        toll: Option<&mut Toll>,
     ) -> Result<Result<Lease, Seen<T>>, StoreError> {
         let key = seen.key;
         let mut commit =
@@ -90,7 +92,11 @@ impl Store {
             unconfirmed: None,
             before: seen.record.clone(),
         };
-        match self.commit(&commit).await {
+        let committed = match toll {
+            Some(toll) => Box::pin(self.commit_after(toll, &commit)).await,
+            None => self.commit(&commit).await,
+        };
+        match committed {
             Ok(Committed::Applied(now)) => Ok(Ok(lease(now))),
             Ok(Committed::Conflict(now, record)) => Seen::new(key, record, now).map(Err),
             Err(error) => {

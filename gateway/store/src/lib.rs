@@ -20,6 +20,7 @@ pub mod rules;
 mod stored;
 #[cfg(test)]
 mod tests;
+mod toll;
 mod waiters;
 
 use std::sync::Arc;
@@ -42,6 +43,7 @@ pub use lease::{Lease, Seen};
 pub use record::{Fate, Queue, Record, Time, Version, When};
 pub use reservation::Reservation;
 pub use stored::{Encoded, Stored, encode};
+pub use toll::Toll;
 
 use self::markers::Markers;
 
@@ -153,9 +155,7 @@ impl Store {
 
     pub async fn commit(&self, commit: &Commit) -> Result<Committed, StoreError> {
         let committed = self.call(|| self.backend.commit(commit)).await?;
-        if let (Committed::Applied(now), Some(observer)) = (&committed, &self.observer) {
-            commit.writes.iter().for_each(|write| observer.saw(write, *now));
-        }
+        self.tell_observer(commit, &committed);
         Ok(committed)
     }
 
@@ -195,6 +195,12 @@ impl Store {
     /// Whether the writer of `record` is known to be gone.
     pub fn is_orphan(&self, record: &Record) -> bool {
         self.backend.exclusive_since().is_some_and(|since| record.written < since)
+    }
+
+    fn tell_observer(&self, commit: &Commit, committed: &Committed) {
+        if let (Committed::Applied(now), Some(observer)) = (committed, &self.observer) {
+            commit.writes.iter().for_each(|write| observer.saw(write, *now));
+        }
     }
 
     async fn call<T, F>(&self, attempt: impl Fn() -> F) -> Result<T, StoreError>

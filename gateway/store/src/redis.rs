@@ -1,6 +1,7 @@
 //! The store on Redis. Each call is one Lua script, and so one round trip.
 
 mod catalog;
+mod commits;
 mod link;
 mod lists;
 mod router;
@@ -15,22 +16,18 @@ use std::time::Duration;
 
 use async_trait::async_trait;
 use config::{ConfigFile, OnReset, Topology};
-use redis::{FromRedisValue, Value};
+use redis::{FromRedisValue, ToRedisArgs, Value};
 
 use self::link::Dialler;
 use self::router::Router;
-use self::script::{ADD, COMMIT, Call, GET, Lane, THROTTLE};
+use self::script::{ADD, Call, GET, Lane, THROTTLE};
 use super::key::PARTITIONS;
 use super::large::{self, Transit};
 use super::markers::Markers;
 use super::{
-    Add, Added, Backend, Bucket, Card, Commit, Committed, DueQuery, Expect, Group, Key, Listed,
-    Lookup, Page, Position, Queue, Record, Space, StoreError, Time, Version, When, Write, rules,
+    Add, Added, Backend, Bucket, Card, Commit, Committed, DueQuery, Group, Key, Listed, Lookup,
+    Page, Position, Queue, Record, StoreError, Time, Version,
 };
-
-/// What `commit.lua` answers with first.
-const CONFLICT: i64 = 0;
-const APPLIED: i64 = 1;
 
 pub(super) struct Redis {
     router: Arc<Router>,
@@ -105,71 +102,6 @@ impl Redis {
             }
         }
     }
-
-    /// The terms of `commit.lua`, and the marker that they check.
-    fn terms(&self, commit: &Commit) -> (Vec<u8>, Option<Key>) {
-        let partition = commit.key.partition();
-        let is_new = commit.replicated || commit.expect == Expect::Absent;
-        let is_full = || self.router.owner(partition).is_ok_and(|shard| shard.is_full());
-        let markers = self.markers.as_ref().filter(|_| commit.replicated);
-        let word: &[u8] = match markers {
-            _ if is_new && commit.key.is_in(Space::Request) && is_full() => b"refuse",
-            Some(markers) if markers.is_reset() => b"refuse",
-            Some(markers) if let Some(version) = markers.version(partition) => {
-                return (version.0.into(), Some(Markers::key(partition)));
-            }
-            _ if commit.replicated => b"claim",
-            _ if commit.expect == Expect::Absent => b"",
-            _ => b"finish",
-        };
-        (word.into(), None)
-    }
-
-    fn commit_call(&self, commit: &Commit, is_large: bool) -> Call {
-        let expect: &[u8] = match &commit.expect {
-            Expect::Anything => b"anything",
-            Expect::Absent => b"absent",
-            Expect::Version(version) => &version.0,
-        };
-        let (terms, marker) = self.terms(commit);
-        let mut keys = Vec::with_capacity(2 + commit.writes.len() * 3);
-        keys.push(self.name(commit.key));
-        for &Write { key, .. } in &commit.writes {
-            let queue = |queue| self.queue_name(key.partition(), key.group(), queue);
-            keys.extend([self.name(key), queue(Queue::Active), queue(Queue::Parked)]);
-        }
-        keys.extend(marker.map(|marker| self.name(marker)));
-        let args = (expect, &commit.version.0[..], terms);
-        let mut call = Call::new(&COMMIT, commit.key.partition(), keys, args);
-        for write in &commit.writes {
-            let Some((value, fate)) = &write.put else {
-                call.command.arg((-1, 0, 0, ""));
-                continue;
-            };
-            let (kind, when) = fate.parts();
-            let (from_now, time) = match when.unwrap_or(When::At(Time(0))) {
-                When::In(time) => (1, Time(0) + time),
-                When::At(time) => (0, time),
-            };
-            call.command.arg((kind, from_now, time.0, &value[..]));
-        }
-        call.on(match is_large {
-            true => Lane::Large,
-            false if commit.replicated && self.waits_for_replicas => Lane::Replicated,
-            false => Lane::Live,
-        })
-    }
-
-    /// `None` while its slot is moving.
-    async fn try_commit(&self, commit: &Commit) -> Result<Option<Value>, StoreError> {
-        let seat = self.transit.admit(commit).await;
-        let is_applied = |reply: &Value| {
-            reply.as_sequence().and_then(<[Value]>::first) == Some(&Value::Int(APPLIED))
-        };
-        let is_to_replicate = if commit.replicated { is_applied } else { |_: &Value| false };
-        let call = self.commit_call(commit, seat.is_some());
-        Ok(self.router.try_run(&call, is_to_replicate).await?.map(|(reply, _)| reply))
-    }
 }
 
 #[async_trait]
@@ -181,33 +113,7 @@ impl Backend for Redis {
     }
 
     async fn commit(&self, commit: &Commit) -> Result<Committed, StoreError> {
-        let mut patience = self.router.patience();
-        let (result, now, shown): (i64, u64, Value) = loop {
-            if let Some(reply) = self.try_commit(commit).await? {
-                break parse(reply)?;
-            }
-            // Redis takes no write to several keys of a slot that is moving, but one key can be read.
-            // So a replay needn't wait.
-            let (now, current) = self.get(commit.key).await?;
-            if let Some(conflict @ Committed::Conflict(..)) = rules::refuse(commit, current, now) {
-                return Ok(conflict);
-            }
-            patience.pause().await?;
-        };
-        match result {
-            APPLIED => Ok(Committed::Applied(Time(now))),
-            CONFLICT => {
-                let (now, current) = self.record(commit.key, now, shown).await?;
-                Ok(Committed::Conflict(now, current))
-            }
-            _ => {
-                self.markers
-                    .iter()
-                    .filter(|it| !it.is_reset())
-                    .for_each(|it| it.doubt.notify_one());
-                Err(StoreError::refused("Redis is full, or has lost its data"))
-            }
-        }
+        self.commit_patiently(commit).await
     }
 
     async fn add(&self, add: &Add) -> Result<Added, StoreError> {
@@ -238,7 +144,7 @@ impl Backend for Redis {
     }
 
     async fn file(&self, cards: Vec<Card>) -> Result<(), StoreError> {
-        self.file_cards(&cards).await
+        self.file_cards(cards).await
     }
 
     async fn look_up(&self, lookup: &Lookup) -> Result<Vec<Position>, StoreError> {
@@ -248,10 +154,8 @@ impl Backend for Redis {
     async fn throttle(&self, buckets: &[Bucket]) -> Result<Vec<Duration>, StoreError> {
         let ask = async |buckets: &[Bucket], take: bool| {
             let keys = buckets.iter().map(|bucket| self.name(bucket.key)).collect();
-            let micros = |time: Duration| time.as_micros() as u64;
-            let terms = buckets.iter().map(|b| (micros(b.interval), micros(b.capacity), b.binding));
             let partition = buckets.first().map_or(0, |bucket| bucket.key.partition());
-            let call = Call::new(&THROTTLE, partition, keys, (take, Vec::from_iter(terms)));
+            let call = Call::new(&THROTTLE, partition, keys, throttle_args(buckets, take));
             let backlogs: Vec<u64> = self.run(&call).await?;
             Ok::<Vec<_>, StoreError>(backlogs.into_iter().map(Duration::from_micros).collect())
         };
@@ -264,9 +168,21 @@ impl Backend for Redis {
             futures_util::future::try_join_all(asked).await.map(|backlogs| backlogs.concat())
         };
         let backlogs = each(false).await?;
-        let refused =
-            buckets.iter().zip(&backlogs).any(|(b, backlog)| b.binding && !b.admits(*backlog));
+        let refused = buckets.iter().zip(&backlogs).any(|(b, backlog)| b.refuses(*backlog));
         if refused { Ok(backlogs) } else { each(true).await }
+    }
+
+    /// On a cluster, a bucket and a record may be on different nodes.
+    fn joins_calls(&self) -> bool {
+        !self.is_cluster
+    }
+
+    async fn throttle_and_commit(
+        &self,
+        buckets: &[Bucket],
+        commit: &Commit,
+    ) -> Result<(Vec<Duration>, Option<Committed>), StoreError> {
+        self.commit_if_admitted(buckets, commit).await
     }
 
     fn is_crowded(&self) -> bool {
@@ -293,6 +209,12 @@ fn stem(prefix: &str, partition: u8) -> String {
     let mut stem = String::with_capacity(prefix.len() + 48);
     let _ = write!(stem, "{prefix}{{{partition}}}:");
     stem
+}
+
+fn throttle_args(buckets: &[Bucket], take: bool) -> impl ToRedisArgs {
+    let micros = |time: Duration| time.as_micros() as u64;
+    let terms = buckets.iter().map(|it| (micros(it.interval), micros(it.capacity), it.binding));
+    (take, Vec::from_iter(terms))
 }
 
 fn parse<T: FromRedisValue>(reply: Value) -> Result<T, StoreError> {

@@ -5,7 +5,7 @@ use proxy::request::Content;
 
 use crate::stage::{Passage, Stage, Stop};
 
-const SMALL_BODY: u64 = 8 << 10;
+pub(super) const SMALL_BODY: u64 = 8 << 10;
 
 /// Each has the route's `max_body`.
 pub(crate) enum ReadBody {
@@ -39,5 +39,9 @@ impl Stage for ReadBody {
             request.content.require_unambiguous(&request.head.headers)?;
         }
         Ok(())
+    }
+
+    fn only_reads(&self) -> bool {
+        true
     }
 }

@@ -28,11 +28,19 @@ impl Stage for Identify {
         }
         Ok(())
     }
+
+    fn only_reads(&self) -> bool {
+        true
+    }
 }
 
 #[async_trait]
 impl Stage for RequireRole {
     async fn run(&self, passage: &mut Passage<'_>) -> Result<(), Stop> {
         Ok(passage.request.identity.require_role(&self.0)?)
+    }
+
+    fn only_reads(&self) -> bool {
+        true
     }
 }

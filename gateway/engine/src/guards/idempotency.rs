@@ -45,6 +45,10 @@ impl Stage for Mark {
         }
         Ok(())
     }
+
+    fn only_reads(&self) -> bool {
+        true
+    }
 }
 
 #[async_trait]
@@ -91,6 +95,11 @@ impl Idempotency {
         let (config, route, vary) = (config.clone(), route.into(), key::varying(config));
         let (respond_async, has_verify) = (settings.respond_async, settings.verify.is_some());
         Self { config, group, route, tokens, vary, respond_async, has_verify, max_body }
+    }
+
+    /// Whether its first call to the store is the claim, and a refusal there ends the request.
+    pub(crate) fn claims_at_once(&self) -> bool {
+        self.tokens.is_none() && self.config.mode == Mode::Enforce
     }
 
     /// A stored answer, in a coding that this request accepts.
@@ -187,7 +196,8 @@ impl Idempotency {
                 ..RequestRecord::of(request, &self.route, State::Running(memo))
             };
             let began = Instant::now();
-            match Claim::take(&seen, ours, passage.deadline.lease(), store).await? {
+            let toll = passage.postponed.as_mut().map(|limits| &mut limits.toll);
+            match Claim::take(&seen, ours, passage.deadline.lease(), toll, store).await? {
                 Ok(mut claim) => {
                     (claim.is_resend, claim.is_async) = (earlier.is_some(), is_async);
                     claim.is_form_token = is_form_token;

@@ -1,15 +1,19 @@
 //! Rate limits, and the headers that tell clients of them.
 
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::time::Duration;
 
 use async_trait::async_trait;
 use config::template::Template;
 use config::{LimitHeaders, Mode};
+use http::header::CONTENT_ENCODING;
 use http::{HeaderMap, HeaderName, HeaderValue};
 use proxy::problem::{Problem, whole_seconds};
 use proxy::request::{Hasher, Request, Values, headers};
-use store::{Bucket, Group, Space, Store};
+use store::{Bucket, Group, Space, Toll};
 
+use super::body::SMALL_BODY;
 use crate::stage::{Passage, Stage, Stop};
 
 const POLICY: HeaderName = HeaderName::from_static("ratelimit-policy");
@@ -19,7 +23,17 @@ const OLD_REMAINING: HeaderName = HeaderName::from_static("x-ratelimit-remaining
 const OLD_RESET: HeaderName = HeaderName::from_static("x-ratelimit-reset");
 
 /// The limits whose keys become known at one point. A request counts against all, or against none.
-pub(crate) struct Limits(pub Vec<Limit>);
+pub(crate) struct Limits {
+    all: Vec<Limit>,
+    /// The last request was over one of them, so the next one is likely to be.
+    has_refused: AtomicBool,
+}
+
+/// Limits that are to be counted in the same call to the store as the request's claim.
+pub(crate) struct Postponed {
+    limits: Arc<Limits>,
+    pub toll: Toll,
+}
 
 pub(crate) struct Limit {
     name: String,
@@ -91,44 +105,80 @@ impl Limit {
 #[async_trait]
 impl Stage for Limits {
     async fn run(&self, passage: &mut Passage<'_>) -> Result<(), Stop> {
-        Ok(throttle(&self.0, passage.request, passage.route, passage.store).await?)
+        let (mut counted, mut buckets) = (Vec::new(), Vec::new());
+        for limit in &self.all {
+            match limit.bucket(passage.request) {
+                Ok(bucket) => {
+                    counted.push(limit);
+                    buckets.push(bucket);
+                }
+                Err(problem) if limit.binding => return Err(problem.into()),
+                Err(problem) => passage.request.spare(passage.route, &limit.name, &problem),
+            }
+        }
+        if buckets.is_empty() {
+            return Ok(());
+        }
+        let backlogs = passage.store.throttle(&buckets).await;
+        self.judge(counted.into_iter().zip(backlogs.iter().copied()), passage)
     }
 }
 
-async fn throttle(
-    limits: &[Limit],
-    request: &mut Request,
-    route: &str,
-    store: &Store,
-) -> Result<(), Problem> {
-    let (mut counted, mut buckets) = (Vec::new(), Vec::new());
-    for limit in limits {
-        match limit.bucket(request) {
-            Ok(bucket) => {
-                counted.push(limit);
-                buckets.push(bucket);
+impl Limits {
+    pub(crate) fn new(all: Vec<Limit>) -> Self {
+        Self { all, has_refused: AtomicBool::new(false) }
+    }
+
+    /// Only where that saves a call, and a refusal would still cost little.
+    pub(crate) fn postpone(self: &Arc<Self>, passage: &Passage<'_>) -> Option<Box<Postponed>> {
+        let Passage { request, store, .. } = passage;
+        if !store.joins_calls() || self.has_refused.load(Relaxed) || !is_cheap_to_read(request) {
+            return None;
+        }
+        let buckets = self.all.iter().map(|limit| limit.bucket(request).ok());
+        let toll = Toll::new(buckets.collect::<Option<_>>()?);
+        Some(Box::new(Postponed { limits: self.clone(), toll }))
+    }
+
+    /// Each limit comes with the backlog that the request has found.
+    fn judge<'a>(
+        &self,
+        found: impl Iterator<Item = (&'a Limit, Duration)> + Clone,
+        Passage { request, route, .. }: &mut Passage<'_>,
+    ) -> Result<(), Stop> {
+        let binding = found.clone().filter(|(limit, _)| limit.binding);
+        let wait = binding.map(|(limit, backlog)| limit.wait(backlog)).max().unwrap_or_default();
+        for (limit, backlog) in found {
+            if limit.binding {
+                let cost = if wait.is_zero() { limit.interval } else { Duration::ZERO };
+                limit.announce(backlog + cost, &mut request.reply_headers);
+            } else if !limit.wait(backlog).is_zero() {
+                request.spare(route, &limit.name, &Problem::RateLimited(limit.wait(backlog)));
             }
-            Err(problem) if limit.binding => return Err(problem),
-            Err(problem) => request.spare(route, &limit.name, &problem),
         }
+        self.has_refused.store(!wait.is_zero(), Relaxed);
+        if wait.is_zero() { Ok(()) } else { Err(Problem::RateLimited(wait).into()) }
     }
-    if buckets.is_empty() {
-        return Ok(());
+
+    /// What `explain` and the history call each.
+    pub(crate) fn names(&self) -> Vec<String> {
+        self.all.iter().map(|limit| format!("limit {}", limit.name)).collect()
     }
-    let backlogs = store.throttle(&buckets).await;
-    let all = || counted.iter().zip(backlogs.iter().copied());
-    let waits =
-        all().filter(|(limit, _)| limit.binding).map(|(limit, backlog)| limit.wait(backlog));
-    let wait = waits.max().unwrap_or_default();
-    for (limit, backlog) in all() {
-        if limit.binding {
-            let cost = if wait.is_zero() { limit.interval } else { Duration::ZERO };
-            limit.announce(backlog + cost, &mut request.reply_headers);
-        } else if !limit.wait(backlog).is_zero() {
-            request.spare(route, &limit.name, &Problem::RateLimited(limit.wait(backlog)));
-        }
+}
+
+impl Postponed {
+    /// Counts the request now, if no claim has done so.
+    pub(crate) async fn judge(mut self: Box<Self>, passage: &mut Passage<'_>) -> Result<(), Stop> {
+        let backlogs = self.toll.pay(passage.store).await.iter().copied();
+        let verdict = self.limits.judge(self.limits.all.iter().zip(backlogs), passage);
+        verdict.inspect_err(|_| passage.request.trail.note("check", self.limits.names().join(", ")))
     }
-    if wait.is_zero() { Ok(()) } else { Err(Problem::RateLimited(wait)) }
+}
+
+fn is_cheap_to_read(request: &Request) -> bool {
+    request.content.has_arrived()
+        && request.content.length().is_some_and(|length| length <= SMALL_BODY)
+        && !request.head.headers.contains_key(CONTENT_ENCODING)
 }
 
 /// Adds to our headers what the backend says of its own limits, since both are lists.

@@ -30,6 +30,10 @@ impl Stage for Remember {
         memo.serial = crate::chance::random();
         Ok(memo.values.capture(passage.request, &*self.0)?)
     }
+
+    fn only_reads(&self) -> bool {
+        true
+    }
 }
 
 #[async_trait]
@@ -51,7 +55,8 @@ impl Stage for Record {
         let record =
             RequestRecord::of(passage.request, passage.route, State::Running(memo.clone()));
         let nothing = Seen::absent(RequestRecord::KEYLESS.key(&crate::chance::random()));
-        let taken = Claim::take(&nothing, record, passage.deadline.lease(), passage.store).await;
+        let taken =
+            Claim::take(&nothing, record, passage.deadline.lease(), None, passage.store).await;
         *claim = taken.ok().and_then(Result::ok);
         // An optional key or shadow mode is no reason to refuse a request that can owe nothing.
         if claim.is_none() && (self.is_needed || !memo.reserved.is_empty()) {

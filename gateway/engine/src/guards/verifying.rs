@@ -65,6 +65,10 @@ impl Stage for Prepare {
         }
         Ok(())
     }
+
+    fn only_reads(&self) -> bool {
+        true
+    }
 }
 
 #[async_trait]

@@ -13,7 +13,7 @@ use room::Room;
 use telemetry::{Access, METRICS, RouteMeter, labels};
 
 use super::{Gateway, Route, telling};
-use crate::guards::limits;
+use crate::guards::limits::{self, Postponed};
 use crate::stage::Reply;
 use crate::workload::Prospect;
 
@@ -27,6 +27,7 @@ pub struct Exchange {
     pub streams: Option<Arc<Room>>,
     /// Those of the filters that have seen the request as it was admitted.
     pub(super) visits: Visits,
+    pub(super) postponed: Option<Box<Postponed>>,
     route: Option<Arc<Route>>,
     /// Keeps a reload from removing the jobs that the route may yet schedule.
     prospects: Vec<Prospect>,
@@ -57,6 +58,7 @@ impl Exchange {
             request,
             streams: None,
             visits: Visits::default(),
+            postponed: None,
             route: None,
             prospects: Vec::new(),
             origin,

@@ -10,6 +10,7 @@ use host::Plugin;
 use proxy::request::Values;
 
 pub(super) use self::planner::Planner;
+use crate::guards::limits::Limits;
 use crate::jobs::Job;
 use crate::judgement::Criteria;
 use crate::requests::KeyTerms;
@@ -21,6 +22,8 @@ pub struct Plan {
     pub(super) admit: Vec<Step>,
     /// What follows. On a guarded route it goes on even if the client leaves.
     pub(super) take: Vec<Step>,
+    /// The limits that may be counted together with the claim, and their place in `admit`.
+    late_limits: Option<(usize, Arc<Limits>)>,
     /// It takes something that must be settled, so its requests are sent once and heard out.
     pub(super) is_guarded: bool,
     pub(super) criteria: Criteria,
@@ -44,6 +47,15 @@ pub(super) struct Step {
     span: Option<&'static str>,
     /// What `explain` says of it.
     lines: Vec<String>,
+    /// The stage again, if it is of this kind.
+    limits: Option<Arc<Limits>>,
+}
+
+/// The last limits, if nothing but reading lies between them and the first stage that takes.
+fn late_limits(admit: &[Step], take: &[Step]) -> Option<(usize, Arc<Limits>)> {
+    let place = admit.iter().rposition(|step| !step.stage.only_reads())?;
+    take.iter().find(|step| !step.stage.only_reads()).filter(|step| step.stage.takes())?;
+    Some((place, admit[place].limits.clone()?))
 }
 
 #[derive(Clone, Copy, PartialEq)]
@@ -65,7 +77,12 @@ pub(super) async fn run(steps: &[Step], passage: &mut Passage<'_>) -> Result<(),
         if let Some(span) = step.span {
             passage.request.stage(span);
         }
-        if let Err(stop) = step.stage.run(passage).await {
+        let result = step.stage.run(passage).await;
+        // Their refusal wins, as it would have come first.
+        if let Some(limits) = passage.postponed.take_if(|_| result.is_err() || step.stage.takes()) {
+            Box::pin(limits.judge(passage)).await?;
+        }
+        if let Err(stop) = result {
             if let (Stop::Refused(_), [_, ..]) = (&stop, &step.lines[..]) {
                 passage.request.trail.note("check", step.name());
             }
@@ -83,6 +100,17 @@ impl Step {
 }
 
 impl Plan {
+    /// Runs `admit`. It may leave limits in the passage, which `take` then counts.
+    pub(super) async fn admit(&self, passage: &mut Passage<'_>) -> Result<(), Stop> {
+        let mut rest = &self.admit[..];
+        if let Some((place, limits)) = &self.late_limits {
+            run(&rest[..*place], passage).await?;
+            passage.postponed = limits.postpone(passage);
+            rest = &rest[place + usize::from(passage.postponed.is_some())..];
+        }
+        run(rest, passage).await
+    }
+
     /// A line for each thing that happens to a request, in order.
     pub fn explain(&self) -> impl Iterator<Item = &String> {
         self.steps().flat_map(|step| &step.lines).chain(&self.ending)

@@ -165,6 +165,7 @@ impl Route {
             server: None,
             holdings,
             visits: Visits::default(),
+            postponed: None,
         }
     }
 }

@@ -5,7 +5,9 @@ mod ending;
 use std::time::Duration;
 
 use proxy::problem::whole_seconds;
-use store::{Fate, Key, Lease, Queue, Seen, Store, StoreError, Stored, Time, Version, When, Write};
+use store::{
+    Fate, Key, Lease, Queue, Seen, Store, StoreError, Stored, Time, Toll, Version, When, Write,
+};
 
 use super::{Inquiry, Memo, RequestRecord, Resolution, State, StoredResponse, Unclear};
 use crate::judgement::Judgement;
@@ -42,6 +44,7 @@ impl Claim {
         seen: &Seen<RequestRecord>,
         record: RequestRecord,
         lease: Duration,
+        toll: Option<&mut Toll>,
         store: &Store,
     ) -> Result<Result<Box<Self>, Seen<RequestRecord>>, StoreError> {
         // A resend goes on with the inquiry of the try before it.
@@ -51,7 +54,7 @@ impl Claim {
             _ => None,
         };
         let inquiry = inquiry.map(|id| Inquiry::open(id, seen.key, lease));
-        let taken = store.take_with(seen, &record, Fate::due_in(lease), inquiry).await?;
+        let taken = store.take_with(seen, &record, Fate::due_in(lease), inquiry, toll).await?;
         Ok(taken.map(|taken| Self::new(taken.taken_at + lease, taken, record)))
     }
 

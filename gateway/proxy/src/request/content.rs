@@ -99,6 +99,11 @@ impl Content {
         room.and_then(|()| charge(body.whole().map_or(0, Bytes::len)))
     }
 
+    /// Whether reading it would wait for nothing.
+    pub fn has_arrived(&self) -> bool {
+        !self.body.is_stream()
+    }
+
     pub fn length(&self) -> Option<u64> {
         self.body.size_hint().exact()
     }

@@ -1,7 +1,7 @@
 //! The catalog on Redis. A card is in its record's partition, so a lookup asks them all.
 
 use futures_util::future::try_join_all;
-use futures_util::{TryStreamExt, stream};
+use futures_util::{StreamExt, TryStreamExt, stream};
 
 use super::script::{Call, FILE, LOOK_UP, Lane};
 use super::{Redis, stem};
@@ -9,31 +9,34 @@ use crate::key::PARTITIONS;
 use crate::{Card, Key, Lookup, Position, StoreError, Time};
 
 /// Cards in one script, during which Redis serves nobody else.
-const PER_CALL: usize = 16;
+const PER_CALL: usize = 32;
 /// Calls on their way at once. They are few, so that live requests get their turns between.
-const AT_ONCE: usize = 4;
+const AT_ONCE: usize = 2;
 
 impl Redis {
-    pub(super) async fn file_cards(&self, cards: &[Card]) -> Result<(), StoreError> {
-        // With nothing to file, one partition's expired cards are dropped.
-        let idle = cards.is_empty().then(|| rand::random_range(..PARTITIONS));
-        let mut calls = Vec::new();
-        for partition in 0..PARTITIONS {
-            let own = Vec::from_iter(cards.iter().filter(|card| card.key.partition() == partition));
-            for some in own.chunks(PER_CALL).chain((idle == Some(partition)).then_some(&[][..])) {
-                let keys = vec![stem(&self.prefix, partition) + "x"];
-                let mut call = Call::new(&FILE, partition, keys, None::<u8>).on(Lane::Large);
-                for Card { key, time, terms, expires } in some {
-                    let terms = Vec::from_iter(terms.iter().flat_map(|term| term.0.to_be_bytes()));
-                    let expires = expires.unwrap_or_default();
-                    call.command.arg((&inverted(key.0)[..], time.0, expires.0, terms));
-                }
-                call.needs_whole_slot = true;
-                calls.push(Ok(call));
-            }
+    pub(super) async fn file_cards(&self, mut cards: Vec<Card>) -> Result<(), StoreError> {
+        if cards.is_empty() {
+            // That drops one partition's expired cards.
+            return self.file_in(rand::random_range(..PARTITIONS), &[]).await;
         }
-        let run = |call| async move { self.run::<i64>(&call).await.map(drop) };
-        stream::iter(calls).try_for_each_concurrent(AT_ONCE, run).await
+        cards.sort_unstable_by_key(|card| card.key.partition());
+        let mut calls = Vec::new();
+        for own in cards.chunk_by(|a, b| a.key.partition() == b.key.partition()) {
+            calls.extend(own.chunks(PER_CALL).map(|it| self.file_in(it[0].key.partition(), it)));
+        }
+        stream::iter(calls).buffer_unordered(AT_ONCE).try_collect().await
+    }
+
+    async fn file_in(&self, partition: u8, cards: &[Card]) -> Result<(), StoreError> {
+        let keys = vec![stem(&self.prefix, partition) + "x"];
+        let mut call = Call::new(&FILE, partition, keys, None::<u8>).on(Lane::Large);
+        for Card { key, time, terms, expires } in cards {
+            let terms = Vec::from_iter(terms.iter().flat_map(|term| term.0.to_be_bytes()));
+            let expires = expires.unwrap_or_default();
+            call.command.arg((&inverted(key.0)[..], time.0, expires.0, terms));
+        }
+        call.needs_whole_slot = true;
+        self.run::<i64>(&call).await.map(drop)
     }
 
     pub(super) async fn list_cards(&self, lookup: &Lookup) -> Result<Vec<Position>, StoreError> {

@@ -4,10 +4,15 @@ use std::sync::LazyLock;
 
 use redis::{Arg, Cmd, Pipeline, ToRedisArgs};
 
+/// The scripts that are named after `with` become functions of their keys and arguments.
 macro_rules! script {
-    ($file:literal) => {
+    ($file:literal $(with $($other:literal),+)?) => {
         LazyLock::new(|| {
-            let source = concat!(include_str!("record.lua"), include_str!($file));
+            let source = concat!(
+                include_str!("record.lua"),
+                $($("local function ", $other, "(KEYS, ARGV)\n", include_str!(concat!($other, ".lua")), "end\n",)+)?
+                include_str!($file)
+            );
             Script { source, sha: redis::Script::new(source).get_hash().into() }
         })
     };
@@ -21,6 +26,7 @@ pub(super) static SCAN: LazyLock<Script> = script!("scan.lua");
 pub(super) static FILE: LazyLock<Script> = script!("file.lua");
 pub(super) static LOOK_UP: LazyLock<Script> = script!("look_up.lua");
 pub(super) static THROTTLE: LazyLock<Script> = script!("throttle.lua");
+pub(super) static TOLL: LazyLock<Script> = script!("toll.lua" with "throttle", "commit");
 pub(super) static PROBE: LazyLock<Script> = script!("probe.lua");
 
 pub(super) struct Script {

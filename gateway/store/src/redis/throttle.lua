@@ -20,4 +20,4 @@ for index, name in ipairs(KEYS) do
     write(name, string.rep('\0', 16), EXPIRE, math.ceil(full_at / 1000), digits(full_at) .. ' ' .. interval)
   end
 end
-return backlogs
+return backlogs, admitted

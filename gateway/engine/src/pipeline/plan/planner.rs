@@ -6,7 +6,7 @@ use config::template::{Phase, Placeholder, Source, Template};
 use config::{Config, EntityMode, IssueToken, Mode, Named, PluginStage};
 use host::Plugin;
 
-use super::{Plan, Purpose, Step};
+use super::{Plan, Purpose, Step, late_limits};
 use crate::guards::addresses::Addresses;
 use crate::guards::body::ReadBody;
 use crate::guards::caller::{Identify, RequireRole};
@@ -45,6 +45,7 @@ impl Planner<'_> {
     pub(in crate::pipeline) fn plan(&self, keys: Option<Arc<Idempotency>>) -> Plan {
         let route = self.route;
         let (name_entity, entity) = self.entity();
+        let claims_at_once = keys.as_ref().is_some_and(|keys| keys.claims_at_once());
         // The key comes before the state, so that a retried payment gets its receipt and not
         // "already paid". Plugins come last, so that guards go by the request as it was sent.
         let mut take: Vec<Step> = (name_entity.into_iter())
@@ -81,7 +82,7 @@ impl Planner<'_> {
         let auth =
             auth.map(|auth| Step { purpose: Purpose::Authenticate, ..self.step(auth, "auth") });
         let (auth, signature) = if route.is_signed(self.all) { (None, auth) } else { (auth, None) };
-        let admit = (self.addresses().into_iter())
+        let admit: Vec<Step> = (self.addresses().into_iter())
             .chain(self.known_at(Phase::Head))
             .chain(auth)
             .chain(self.known_at(Phase::Authenticated))
@@ -99,6 +100,7 @@ impl Planner<'_> {
         let config = route.idempotency.clone().unwrap_or_default();
         let token_ttl = config.token.as_ref().map(|name| *self.all.tokens[name].ttl);
         Plan {
+            late_limits: late_limits(&admit, &take).filter(|_| claims_at_once),
             admit,
             take,
             is_guarded,
@@ -154,11 +156,13 @@ impl Planner<'_> {
         let limit = |name: &String| {
             Limit::new(name, &self.all.limits[name], self.all.server.rate_limit_headers)
         };
+        let limits = Arc::new(Limits::new(names.map(limit).collect()));
         let limits = Step {
-            stage: Arc::new(Limits(names.clone().map(limit).collect())),
+            stage: limits.clone(),
             purpose: if phase == Phase::Head { Purpose::EarlyLimit } else { Purpose::Check },
             span: Some("limits"),
-            lines: names.map(|name| format!("limit {name}")).collect(),
+            lines: limits.names(),
+            limits: Some(limits),
         };
         caller.into_iter().chain(Some(limits).filter(|limits| !limits.lines.is_empty()))
     }
@@ -335,15 +339,15 @@ impl Step {
     /// For a table of this kind and name.
     fn check(stage: Arc<dyn Stage>, kind: &'static str, name: &str) -> Self {
         Self {
-            stage,
             purpose: Purpose::Check,
             span: Some(kind),
             lines: vec![format!("{kind} {name}")],
+            ..Self::silent(stage)
         }
     }
 
     /// One that is no setting of the user's.
     fn silent(stage: Arc<dyn Stage>) -> Self {
-        Self { stage, purpose: Purpose::Other, span: None, lines: Vec::new() }
+        Self { stage, purpose: Purpose::Other, span: None, lines: Vec::new(), limits: None }
     }
 }
