@@ -88,7 +88,12 @@ impl Tables {
             .worker_threads(1)
             .open()?;
         let options = || {
-            let compaction = Leveled::default().with_table_target_size(8 << 20);
+            // New tables are small and overlap all the others. With these, each entry is rewritten
+            // fewer times, for the price of more tables to look into.
+            let compaction = Leveled::default()
+                .with_table_target_size(2 << 20)
+                .with_l0_threshold(12)
+                .with_level_ratio_policy(vec![5.0]);
             KeyspaceCreateOptions::default()
                 .max_memtable_size(4 << 20)
                 .compaction_strategy(Arc::new(compaction))
