@@ -115,8 +115,8 @@ async fn detach(mut exchange: Box<Exchange>, route: Arc<Route>) -> Response {
         None => None,
     };
     let Some(in_gateway) = exchange.gateway.edition.parts.guarded.try_take(1, Rank::Live) else {
-        let full = "The gateway has as many guarded requests as it can take.";
-        return exchange.respond(Err(Problem::Overloaded(full)));
+        let reply = Box::pin(turn_away(&mut exchange, &route)).await;
+        return exchange.respond(reply);
     };
     let (client, response) = oneshot::channel();
     exchange.gateway.store.tasks.clone().spawn(Box::pin(async move {
@@ -131,6 +131,19 @@ async fn detach(mut exchange: Box<Exchange>, route: Arc<Route>) -> Response {
         }
     }));
     response.await.unwrap_or_else(|_| Problem::OutcomeUnknown.response("").map(Body::from))
+}
+
+/// The reply when there is no seat. A limit still counts the request, and its refusal comes first.
+async fn turn_away(
+    Exchange { gateway, request, postponed, .. }: &mut Exchange,
+    route: &Route,
+) -> Reply {
+    if let Some(limits) = postponed.take()
+        && let Err(stop) = limits.judge(&mut route.passage(request, gateway)).await
+    {
+        return stop.into_reply();
+    }
+    Err(Problem::Overloaded("The gateway has as many guarded requests as it can take."))
 }
 
 /// Takes what the route's guards need, sends the request at most once, and settles.

@@ -33,10 +33,13 @@ impl Transit {
 
     /// `None`, at once, unless the commit is large.
     pub(crate) async fn admit(&self, commit: &Commit) -> Option<Seat> {
-        let values = commit.writes.iter().flat_map(|write| &write.put);
-        let length: usize = values.map(|(value, _)| value.len()).sum();
-        if length > LARGE { Some(self.take(length).await) } else { None }
+        Some(self.take(length_if_large(commit)?).await)
     }
+}
+
+pub(crate) fn length_if_large(commit: &Commit) -> Option<usize> {
+    let values = commit.writes.iter().flat_map(|write| &write.put);
+    Some(values.map(|(value, _)| value.len()).sum()).filter(|length| *length > LARGE)
 }
 
 /// Waits for room for a record that was `length` long just now, and then reads it.

@@ -172,9 +172,10 @@ impl Backend for Redis {
         if refused { Ok(backlogs) } else { each(true).await }
     }
 
-    /// On a cluster, a bucket and a record may be on different nodes.
+    /// On a cluster, a bucket and a record may be on different nodes. A commit that waits for replicas
+    /// may be sent twice, which a count must not be.
     fn joins_calls(&self) -> bool {
-        !self.is_cluster
+        !self.is_cluster && !self.waits_for_replicas
     }
 
     async fn throttle_and_commit(

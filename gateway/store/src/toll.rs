@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use super::{Bucket, Commit, Committed, Store, StoreError};
+use super::{Bucket, Commit, Committed, Store, StoreError, large};
 
 /// The buckets that a request must be counted against before it takes anything.
 pub struct Toll {
@@ -42,7 +42,8 @@ impl Store {
         toll: &mut Toll,
         commit: &Commit,
     ) -> Result<Committed, StoreError> {
-        if toll.backlogs.is_none() {
+        // A large commit may be sent twice, which a count must not be.
+        if toll.backlogs.is_none() && large::length_if_large(commit).is_none() {
             match self.call(|| self.backend.throttle_and_commit(&toll.buckets, commit)).await {
                 Ok((backlogs, committed)) => {
                     toll.backlogs = Some(backlogs);
@@ -51,11 +52,16 @@ impl Store {
                         return Ok(committed);
                     }
                 }
-                Err(error) if error.in_doubt => return Err(error),
+                Err(error) if error.in_doubt => {
+                    // The store may have counted it, so it is not asked again.
+                    toll.backlogs = Some(self.fallback.throttle(&toll.buckets));
+                    return Err(error);
+                }
                 // A store that takes no writes can't count, and can still give a replay.
-                Err(_) => drop(toll.pay(self).await),
+                Err(_) => {}
             }
         }
+        toll.pay(self).await;
         match toll.is_refused() {
             true => Err(StoreError::refused("the request is over a rate limit")),
             false => self.commit(commit).await,

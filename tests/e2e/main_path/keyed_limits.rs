@@ -1,12 +1,16 @@
 //! A rate limit before a key. On Redis the two share a call, which no client may be able to tell.
 
-use ordergate_tests::{Backend, Gateway, Message, Redis, Setup, Store, on_both_stores};
+use ordergate_tests::topology::Replicated;
+use ordergate_tests::{
+    Backend, Gateway, Message, Redis, RequestExt, Setup, Signal, Store, on_both_stores,
+};
 
 use super::orders;
 
 on_both_stores!(
     every_request_counts_once_however_it_ends,
     the_limit_refuses_first_whatever_else_is_wrong,
+    a_request_that_finds_the_gateway_full_counts_too,
 );
 
 fn config(backend: &Backend, keys: &str, rate: &str) -> String {
@@ -29,6 +33,11 @@ fn is_replay(answer: Message) -> bool {
     answer.header("idempotent-replayed").is_some()
 }
 
+fn remaining(answer: Message) -> usize {
+    let told = answer.header("ratelimit").unwrap();
+    told.split(';').find_map(|part| part.strip_prefix("r=")?.parse().ok()).unwrap()
+}
+
 const KEY: &str = "Idempotency-Key: a\r\n";
 /// A replay, a key that is not valid, a body that can't be read, and no key.
 const OTHERS: [(&str, u16); 4] =
@@ -38,9 +47,7 @@ async fn every_request_counts_once_however_it_ends(store: &Store) {
     let backend = Backend::orders();
     let gateway = store.gateway(&config(&backend, "required = false", "9/h")).await;
     for (sent, (headers, status)) in [(KEY, 201)].into_iter().chain(OTHERS).enumerate() {
-        let answer = send(&gateway, 1, headers, status).await;
-        let told = answer.header("ratelimit").unwrap();
-        assert!(told.contains(&format!(";r={};", 8 - sent)), "{headers}: {told}");
+        assert_eq!(remaining(send(&gateway, 1, headers, status).await), 8 - sent, "{headers}");
     }
     assert_eq!(backend.count(), 2);
 }
@@ -57,6 +64,30 @@ async fn the_limit_refuses_first_whatever_else_is_wrong(store: &Store) {
     assert!(!is_replay(send(&gateway, 9, "Idempotency-Key: b\r\n", 201).await));
     let refusals = [("route", "orders"), ("code", "rate-limited")];
     assert_eq!(gateway.metric("ordergate_refusals_total", &refusals).await, 5.0);
+}
+
+async fn a_request_that_finds_the_gateway_full_counts_too(store: &Store) {
+    let backend = Backend::orders();
+    let gateway = store.gateway(&(config(&backend, "", "1/h") + "[server]\nmax_guarded = 1")).await;
+    let gate = backend.hold();
+    let seated = tokio::spawn(gateway.post("/orders").header("x-till", "2").key("b").answer());
+    gate.wait_for(1).await;
+    assert_eq!(remaining(send(&gateway, 1, KEY, 503).await), 0);
+    send(&gateway, 1, KEY, 429).await;
+    gate.open();
+    seated.await.unwrap().expect(201);
+}
+
+#[tokio::test]
+async fn a_claim_that_no_replica_confirms_counts_once() {
+    let (backend, redis) = (Backend::orders(), Replicated::start().await);
+    let config = config(&backend, "", "9/h") + &redis.store() + "wait_replicas = 1\n";
+    let gateway = Gateway::start(&config).await;
+    redis.replica.process.signal(Signal::STOP);
+    for (key, left) in [("a", 8), ("b", 7)] {
+        let headers = format!("Idempotency-Key: {key}\r\n");
+        assert_eq!(remaining(send(&gateway, 1, &headers, 503).await), left);
+    }
 }
 
 #[tokio::test]
