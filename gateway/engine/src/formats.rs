@@ -163,8 +163,11 @@ fn debts_in_format_2() {
 }
 
 #[test]
-fn the_history_in_format_2() {
-    let event = &both_ways::<Sheet>(&bytes("02 01  e807 02 03  01 036b6579 0161")).0[0];
+fn the_history_in_formats_2_and_3() {
+    let sheet = bytes("03 01  e807 02 03  01 036b6579 0161");
+    let single = Sheet::read(&bytes("02 e807 02 03  01 036b6579 0161")).unwrap().unwrap();
+    assert_eq!(single.encode(), sheet);
+    let event = &both_ways::<Sheet>(&sheet).0[0];
     assert!(event.kind == Kind::Refusal && event.count == 3 && event.fact("key") == Some("a"));
     let tally = both_ways::<Tally>(&bytes("02 0172 0163  01 0178 07  01 e807 0169 0164"));
     assert_eq!((&*tally.check, tally.reasons["x"].count), ("c", 7));

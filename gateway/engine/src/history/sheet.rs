@@ -16,12 +16,13 @@ impl Sheet {
     pub(super) const LENGTH: usize = 16;
 }
 
+/// Format 2 is one of these, and format 3 a list of them.
 type Event2<'a> = (u64, Kind, u32, Cow<'a, [(Cow<'static, str>, String)]>);
 
 impl Stored for Sheet {
     fn encode(&self) -> Bytes {
         let events = self.0.iter().map(|it| (it.time.0, it.kind, it.count, (&it.facts[..]).into()));
-        store::encode(2, &Vec::<Event2>::from_iter(events))
+        store::encode(3, &Vec::<Event2>::from_iter(events))
     }
 
     fn decode(value: Encoded) -> Result<Self, StoreError> {
@@ -31,6 +32,10 @@ impl Stored for Sheet {
             count,
             facts: facts.into_owned(),
         };
-        Ok(Self(value.fields::<Vec<Event2>>(2)?.into_iter().map(event).collect()))
+        let events: Vec<Event2> = match value.format {
+            2 => vec![value.fields(2)?],
+            _ => value.fields(3)?,
+        };
+        Ok(Self(events.into_iter().map(event).collect()))
     }
 }
