@@ -1,5 +1,6 @@
 //! Filtered pages of records: from the catalog, from due-time queues, or else from a scan.
 
+use std::collections::HashSet;
 use std::time::{Duration, SystemTime};
 
 use engine::history::cards;
@@ -218,9 +219,12 @@ impl Source {
                 let mut found = try_join_all(terms.iter().map(ask)).await?.concat();
                 found.sort_unstable_by(|a, b| b.cmp(a));
                 found.truncate(size);
+                let (end, mut seen) = (found.get(size - 1).copied().map(after), HashSet::new());
+                // A crash can leave an older entry of a record beside its newest.
+                found.retain(|(_, key)| seen.insert(*key));
                 let views = store.view_all(found.iter().map(|(_, key)| *key), view).await?;
                 let items = found.iter().zip(views).filter_map(|(at, it)| Some((it?, after(*at))));
-                Ok(Batch(items.collect(), found.get(size - 1).copied().map(after)))
+                Ok(Batch(items.collect(), end))
             }
             (Self::Catalog(kind, _), Cursor::Scan(batch, done)) => {
                 let store::Page { listed: Listed { now, mut records }, next } =

@@ -115,11 +115,14 @@ impl Tables {
             .lists
             .range(entry(EXPIRING, (now.min(*floor), blank))..entry(EXPIRING, (now, blank)));
         for found in expired.take(cards.len().max(MIN_SWEPT)) {
-            let (time, key) = position(&found.key()?);
-            self.replace(
-                &Card { key, time: Lookup::END.0, terms: Vec::new(), expires: None },
-                &mut batch,
-            )?;
+            let found = found.key()?;
+            let (time, key) = position(&found);
+            // A crash can leave an entry that is no card's, and the key may have a newer card.
+            if self.numbers(key)?.get(1) == Some(&time.0) {
+                let gone = Card { key, time: Lookup::END.0, terms: Vec::new(), expires: None };
+                self.replace(&gone, &mut batch)?;
+            }
+            batch.remove(&self.lists, found);
             *floor = time;
         }
         batch.apply(&self.database)?;
@@ -131,12 +134,17 @@ impl Tables {
         batch.apply(&self.database)
     }
 
+    /// What `cards` holds for the key, which is nothing if it has no card.
+    fn numbers(&self, key: Key) -> fjall::Result<Vec<u64>> {
+        let card = self.cards.get(key.0)?.unwrap_or_default();
+        Ok(card.as_chunks().0.iter().map(|bytes| u64::from_be_bytes(*bytes)).collect())
+    }
+
     /// A batch must not both write and remove one entry.
     fn replace<'a>(&'a self, card: &Card, batch: &mut Changes<'a>) -> fjall::Result<()> {
         let numbers = [card.time.0, card.expires.unwrap_or_default().0].into_iter();
         let new = Vec::from_iter(numbers.chain(card.terms.iter().map(|term| term.0)));
-        let old = self.cards.get(card.key.0)?.unwrap_or_default();
-        let old = Vec::from_iter(old.as_chunks().0.iter().map(|bytes| u64::from_be_bytes(*bytes)));
+        let old = self.numbers(card.key)?;
         if old.first() > new.first() || old == new {
             return Ok(());
         }
@@ -179,4 +187,28 @@ fn entry(list: u64, (time, key): Position) -> [u8; 16 + Key::LENGTH] {
 fn position(entry: &[u8]) -> Position {
     let time = entry.get(8..).and_then(<[u8]>::first_chunk).copied().unwrap_or_default();
     (Time(u64::from_be_bytes(time)), Key(entry.last_chunk().copied().unwrap_or_default()))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::Term;
+
+    #[test]
+    fn an_expiry_that_a_crash_has_left_spares_the_newer_card() {
+        let folder = tempfile::tempdir().unwrap();
+        let catalog = Catalog::within(folder.path());
+        let (key, term) = (Key([7; Key::LENGTH]), Term::of("test", b"a"));
+        let left = entry(EXPIRING, (Time(10), key));
+        catalog.tables().unwrap().lists.insert(left, []).unwrap();
+        let card = Card { key, time: Time(2), terms: vec![term], expires: Some(Time(30)) };
+        catalog.file(&[card], Time(3)).unwrap();
+
+        let listed_at = |now| {
+            catalog.file(&[], Time(now)).unwrap();
+            catalog.look_up(&Lookup::newest(term, 9)).unwrap().len()
+        };
+        assert_eq!([20, 40].map(listed_at), [1, 0]);
+        assert!(catalog.tables().unwrap().lists.is_empty().unwrap());
+    }
 }

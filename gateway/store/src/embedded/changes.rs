@@ -26,15 +26,17 @@ impl<'a> Changes<'a> {
         self.0.push((from, key.into(), None));
     }
 
-    /// Not in one step: a crash may leave some keyspaces changed, which are those with the last names.
-    /// Of two changes to one key, either may count.
+    /// It takes several steps if a keyspace has many changes. A crash may then leave only some
+    /// keyspaces changed, those with the last names. Of two changes to one key, either may count.
     pub(super) fn apply(mut self, database: &Database) -> fjall::Result<()> {
         self.0.sort_unstable_by(|a, b| (b.0.name(), &a.1).cmp(&(a.0.name(), &b.1)));
         self.0.dedup_by(|a, b| (a.0, &a.1) == (b.0, &b.1));
-        self.0.chunk_by(|a, b| a.0 == b.0).try_for_each(|changes| match changes.len() {
-            ..TABLE => commit(changes, database),
-            _ => ingest(changes),
-        })
+        let mut done = 0;
+        for changes in self.0.chunk_by(|a, b| a.0 == b.0).take_while(|it| it.len() >= TABLE) {
+            ingest(changes)?;
+            done += changes.len();
+        }
+        commit(&self.0[done..], database)
     }
 }
 
