@@ -110,7 +110,11 @@ impl Backend for Embedded {
     }
 
     async fn due(&self, query: &DueQuery) -> Result<Listed, StoreError> {
-        self.ask(|reply| Task::Due(query.clone(), reply)).await
+        let queued = self.ask(|reply| Task::Due(query.clone(), reply)).await?;
+        if queued.entries.is_empty() {
+            return queued.read();
+        }
+        tokio::task::spawn_blocking(|| queued.read()).await.map_err(StoreError::refused)?
     }
 
     async fn scan(&self, prefix: &[u8], cursor: &str, size: usize) -> Result<Page, StoreError> {

@@ -8,10 +8,10 @@ use std::time::Duration;
 use bytes::Bytes;
 use fjall::compaction::Leveled;
 use fjall::config::FilterPolicy;
-use fjall::{Database, Keyspace, KeyspaceCreateOptions, PersistMode};
+use fjall::{Database, Keyspace, KeyspaceCreateOptions, PersistMode, Readable, Snapshot};
 
 use crate::large::PAGE;
-use crate::{Fate, Group, Key, Queue, Record, StoreError, Time};
+use crate::{Fate, Group, Key, Listed, Queue, Record, StoreError, Time};
 
 pub(super) struct Tables {
     pub database: Database,
@@ -59,6 +59,26 @@ impl Entry {
             time: Time(u64::from_be_bytes(*time)),
             key: Key(key.try_into().ok()?),
         })
+    }
+}
+
+/// Some entries of a queue, and the tables as they were when those were found. Reading the records may
+/// need the disk, so it is kept apart from the writer, for which live orders wait.
+pub(super) struct Queued {
+    pub now: Time,
+    pub entries: Vec<Entry>,
+    pub snapshot: Snapshot,
+    pub tables: Arc<Tables>,
+}
+
+impl Queued {
+    pub(super) fn read(self) -> Result<Listed, StoreError> {
+        let mut records = Vec::with_capacity(self.entries.len());
+        for Entry { key, .. } in self.entries {
+            let found = decode(self.snapshot.get(&self.tables.records, key.0))?;
+            records.extend(found.map(|record| (key, record)));
+        }
+        Ok(Listed { now: self.now, records })
     }
 }
 
@@ -141,8 +161,7 @@ impl Tables {
     }
 
     pub(super) fn record(&self, key: Key) -> Result<Option<Record>, StoreError> {
-        let found = self.records.get(key.0).map_err(StoreError::refused)?;
-        found.map(|bytes| Record::decode(Bytes::from_owner(bytes))).transpose()
+        decode(self.records.get(key.0))
     }
 
     /// A page of them, and whether it is the last.
@@ -181,4 +200,9 @@ impl Tables {
         };
         self.index.range(from.encode()..=to.encode()).take(limit).map(read).collect()
     }
+}
+
+fn decode(found: fjall::Result<Option<fjall::UserValue>>) -> Result<Option<Record>, StoreError> {
+    let found = found.map_err(StoreError::refused)?;
+    found.map(|bytes| Record::decode(Bytes::from_owner(bytes))).transpose()
 }

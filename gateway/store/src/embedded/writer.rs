@@ -14,10 +14,10 @@ use tokio::time::{Instant, timeout_at};
 use super::disk::Disk;
 use super::memtables::Memtables;
 use super::now;
-use super::tables::{EXPIRING, Entry, List, Tables, queue_list};
+use super::tables::{EXPIRING, Entry, List, Queued, Tables, queue_list};
 use super::witness::Witness;
 use crate::rules::{self, Table};
-use crate::{Add, Added, Commit, Committed, DueQuery, Key, Listed, Record, StoreError, Time};
+use crate::{Add, Added, Commit, Committed, DueQuery, Key, Record, StoreError, Time};
 
 const MAX_BATCH: usize = 1024;
 const MAX_GATHER: Duration = Duration::from_millis(3);
@@ -32,7 +32,7 @@ pub(super) type Reply<T> = oneshot::Sender<Result<T, StoreError>>;
 pub(super) enum Task {
     Commit(Commit, Reply<Committed>),
     Add(Add, Reply<Added>),
-    Due(DueQuery, Reply<Listed>),
+    Due(DueQuery, Reply<Queued>),
 }
 
 /// Sends a task's reply, given how the batch's sync went.
@@ -122,7 +122,7 @@ impl Writer {
         }
     }
 
-    fn due(&mut self, query: &DueQuery, now: Time) -> Result<Listed, StoreError> {
+    fn due(&mut self, query: &DueQuery, now: Time) -> Result<Queued, StoreError> {
         let list = queue_list(query.group, query.queue);
         let until = if query.include_future { Time(u64::MAX) } else { now };
         let entries = match query.after {
@@ -133,11 +133,8 @@ impl Writer {
                 entries.into_iter().filter(|entry| *entry > after).take(query.limit).collect()
             }
         };
-        let mut records = Vec::with_capacity(entries.len());
-        for Entry { key, .. } in entries {
-            records.extend(self.disk.tables()?.record(key)?.map(|record| (key, record)));
-        }
-        Ok(Listed { now, records })
+        let tables = self.disk.tables()?;
+        Ok(Queued { now, entries, snapshot: tables.database.snapshot(), tables })
     }
 
     fn front(&mut self, list: List, until: Time, limit: usize) -> Result<Vec<Entry>, StoreError> {
