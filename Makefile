@@ -75,8 +75,9 @@ bench: release tools plugins
 	$(TARGET)/release/bench $(TARGET)/release/ordergate $(ARGS)
 
 ## An archive of the binary, the ready-made plugins and the docs.
-dist: plugins
-	cargo build --locked --profile dist -p ordergate
+dist: test-programs debug test-plugins tools
+	tests/bench/setup
+	scripts/pgo $(TARGET)
 	scripts/dist $(TARGET)
 
 ## Installs from git and from the package, outside the checkout, and tries each binary.
