@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use futures_util::future::try_join_all;
 use proxy::request::Caller;
-use store::{Key, Lookup, Seen, Space, Store, StoreError};
+use store::{Key, Lookup, Seen, Space, Store, StoreError, Time};
 
 use super::{Event, Kind, Sheet, cards};
 
@@ -57,7 +57,7 @@ pub async fn find(sought: &str, store: &Store) -> Result<Story, StoreError> {
         }
     }
     let mut events = Vec::from_iter(events.into_values());
-    events.sort_by_key(|event| (event.time, event.kind as u8));
+    events.sort_by_key(turn);
     for event in events {
         let is_repeat = |last: &&mut Event| {
             last.is_like(&event) && (event.kind.is_noise() || last.facts == event.facts)
@@ -71,6 +71,11 @@ pub async fn find(sought: &str, store: &Store) -> Result<Story, StoreError> {
         }
     }
     Ok(story)
+}
+
+/// Times are in whole milliseconds. Within one, a replay or a refusal follows what may have caused it.
+fn turn(event: &Event) -> (Time, bool, u8) {
+    (event.time, event.kind.is_noise(), event.kind as u8)
 }
 
 async fn read(tie: &Tie, store: &Store) -> Result<(Vec<(Place, Event)>, bool), StoreError> {
@@ -111,5 +116,19 @@ impl Tie {
             Self::Sought(sought) => event.values().any(|value| value == sought),
             tie => Self::all_of(event).any(|own| own == *tie),
         }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_refusal_follows_a_change_of_state_in_the_same_millisecond() {
+        let told = [(Kind::Refusal, 1), (Kind::Request, 2), (Kind::State, 2), (Kind::Refusal, 2)];
+        let mut events = told.map(|(kind, time)| Event::new(kind, Time(time)));
+        events.reverse();
+        events.sort_by_key(turn);
+        assert!(events.map(|event| (event.kind, event.time.0)) == told);
     }
 }
