@@ -78,8 +78,8 @@ pub(super) fn tell(
     // So that it comes before what it has caused.
     let began = Time(now.0.saturating_sub(request.started.elapsed().as_millis() as u64 + 1));
     let about = |kind| {
-        // A replay causes nothing, and may have waited for what it repeats.
-        Event::new(kind, if kind == Kind::Replay { now } else { began })
+        // A replay or a refusal causes nothing, and must follow what has led to it.
+        Event::new(kind, if matches!(kind, Kind::Replay | Kind::Refusal) { now } else { began })
             .with("route", &route.name)
             .with("request_id", request.id())
             .with(
