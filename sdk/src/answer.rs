@@ -81,14 +81,18 @@ impl Answer {
 
     /// The body as JSON. The error is the plugin's failure.
     pub fn json<'a, T: Deserialize<'a>>(&'a self) -> Result<T> {
-        // Its message may quote the body, which must stay out of the log.
-        parse_json(self.body()).map_err(|_| Error::failure("the answer is not the expected JSON"))
+        parse_json(self.body()).map_err(unexpected)
     }
 
     /// The body as JSON, to be read by the names of its fields.
     pub fn fields(&self) -> Result<Field<'_>> {
-        self.json().map(Field::root)
+        Field::root(self.body()).map_err(unexpected)
     }
+}
+
+/// The reason may quote the body, which must stay out of the log.
+fn unexpected(_why: String) -> Error {
+    Error::failure("the answer is not the expected JSON")
 }
 
 impl Changes {

@@ -1,12 +1,15 @@
 //! JSON read by names that a plugin's config gives, with numbers that stay exact.
 
-mod scan;
+mod outline;
 
 use std::borrow::Cow;
+use std::sync::Arc;
 
-use serde_json::value::RawValue;
+use serde::de::IgnoredAny;
 
-use crate::{Decimal, Error, Request, Result};
+use self::outline::Outline;
+use crate::request::parse_json;
+use crate::{Decimal, Error, Result};
 
 /// A place in a JSON body. Every error is a 400 `bad-request` that names it.
 ///
@@ -20,50 +23,46 @@ use crate::{Decimal, Error, Request, Result};
 /// ```
 #[derive(Clone, Debug)]
 pub struct Field<'a> {
-    /// All of it, from which an error works out the field's name.
-    document: &'a str,
-    raw: &'a str,
-}
-
-impl Request {
-    /// The body as JSON, to be read by the names of its fields.
-    pub fn fields(&self) -> Result<Field<'_>> {
-        self.json().map(Field::root)
-    }
+    document: Arc<Outline<'a>>,
+    /// Which of the document's parts it is.
+    at: usize,
 }
 
 impl<'a> Field<'a> {
-    pub(crate) fn root(document: &'a RawValue) -> Self {
-        Self { document: document.get(), raw: document.get() }
+    /// The error says why the body is no JSON.
+    pub(crate) fn root(body: &'a [u8]) -> Result<Self, String> {
+        parse_json::<IgnoredAny>(body)?;
+        let text = str::from_utf8(body).map_err(|why| why.to_string())?;
+        Ok(Self { document: Arc::new(Outline::of(text.trim_start_matches('\u{feff}'))), at: 0 })
     }
 
     /// A member. Dots go into objects. One that is given twice must have the same value both times.
     pub fn get(&self, path: &str) -> Result<Self> {
-        let mut raw = self.raw;
-        for step in path.split('.') {
-            let mut values = scan::members(raw).filter(|(name, _)| scan::spells(name, step));
-            raw = match values.next() {
+        let (document, mut at) = (&*self.document, self.at);
+        for step in path.as_bytes().split(|byte| *byte == b'.') {
+            let mut values = document.named(at, step);
+            at = match values.next() {
                 None => return Err(self.refuse_member(path, "is missing")),
-                Some((_, first)) if values.all(|(_, other)| other == first) => first,
+                Some(first) if values.all(|it| document.text(it) == document.text(first)) => first,
                 Some(_) => {
                     return Err(self.refuse_member(path, "is given twice, with different values"));
                 }
             };
         }
-        Ok(Self { raw, ..*self })
+        Ok(self.part(at))
     }
 
     /// The items of a list.
     pub fn items(&self) -> Result<Vec<Self>> {
-        match self.raw.starts_with('[') {
-            true => Ok(scan::parts(self.raw).map(|raw| Self { raw, ..*self }).collect()),
+        match self.document.text(self.at).starts_with('[') {
+            true => Ok(self.document.inside(self.at).map(|at| self.part(at)).collect()),
             false => Err(self.refuse("must be a list")),
         }
     }
 
     /// A string, or a number as it was written.
     pub fn text(&self) -> Result<Cow<'a, str>> {
-        let raw = self.raw;
+        let raw = self.document.text(self.at);
         match raw.as_bytes() {
             [b'-' | b'0'..=b'9', ..] => Ok(raw.into()),
             [b'"', .., b'"'] if !raw.contains('\\') => Ok(raw[1..raw.len() - 1].into()),
@@ -92,12 +91,16 @@ impl<'a> Field<'a> {
         whole.ok_or_else(|| self.refuse("must be a whole number"))
     }
 
+    fn part(&self, at: usize) -> Self {
+        Self { document: self.document.clone(), at }
+    }
+
     fn refuse(&self, why: &str) -> Error {
         self.refuse_member("", why)
     }
 
     fn refuse_member(&self, path: &str, why: &str) -> Error {
-        let name = format!("{}.{path}", scan::way_to(self.raw, self.document));
+        let name = format!("{}.{path}", self.document.way_to(self.at));
         Error::bad_request(format!(
             "The JSON body is not as expected: {} {why}.",
             name.trim_matches('.')

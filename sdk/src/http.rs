@@ -147,9 +147,7 @@ impl Reply {
     /// # Ok::<(), ordergate_sdk::Error>(())
     /// ```
     pub fn json<'a, T: Deserialize<'a>>(&'a self) -> Result<T> {
-        let fail =
-            |why| Error::failure(format!("unexpected JSON in a {} reply: {why}", self.0.status));
-        parse_json(self.body()).map_err(fail)
+        parse_json(self.body()).map_err(|why| self.unexpected(&why))
     }
 
     /// The body as JSON, to be read by the names of its fields.
@@ -160,6 +158,10 @@ impl Reply {
     /// # Ok::<(), ordergate_sdk::Error>(())
     /// ```
     pub fn fields(&self) -> Result<crate::Field<'_>> {
-        self.json().map(crate::Field::root)
+        crate::Field::root(self.body()).map_err(|why| self.unexpected(&why))
+    }
+
+    fn unexpected(&self, why: &str) -> Error {
+        Error::failure(format!("unexpected JSON in a {} reply: {why}", self.0.status))
     }
 }

@@ -31,7 +31,8 @@ fn amount<'de, D: Deserializer<'de>>(from: D) -> Result<Option<Decimal>, D::Erro
         other => Decimal::from_str_exact(&other.to_string()),
     };
     let amount = amount.ok().filter(Decimal::is_sign_positive);
-    amount.map(Some).ok_or(de::Error::custom("invalid value, expected a number, zero or more"))
+    let refusal = || de::Error::custom("invalid value, expected a number, zero or more");
+    amount.map(Some).ok_or_else(refusal)
 }
 
 #[plugin]
@@ -112,6 +113,22 @@ mod tests {
         let verdict =
             Host::new().with_config(names).run(check, &Request::post("/").with_json(order));
         assert!(verdict.unwrap().is_allowed());
+    }
+
+    #[test]
+    fn a_body_is_read_as_people_save_it_or_refused_if_it_is_no_json() {
+        let status = |body: &[u8]| {
+            Host::new().run(check, &Request::post("/").with_body(body)).unwrap().status()
+        };
+        assert_eq!(status(b"\xEF\xBB\xBF\r\n{ \"items\" : [ ],\r\n\t\"total\" : 0 }\r\n"), None);
+        for body in [
+            &b""[..],
+            b"[",
+            br#"{"items":[],"total":0}]"#,
+            b"{\"items\":[],\"total\":0,\"\xFF\":0}",
+        ] {
+            assert_eq!(status(body), Some(400));
+        }
     }
 
     #[test]

@@ -2,7 +2,7 @@
 
 use serde::Deserialize;
 
-use crate::{Error, Request, Result};
+use crate::{Error, Field, Request, Result};
 
 impl Request {
     /// The body as JSON, whatever its `Content-Type`. A byte order mark is skipped.
@@ -21,6 +21,11 @@ impl Request {
     /// ```
     pub fn json<'a, T: Deserialize<'a>>(&'a self) -> Result<T> {
         parse_json(self.body()).map_err(|why| refuse("JSON body", &why))
+    }
+
+    /// The body as JSON, to be read by the names of its fields.
+    pub fn fields(&self) -> Result<Field<'_>> {
+        Field::root(self.body()).map_err(|why| refuse("JSON body", &why))
     }
 
     /// The body as a URL-encoded form. Bytes that aren't UTF-8 become U+FFFD.
