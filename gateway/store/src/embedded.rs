@@ -2,6 +2,7 @@
 
 mod catalog;
 mod changes;
+mod chores;
 mod disk;
 mod journal;
 mod memtables;
@@ -31,7 +32,7 @@ use self::writer::{Reply, Task};
 use super::large::{self, Transit};
 use super::{
     Add, Added, Backend, Bucket, Card, Commit, Committed, DueQuery, Key, Limiter, Listed, Lookup,
-    Page, Position, Record, StoreError, Time, rules,
+    Page, Position, Record, StoreError, Time,
 };
 
 /// Writes that may wait for the disk; more are refused.
@@ -87,13 +88,6 @@ impl Backend for Embedded {
     }
 
     async fn commit(&self, commit: &Commit) -> Result<Committed, StoreError> {
-        // Reads see only what is synced, so a replay needn't wait for the writer.
-        if commit.expect == super::Expect::Absent {
-            let (now, current) = self.get(commit.key).await?;
-            if let Some(reply) = rules::refuse(commit, current, now) {
-                return Ok(reply);
-            }
-        }
         let seat = self.transit.admit(commit).await;
         if seat.is_some() {
             // Once the disk is behind, every commit waits. So the large ones wait before that.
@@ -135,8 +129,11 @@ impl Backend for Embedded {
 
     async fn file(&self, mut cards: Vec<Card>) -> Result<(), StoreError> {
         let catalog = self.catalog.clone();
-        cards.sort_unstable_by_key(|card| card.key);
-        let filing = tokio::task::spawn_blocking(move || catalog.file(&cards, now()));
+        let file = move || {
+            cards.sort_unstable_by_key(|card| card.key);
+            catalog.file(&cards, now())
+        };
+        let filing = tokio::task::spawn_blocking(|| chores::finish(file)?);
         filing.await.map_err(StoreError::in_doubt)?.map_err(StoreError::in_doubt)
     }
 

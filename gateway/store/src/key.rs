@@ -1,6 +1,7 @@
 //! Keys. They have a fixed size, and hold digests, never a client's text.
 
 use std::fmt;
+use std::hash::{Hash, Hasher};
 use std::str::FromStr;
 
 use aws_lc_rs::digest::{SHA256, digest};
@@ -69,8 +70,15 @@ impl Group {
     }
 }
 
-#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub struct Key(pub [u8; Key::LENGTH]);
+
+impl Hash for Key {
+    /// Its last bytes are of a digest, so they tell keys apart as well as all of it would.
+    fn hash<H: Hasher>(&self, state: &mut H) {
+        state.write_u64(u64::from_ne_bytes(self.0.last_chunk().copied().unwrap_or_default()));
+    }
+}
 
 impl Key {
     pub const LENGTH: usize = 21;

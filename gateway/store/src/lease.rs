@@ -59,6 +59,12 @@ impl Store {
         Seen::new(key, record, now)
     }
 
+    /// What to try `take` with. A store in this process is read, so that whoever finds the record taken
+    /// needn't wait for the disk. For any other it guesses that there is none, which saves a round trip.
+    pub async fn glance<T: Stored>(&self, key: Key) -> Result<Seen<T>, StoreError> {
+        if self.is_exclusive() { self.read(key).await } else { Ok(Seen::absent(key)) }
+    }
+
     /// Writes `value` if the record is still as `seen`; otherwise returns it as it is now.
     ///
     /// After an error the write may have happened, or may still be on its way. It is then undone in

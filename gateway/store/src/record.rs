@@ -97,7 +97,7 @@ impl Record {
 
 impl Version {
     pub fn random() -> Self {
-        Self(rand::random())
+        Self(rand::random::<u128>().to_ne_bytes())
     }
 }
 

@@ -139,7 +139,7 @@ impl Idempotency {
         let mut waiter = store.waiter(key, passage.deadline.after_waiting(wait));
         let mut may_ask = self.has_verify && is_enforced;
         let mut seen: Seen<RequestRecord> =
-            if self.tokens.is_some() { store.read(key).await? } else { Seen::absent(key) };
+            if self.tokens.is_some() { store.read(key).await? } else { store.glance(key).await? };
         loop {
             let is_same = || seen.value.as_ref().is_some_and(|them| is_ours(them.fingerprint));
             // A page with no `caller` issues its tokens to whoever holds them.

@@ -6,7 +6,7 @@ use async_trait::async_trait;
 use bytes::Bytes;
 use proxy::problem::Problem;
 use proxy::request::{Hasher, Request, Values};
-use store::{Encoded, Fate, Group, Key, Lease, Seen, Space, StoreError, Stored};
+use store::{Encoded, Fate, Group, Key, Lease, Space, StoreError, Stored};
 
 use crate::requests::Ending;
 use crate::settlement::Settlement;
@@ -26,7 +26,7 @@ impl Stage for Locks {
         let until = deadline.after_waiting(*self.0.wait);
         for key in self.keys(passage.request)? {
             let mut waiter = store.waiter(key, until);
-            let mut seen = Seen::absent(key);
+            let mut seen = store.glance(key).await?;
             loop {
                 if seen.value.is_none() && !waiter.is_behind() {
                     let fate = Fate::lasting(Some(deadline.lease()));
@@ -35,7 +35,7 @@ impl Stage for Locks {
                         Err(current) => seen = current,
                     }
                 } else if waiter.look_again().await {
-                    seen = Seen::absent(key);
+                    seen = store.glance(key).await?;
                 } else {
                     return Err(Problem::Locked.into());
                 }

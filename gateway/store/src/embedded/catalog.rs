@@ -12,6 +12,9 @@ use parking_lot::Mutex;
 use super::changes::Changes;
 use crate::{Card, Key, Lookup, Position, Time};
 
+/// A list, and a place in it.
+type Entry = (u64, Position);
+
 /// It heads the list of cards by their expiry, as a term heads its own.
 const EXPIRING: u64 = 0;
 const MIN_SWEPT: usize = 256;
@@ -33,6 +36,12 @@ struct Tables {
     /// Its keys are a term, a time and a record's key. It is changed before `cards`, so after a crash
     /// no card counts as filed that is not in its lists.
     lists: Keyspace,
+}
+
+#[derive(Default)]
+struct Batch {
+    cards: Changes<Key>,
+    lists: Changes<Entry>,
 }
 
 impl Catalog {
@@ -59,7 +68,7 @@ impl Catalog {
         if first >= lookup.before {
             return Ok(Vec::new());
         }
-        let range = entry(lookup.term.0, first)..entry(lookup.term.0, lookup.before);
+        let range = encode((lookup.term.0, first))..encode((lookup.term.0, lookup.before));
         let entries = self.tables()?.lists.range(range).rev().take(lookup.limit);
         entries.map(|it| Ok(position(&it.key()?))).collect()
     }
@@ -110,28 +119,31 @@ impl Tables {
             self.database.persist(PersistMode::Buffer)?;
             std::thread::sleep(std::time::Duration::from_millis(2));
         }
-        let (blank, mut batch) = (Key([0; Key::LENGTH]), Changes::default());
-        let expired = self
-            .lists
-            .range(entry(EXPIRING, (now.min(*floor), blank))..entry(EXPIRING, (now, blank)));
+        let (blank, mut batch) = (Key([0; Key::LENGTH]), Batch::default());
+        let expiring_at = |time| encode((EXPIRING, (time, blank)));
+        let expired = self.lists.range(expiring_at(now.min(*floor))..expiring_at(now));
         for found in expired.take(cards.len().max(MIN_SWEPT)) {
-            let found = found.key()?;
-            let (time, key) = position(&found);
+            let (time, key) = position(&found.key()?);
             // A crash can leave an entry that is no card's, and the key may have a newer card.
             if self.numbers(key)?.get(1) == Some(&time.0) {
                 let gone = Card { key, time: Lookup::END.0, terms: Vec::new(), expires: None };
                 self.replace(&gone, &mut batch)?;
             }
-            batch.remove(&self.lists, found);
+            batch.lists.remove((EXPIRING, (time, key)));
             *floor = time;
         }
-        batch.apply(&self.database)?;
-        let mut batch = Changes::default();
+        self.apply(batch)?;
+        let mut batch = Batch::default();
         for card in cards {
             self.replace(card, &mut batch)?;
             *floor = card.expires.map_or(*floor, |time| time.min(*floor));
         }
-        batch.apply(&self.database)
+        self.apply(batch)
+    }
+
+    fn apply(&self, Batch { cards, lists }: Batch) -> fjall::Result<()> {
+        lists.apply((&self.database, &self.lists), encode)?;
+        cards.apply((&self.database, &self.cards), |key| key.0)
     }
 
     /// What `cards` holds for the key, which is nothing if it has no card.
@@ -141,7 +153,7 @@ impl Tables {
     }
 
     /// A batch must not both write and remove one entry.
-    fn replace<'a>(&'a self, card: &Card, batch: &mut Changes<'a>) -> fjall::Result<()> {
+    fn replace(&self, card: &Card, batch: &mut Batch) -> fjall::Result<()> {
         let numbers = [card.time.0, card.expires.unwrap_or_default().0].into_iter();
         let new = Vec::from_iter(numbers.chain(card.terms.iter().map(|term| term.0)));
         let old = self.numbers(card.key)?;
@@ -152,31 +164,25 @@ impl Tables {
             [time, expires, terms @ ..] if !terms.is_empty() => {
                 (terms.iter().map(|term| (*term, *time)))
                     .chain((*expires > 0).then_some((EXPIRING, *expires)))
-                    .map(|(list, time)| entry(list, (Time(time), card.key)))
+                    .map(|(list, time)| (list, (Time(time), card.key)))
                     .collect()
             }
             _ => Vec::new(),
         };
         let (stale, fresh) = (entries(&old), entries(&new));
-        stale
-            .iter()
-            .filter(|it| !fresh.contains(it))
-            .for_each(|it| batch.remove(&self.lists, &it[..]));
-        fresh.iter().for_each(|it| batch.insert(&self.lists, &it[..], []));
+        stale.iter().filter(|it| !fresh.contains(it)).for_each(|it| batch.lists.remove(*it));
+        fresh.iter().for_each(|it| batch.lists.insert(*it, &[]));
+        let bytes = Vec::from_iter(new.into_iter().map(u64::to_be_bytes));
         match (fresh.is_empty(), old.is_empty()) {
             (true, true) => {}
-            (true, false) => batch.remove(&self.cards, card.key.0),
-            _ => batch.insert(
-                &self.cards,
-                card.key.0,
-                Vec::from_iter(new.iter().flat_map(|it| it.to_be_bytes())),
-            ),
+            (true, false) => batch.cards.remove(card.key),
+            _ => batch.cards.insert(card.key, bytes.as_flattened()),
         }
         Ok(())
     }
 }
 
-fn entry(list: u64, (time, key): Position) -> [u8; 16 + Key::LENGTH] {
+fn encode((list, (time, key)): Entry) -> [u8; 16 + Key::LENGTH] {
     let mut entry = [0; _];
     entry[..8].copy_from_slice(&list.to_be_bytes());
     entry[8..16].copy_from_slice(&time.0.to_be_bytes());
@@ -199,7 +205,7 @@ mod tests {
         let folder = tempfile::tempdir().unwrap();
         let catalog = Catalog::within(folder.path());
         let (key, term) = (Key([7; Key::LENGTH]), Term::of("test", b"a"));
-        let left = entry(EXPIRING, (Time(10), key));
+        let left = encode((EXPIRING, (Time(10), key)));
         catalog.tables().unwrap().lists.insert(left, []).unwrap();
         let card = Card { key, time: Time(2), terms: vec![term], expires: Some(Time(30)) };
         catalog.file(&[card], Time(3)).unwrap();

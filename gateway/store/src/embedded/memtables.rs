@@ -8,6 +8,8 @@ use std::sync::Arc;
 
 use fjall::{AbstractTree, Keyspace};
 
+use super::chores;
+
 #[derive(Default)]
 pub(super) struct Memtables(Vec<Arc<dyn Any + Send + Sync>>);
 
@@ -21,7 +23,8 @@ impl Memtables {
             }
         }
         for unused in self.0.extract_if(.., |held| Arc::strong_count(held) == 1) {
-            tokio::task::spawn_blocking(move || drop(unused));
+            // If no thread can be had, it is freed here.
+            let _ = chores::start(move || drop(unused));
         }
     }
 }

@@ -10,6 +10,7 @@ use fjall::compaction::Leveled;
 use fjall::config::FilterPolicy;
 use fjall::{Database, Keyspace, KeyspaceCreateOptions, PersistMode, Readable, Snapshot};
 
+use super::chores;
 use crate::large::PAGE;
 use crate::{Fate, Group, Key, Listed, Queue, Record, StoreError, Time};
 
@@ -94,8 +95,9 @@ impl Tables {
             .max_journaling_size(64 << 20)
             .max_cached_files(Some(room::files::FILES.for_store))
             // The first only flushes, and spins while a compaction finds the others at work.
-            .worker_threads(3)
-            .open()?;
+            .worker_threads(3);
+        // Its workers flush and compact, and get the priority of the thread that starts them.
+        let database = chores::finish(|| database.open())??;
         let options = |memtable| {
             let compaction = Leveled::default().with_table_target_size(8 << 20);
             KeyspaceCreateOptions::default()

@@ -11,6 +11,7 @@ use fjall::PersistMode;
 use tokio::sync::{mpsc, oneshot};
 use tokio::time::{Instant, timeout_at};
 
+use super::chores;
 use super::disk::Disk;
 use super::memtables::Memtables;
 use super::now;
@@ -166,11 +167,12 @@ impl Writer {
         let is_worth_it = self.swept > MIN_RECLAIM && self.swept > tables.records.disk_space() / 3;
         if is_worth_it && self.compaction.as_ref().is_none_or(JoinHandle::is_finished) {
             self.swept = 0;
-            self.compaction = Some(std::thread::spawn(move || {
+            self.compaction = chores::start(move || {
                 if let Err(error) = tables.compact() {
                     tracing::warn!(%error, "the store can't give its unused disk space back");
                 }
-            }));
+            })
+            .ok();
         }
     }
 

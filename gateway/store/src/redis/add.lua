@@ -9,7 +9,7 @@ local function number(record)
   if not record then return 0 end
   local text = string.sub(record.bytes, record.rest)
   local value = tonumber(text)
-  if value and math.abs(value) <= MAX and digits(value) == text and text ~= '-0' then return value end
+  if value and math.abs(value) <= MAX and digits(value) == text then return value end
 end
 
 local counter, earlier = read(KEYS[1]), read(KEYS[2])

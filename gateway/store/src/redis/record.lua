@@ -4,15 +4,16 @@ local clock = redis.call('TIME')
 local micros = clock[1] * 1000000 + clock[2]
 local now = math.floor(micros / 1000)
 
+-- Redis is slow to turn a number into text by itself, and so is '%.0f'.
 local function digits(number)
-  return string.format('%.0f', number)
+  return string.format(number < 2 ^ 63 and '%d' or '%.0f', number)
 end
 
--- Of a large record (see large.rs), `bytes` is only the start.
-local LARGE = 33 + 65536
+-- Of a large record (a header and over 64 KiB, see large.rs), `bytes` is only the start.
+local LARGE, LARGE_DIGITS = 65569, '65569'
 
 local function read(name)
-  local bytes = redis.pcall('GETRANGE', name, 0, LARGE)
+  local bytes = redis.pcall('GETRANGE', name, '0', LARGE_DIGITS)
   -- An ACL that was written for the first release has no GETRANGE.
   local is_cut = type(bytes) == 'string'
   if not is_cut then bytes = redis.call('GET', name) end
