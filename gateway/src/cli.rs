@@ -174,7 +174,9 @@ fn runtime(workers: usize) -> anyhow::Result<tokio::runtime::Runtime> {
         1 => tokio::runtime::Builder::new_current_thread(),
         _ => tokio::runtime::Builder::new_multi_thread(),
     };
-    Ok(builder.worker_threads(workers).enable_all().build()?)
+    // A busy worker looks at its sockets after so many steps. With more requests to each look, each
+    // kind of work is done more times in a row.
+    Ok(builder.worker_threads(workers).event_interval(256).enable_all().build()?)
 }
 
 async fn check(path: &ConfigPath) -> anyhow::Result<()> {

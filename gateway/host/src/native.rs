@@ -13,6 +13,7 @@ use anyhow::{Context as _, bail, ensure};
 use bytes::Bytes;
 use parking_lot::Mutex;
 use proxy::request::Request;
+use proxy::turns::let_others_go;
 use store::{Reservation, Store};
 use tokio::sync::Semaphore;
 use tokio::time::{Instant, timeout_at};
@@ -175,6 +176,11 @@ impl Native {
         invocation: Invocation,
         call: impl AsyncFnOnce(&mut Instance) -> Result<T, Fault>,
     ) -> (Report<T>, Vec<Reservation>) {
+        let is_reused = self.grants.config.instance == Some(config::Instance::Reused);
+        if !is_reused {
+            // Starting an instance takes much code, which is best run for many requests in a row.
+            let_others_go().await;
+        }
         let (config, started) = (&self.grants.config, Instant::now());
         let deadline = started + *config.timeout;
         let Ok(_place) = timeout_at(deadline, self.places.acquire()).await else {
@@ -189,10 +195,7 @@ impl Native {
         let State { invocation, memory, .. } = instance.state();
         let (Invocation { reservations, log, .. }, size) =
             (std::mem::take(invocation), memory.size);
-        if config.instance == Some(config::Instance::Reused)
-            && result.is_ok()
-            && !memory.has_grown()
-        {
+        if is_reused && result.is_ok() && !memory.has_grown() {
             self.idle.lock().push(instance);
         }
         (Report { result, log, time: started.elapsed(), memory: size }, reservations)

@@ -69,8 +69,12 @@ pub(crate) fn encode_xml(headers: &HeaderMap, utf8: &[u8]) -> (String, Vec<u8>) 
 }
 
 fn in_content_type(headers: &HeaderMap) -> impl Iterator<Item = &'static Encoding> {
-    let value = headers.get(CONTENT_TYPE).and_then(|value| value.to_str().ok());
-    let parameters = value.unwrap_or_default().split(';').filter_map(|pair| pair.split_once('='));
+    let value = headers.get(CONTENT_TYPE).filter(|value| value.as_bytes().contains(&b'='));
+    let value = value.and_then(|value| value.to_str().ok());
+    let parameters = value
+        .into_iter()
+        .flat_map(|value| value.split(';'))
+        .filter_map(|pair| pair.split_once('='));
     parameters.filter(|(name, _)| name.trim().eq_ignore_ascii_case("charset")).filter_map(
         |(_, label)| Encoding::for_label_no_replacement(label.trim_matches([' ', '"']).as_bytes()),
     )

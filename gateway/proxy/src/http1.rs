@@ -9,6 +9,7 @@ mod fields;
 mod framing;
 mod heads;
 mod incoming;
+mod names;
 mod outgoing;
 mod serving;
 #[cfg(test)]

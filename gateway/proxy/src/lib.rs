@@ -6,5 +6,5 @@ mod escape;
 pub mod http1;
 pub mod problem;
 pub mod request;
-mod turns;
+pub mod turns;
 pub mod upstream;

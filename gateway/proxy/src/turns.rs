@@ -8,7 +8,7 @@ use std::task::Poll;
 /// processor's cache, and the far end is woken once for the lot. On an idle gateway nothing is waited for.
 ///
 /// tokio's `yield_now` would also make a system call.
-pub(crate) fn let_others_go() -> impl Future<Output = ()> {
+pub fn let_others_go() -> impl Future<Output = ()> {
     let mut has_waited = false;
     poll_fn(move |cx| {
         if std::mem::replace(&mut has_waited, true) {

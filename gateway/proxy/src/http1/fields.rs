@@ -3,6 +3,8 @@
 use bytes::Bytes;
 use http::{Extensions, HeaderMap, HeaderName, HeaderValue};
 
+use super::names;
+
 /// The gateway adds about so many to a message.
 const ADDED: usize = 4;
 
@@ -15,12 +17,14 @@ struct Spellings(Vec<(HeaderName, usize, Bytes)>);
 pub(super) fn read(head: &Bytes, lines: &[httparse::Header]) -> Option<(HeaderMap, Extensions)> {
     let (mut headers, mut odd) = (HeaderMap::with_capacity(lines.len() + ADDED), Vec::new());
     for line in lines {
-        let spelled = line.name.as_bytes();
-        let name = HeaderName::from_bytes(spelled).ok()?;
-        if !title_case(name.as_str()).eq(spelled.iter().copied()) {
-            let earlier = headers.get_all(&name).iter().count();
-            odd.push((name.clone(), earlier, head.slice_ref(spelled)));
-        }
+        let name = names::usual(line.name).or_else(|| {
+            let name = HeaderName::from_bytes(line.name.as_bytes()).ok()?;
+            if !names::title_case(&name).eq(line.name.bytes()) {
+                let earlier = headers.get_all(&name).iter().count();
+                odd.push((name.clone(), earlier, head.slice_ref(line.name.as_bytes())));
+            }
+            Some(name)
+        })?;
         let value = HeaderValue::from_maybe_shared(head.slice_ref(line.value));
         headers.append(name, value.or_else(|_| unfolded(line.value)).ok()?);
     }
@@ -40,21 +44,13 @@ pub(super) fn write(headers: &HeaderMap, extensions: &Extensions, out: &mut Vec<
         last = Some((name, earlier));
         match odd.iter().find(|odd| (&odd.0, odd.1) == (name, earlier)) {
             Some((.., spelled)) => out.extend_from_slice(spelled),
-            None => out.extend(title_case(name.as_str())),
+            None => names::write(name, out),
         }
         out.extend_from_slice(b": ");
         out.extend_from_slice(value.as_bytes());
         out.extend_from_slice(b"\r\n");
     }
     out.extend_from_slice(b"\r\n");
-}
-
-fn title_case(name: &str) -> impl Iterator<Item = u8> {
-    let mut before = b'-';
-    name.bytes().map(move |byte| match std::mem::replace(&mut before, byte) {
-        b'-' => byte.to_ascii_uppercase(),
-        _ => byte,
-    })
 }
 
 /// A value that an old backend has spread over several lines.

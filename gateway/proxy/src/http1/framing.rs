@@ -3,7 +3,7 @@
 use http::header::{CONNECTION, CONTENT_LENGTH, TRANSFER_ENCODING};
 use http::{HeaderMap, HeaderValue, Method, StatusCode, Version, request, response};
 
-use crate::request::headers::{has_item, list};
+use crate::request::headers::{has, has_item, list, remove};
 
 #[derive(Clone, Copy, PartialEq)]
 pub(super) enum Framing {
@@ -51,7 +51,7 @@ impl Framing {
 
     /// Makes the headers say this, whatever they said before.
     pub(super) fn declare(self, headers: &mut HeaderMap) {
-        headers.remove(TRANSFER_ENCODING);
+        remove(headers, &TRANSFER_ENCODING);
         let Self::Length(length) = self else {
             headers.remove(CONTENT_LENGTH);
             if self == Self::Chunked {
@@ -89,12 +89,15 @@ pub(super) fn keeps_alive(version: Version, headers: &HeaderMap) -> bool {
 }
 
 fn last_coding(headers: &HeaderMap) -> Option<Framing> {
-    let last = list(headers, &TRANSFER_ENCODING).next_back()?;
+    let last = has(headers, &TRANSFER_ENCODING)
+        .then(|| list(headers, &TRANSFER_ENCODING).next_back())??;
     Some(if last.eq_ignore_ascii_case("chunked") { Framing::Chunked } else { Framing::UntilClose })
 }
 
 /// Digits only: no sign, and no space.
 fn number(text: &[u8]) -> Option<u64> {
-    let digits = str::from_utf8(text).ok().filter(|text| !text.starts_with('+'))?;
-    digits.parse().ok()
+    let add = |number: u64, digit: &u8| {
+        number.checked_mul(10)?.checked_add(char::from(*digit).to_digit(10)?.into())
+    };
+    text.iter().try_fold(0, add).filter(|_| !text.is_empty())
 }

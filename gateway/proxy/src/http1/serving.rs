@@ -20,7 +20,7 @@ use super::heads::{self, HeadError};
 use super::outgoing::Outgoing;
 use super::upload::{Event, Reading, Upload};
 use super::wire::{self, Reader, Socket, Writer};
-use crate::request::headers::has_item;
+use crate::request::headers::{has, has_item, remove};
 use crate::request::{Body, BodyError};
 use crate::turns::let_others_go;
 
@@ -158,7 +158,7 @@ fn begin<B: HttpBody<Data = Bytes, Error = BodyError> + Unpin>(
         headers.remove(CONTENT_LENGTH);
     }
     if framing != Framing::Chunked {
-        headers.remove(TRAILER);
+        remove(headers, &TRAILER);
     }
     asked.keeps_alive &= framing != Framing::UntilClose
         && !framing::ends_http(&asked.method, head.status)
@@ -172,7 +172,9 @@ fn begin<B: HttpBody<Data = Bytes, Error = BodyError> + Unpin>(
     if let Some(word) = connection {
         headers.insert(CONNECTION, HeaderValue::from_static(word));
     }
-    headers.entry(DATE).or_insert_with(today);
+    if !has(headers, &DATE) {
+        headers.insert(DATE, today());
+    }
     let mut body = Outgoing::new(body, framing);
     if asked.wants_trailers {
         body.allow_trailers(headers);

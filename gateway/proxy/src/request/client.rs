@@ -54,7 +54,7 @@ impl Client {
         static WARNING: Once = Once::new();
         if trusted.is_empty()
             && !WARNING.is_completed()
-            && headers.keys().any(|name| name == FORWARDED_FOR || name == FORWARDED)
+            && (headers::has(headers, &FORWARDED_FOR) || headers::has(headers, &FORWARDED))
         {
             WARNING.call_once(|| {
                 tracing::warn!(

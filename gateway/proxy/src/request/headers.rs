@@ -31,7 +31,7 @@ pub struct WantsWebSocket;
 /// 128 random bits, in hex.
 pub fn random_id() -> HeaderValue {
     let mut text = [0; 32];
-    let encoded = hex::encode_to_slice(rand::random::<[u8; 16]>(), &mut text).ok();
+    let encoded = hex::encode_to_slice(rand::random::<u128>().to_ne_bytes(), &mut text).ok();
     encoded.and_then(|()| HeaderValue::from_bytes(&text).ok()).expect("32 hex digits")
 }
 
@@ -48,6 +48,20 @@ pub fn escaped_list(items: &[String]) -> Option<HeaderValue> {
     let items: Vec<HeaderValue> = items.iter().map(|item| escaped(item.as_bytes())).collect();
     let joined = items.iter().map(HeaderValue::as_bytes).collect::<Vec<_>>().join(&b',');
     HeaderValue::try_from(joined).ok().filter(|list| !list.is_empty())
+}
+
+/// A message has so few headers that going through them is quicker than a lookup.
+#[inline(always)]
+pub fn has(headers: &HeaderMap, name: &HeaderName) -> bool {
+    headers.keys().any(|found| found == name)
+}
+
+/// Removes a header that is seldom there.
+#[inline(always)]
+pub(crate) fn remove(headers: &mut HeaderMap, name: &HeaderName) {
+    if has(headers, name) {
+        headers.remove(name);
+    }
 }
 
 /// Whether the header is about one connection or one message's framing, not about the content.
@@ -96,7 +110,7 @@ pub fn replace(
 
 /// Whether the message has a transfer coding that dropping the header would leave on its body.
 pub fn has_unknown_coding(headers: &HeaderMap) -> bool {
-    headers.contains_key(TRANSFER_ENCODING)
+    has(headers, &TRANSFER_ENCODING)
         && !list(headers, &TRANSFER_ENCODING).all(|coding| coding.eq_ignore_ascii_case("chunked"))
 }
 
@@ -112,8 +126,9 @@ pub fn list<'a>(
 }
 
 /// Whether a comma-separated header has this word, in any letter case.
+#[inline(always)]
 pub(crate) fn has_item(headers: &HeaderMap, name: &HeaderName, word: &str) -> bool {
-    list(headers, name).any(|item| item.eq_ignore_ascii_case(word))
+    has(headers, name) && list(headers, name).any(|item| item.eq_ignore_ascii_case(word))
 }
 
 /// Drops what a client may not tell the backend. Returns whether the head declared a body.
@@ -129,12 +144,12 @@ pub(super) fn screen_request(head: &mut Parts, is_proxied: bool) -> Result<bool,
     }
     // After any other upgrade (h2c), requests would reach the backend unseen.
     if head.version == Version::HTTP_11
-        && headers.get(UPGRADE).is_some_and(|to| to.as_bytes().eq_ignore_ascii_case(b"websocket"))
+        && has(headers, &UPGRADE)
+        && headers[UPGRADE].as_bytes().eq_ignore_ascii_case(b"websocket")
     {
         head.extensions.insert(WantsWebSocket);
     }
-    let declares_body =
-        headers.keys().any(|name| name == CONTENT_LENGTH || name == TRANSFER_ENCODING);
+    let declares_body = has(headers, &CONTENT_LENGTH) || has(headers, &TRANSFER_ENCODING);
     if let Some(trailers) = Trailers::of(headers, |name| is_forged(name, false)) {
         head.extensions.insert(trailers);
     }

@@ -1,5 +1,6 @@
 //! JSON as guards need it: numbers keep their exact text, and repeated members are all kept.
 
+mod canonical;
 mod spelling;
 mod walk;
 
@@ -70,7 +71,7 @@ impl Tree for Json {
             Some((at, Kind::String | Kind::Escaped)) => self.scalar(at).into(),
             Some((at, Kind::Array | Kind::Object)) if self.after(at) > at + 1 => {
                 let mut text = Vec::new();
-                self.write(at, reading, &mut Vec::new(), &mut text);
+                self.write(at, reading, &mut text);
                 text.into()
             }
             _ => Cow::default(),
@@ -125,13 +126,8 @@ impl Json {
         }
     }
 
-    /// The same text for the same value: members sorted, no spaces, one way to escape.
-    pub(super) fn write_canonical(&self, reading: Reading, out: &mut Vec<u8>) {
-        if !self.nodes.is_empty() {
-            self.write(0, reading, &mut Vec::with_capacity(32), out);
-        }
-    }
-
+    /// Most values are scalars, for which a call would cost as much as the work.
+    #[inline(always)]
     fn read(
         &mut self,
         body: &[u8],
@@ -139,31 +135,13 @@ impl Json {
         peek: Peek,
         depth: usize,
     ) -> Result<(), JiterError> {
-        let (at, start) = (self.nodes.len(), jiter.current_index());
+        let start = jiter.current_index();
         match peek {
             Peek::Array | Peek::Object if depth == MAX_DEPTH => {
                 return Err(JiterError { error_type: TOO_DEEP, index: start });
             }
-            Peek::Array => {
-                self.push(Kind::Array, 0, 0);
-                let mut next = jiter.known_array()?;
-                while let Some(peek) = next {
-                    self.read(body, jiter, peek, depth + 1)?;
-                    next = jiter.array_step()?;
-                }
-                self.nodes[at].end = self.nodes.len() as u32;
-            }
-            Peek::Object => {
-                self.push(Kind::Object, 0, 0);
-                let mut next = jiter.known_object()?;
-                while let Some(name) = next {
-                    self.push_string(body, name);
-                    let peek = jiter.peek()?;
-                    self.read(body, jiter, peek, depth + 1)?;
-                    next = jiter.next_key()?;
-                }
-                self.nodes[at].end = self.nodes.len() as u32;
-            }
+            Peek::Array => self.read_array(body, jiter, depth + 1)?,
+            Peek::Object => self.read_object(body, jiter, depth + 1)?,
             Peek::String => self.push_string(body, jiter.known_str()?),
             _ => {
                 jiter.known_skip(peek)?;
@@ -174,11 +152,46 @@ impl Json {
         Ok(())
     }
 
+    fn read_array(
+        &mut self,
+        body: &[u8],
+        jiter: &mut Jiter,
+        depth: usize,
+    ) -> Result<(), JiterError> {
+        let (at, mut next) = (self.nodes.len(), jiter.known_array()?);
+        self.push(Kind::Array, 0, 0);
+        while let Some(peek) = next {
+            self.read(body, jiter, peek, depth)?;
+            next = jiter.array_step()?;
+        }
+        self.nodes[at].end = self.nodes.len() as u32;
+        Ok(())
+    }
+
+    fn read_object(
+        &mut self,
+        body: &[u8],
+        jiter: &mut Jiter,
+        depth: usize,
+    ) -> Result<(), JiterError> {
+        let (at, mut next) = (self.nodes.len(), jiter.known_object()?);
+        self.push(Kind::Object, 0, 0);
+        while let Some(name) = next {
+            self.push_string(body, name);
+            let peek = jiter.peek()?;
+            self.read(body, jiter, peek, depth)?;
+            next = jiter.next_key()?;
+        }
+        self.nodes[at].end = self.nodes.len() as u32;
+        Ok(())
+    }
+
     fn push(&mut self, kind: Kind, start: usize, end: usize) {
         self.nodes.push(Node { kind, start: start as u32, end: end as u32 });
     }
 
     /// The parser lends a string from the body unless it had to decode it.
+    #[inline(always)]
     fn push_string(&mut self, body: &[u8], text: &str) {
         match text.as_bytes().first().and_then(|first| body.element_offset(first)) {
             Some(start) => self.push(Kind::String, start, start + text.len()),
@@ -213,7 +226,9 @@ impl Json {
 
     /// The nodes of an object's member names. Each one's value is the next node.
     fn names(&self, at: usize) -> impl Iterator<Item = usize> {
-        self.items(at).step_by(2)
+        let end = self.after(at);
+        let inside = move |name: usize| (name < end).then_some(name);
+        std::iter::successors(inside(at + 1), move |name| inside(self.after(name + 1)))
     }
 
     /// Every node at `path`, with `None` for each way that leads nowhere.
@@ -240,42 +255,6 @@ impl Json {
                 step.parse().ok().and_then(|n| self.items(at).nth(n)).into_iter().collect()
             }
             _ => Vec::new(),
-        }
-    }
-
-    /// `names` is room for sorting, shared by all the objects on the way down.
-    fn write(&self, at: usize, reading: Reading, names: &mut Vec<usize>, out: &mut Vec<u8>) {
-        let Node { kind, start, end } = self.nodes[at];
-        match kind {
-            Kind::Null | Kind::Bare => out.extend_from_slice(&self.bare(at, reading)),
-            Kind::String => out.extend_from_slice(&self.text[start as usize - 1..=end as usize]),
-            Kind::Escaped => {
-                drop(serde_json::to_writer(out, &String::from_utf8_lossy(self.scalar(at))));
-            }
-            Kind::Array => {
-                out.push(b'[');
-                for (index, item) in self.items(at).enumerate() {
-                    out.extend((index > 0).then_some(b','));
-                    self.write(item, reading, names, out);
-                }
-                out.push(b']');
-            }
-            Kind::Object => {
-                let first = names.len();
-                names.extend(self.names(at));
-                // Stable: backends differ in which of two repeated members they take.
-                names[first..].sort_by(|a, b| self.scalar(*a).iter().cmp(self.scalar(*b)));
-                out.push(b'{');
-                for place in first..names.len() {
-                    let name = names[place];
-                    out.extend((place > first).then_some(b','));
-                    self.write(name, reading, names, out);
-                    out.push(b':');
-                    self.write(name + 1, reading, names, out);
-                }
-                out.push(b'}');
-                names.truncate(first);
-            }
         }
     }
 }

@@ -128,7 +128,9 @@ fn edit_cookies(
 }
 
 fn edit_lines(headers: &mut HeaderMap, name: HeaderName, edit: impl Fn(&[u8]) -> Option<Vec<u8>>) {
-    if let http::header::Entry::Occupied(mut lines) = headers.entry(name) {
+    if super::headers::has(headers, &name)
+        && let http::header::Entry::Occupied(mut lines) = headers.entry(name)
+    {
         for line in lines.iter_mut() {
             if let Some(Ok(edited)) = edit(line.as_bytes()).map(HeaderValue::try_from) {
                 *line = edited;

@@ -15,7 +15,7 @@ pub(crate) struct Trailers {
 
 impl Trailers {
     pub(super) fn of(head: &HeaderMap, is_forged: impl Fn(&str) -> bool) -> Option<Self> {
-        if !head.keys().any(|name| name == TE || name == TRAILER) {
+        if !headers::has(head, &TE) && !headers::has(head, &TRAILER) {
             return None;
         }
         let are_wanted = headers::has_item(head, &TE, "trailers");

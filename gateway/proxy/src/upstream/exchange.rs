@@ -224,7 +224,9 @@ fn complete(request: &mut Request, server: &Server, terms: &Terms) {
         let streams = request.body().size_hint().exact().is_none();
         trailers.announce(request.headers_mut(), streams, terms.keep.is_none());
     }
-    request.headers_mut().entry(HOST).or_insert_with(|| server.authority.clone());
+    if !headers::has(request.headers(), &HOST) {
+        request.headers_mut().insert(HOST, server.authority.clone());
+    }
 }
 
 fn copy_of(request: &Request) -> Option<Request> {

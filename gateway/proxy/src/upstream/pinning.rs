@@ -9,6 +9,7 @@ use parking_lot::Mutex;
 
 use super::server::{Connection, Server};
 use crate::request::Digest;
+use crate::request::headers::has;
 
 /// The logged-in connections of one client's connection.
 #[derive(Clone, Default)]
@@ -85,10 +86,11 @@ impl Home {
 }
 
 pub(super) fn is_login(headers: &HeaderMap) -> bool {
-    headers.get_all(AUTHORIZATION).iter().any(|line| {
+    let logs_in = |line: &http::HeaderValue| {
         let scheme = line.as_bytes().split(u8::is_ascii_whitespace).next().unwrap_or_default();
         ["ntlm", "negotiate", "kerberos"]
             .iter()
             .any(|it| scheme.eq_ignore_ascii_case(it.as_bytes()))
-    })
+    };
+    has(headers, &AUTHORIZATION) && headers.get_all(AUTHORIZATION).iter().any(logs_in)
 }

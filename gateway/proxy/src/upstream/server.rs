@@ -66,12 +66,14 @@ pub(super) struct Connection {
 impl Connection {
     /// Reads `Keep-Alive: timeout=`. Backends count in whole seconds, so a margin is left.
     pub(super) fn note_answer(&mut self, head: &HeaderMap) {
-        let seconds = headers::list(head, &KEEP_ALIVE).find_map(|item| {
+        let seconds_in = |item: &str| {
             let (name, value) = item.split_once('=')?;
             let is_timeout = name.trim().eq_ignore_ascii_case("timeout");
             value.trim().trim_matches('"').parse::<u32>().ok().filter(|_| is_timeout)
-        });
-        let told = seconds.map(|seconds| Duration::from_secs(seconds.into()));
+        };
+        let seconds = headers::has(head, &KEEP_ALIVE)
+            .then(|| headers::list(head, &KEEP_ALIVE).find_map(seconds_in));
+        let told = seconds.flatten().map(|seconds| Duration::from_secs(seconds.into()));
         let safe = told.map(|told| told - (told / 2).min(Duration::from_secs(1)));
         self.keep_alive = safe.or(self.keep_alive);
         self.trusted_until = self.keep_alive.map(|time| Instant::now() + time);

@@ -7,9 +7,15 @@ const STAND_IN_OFFSET: u32 = 0x10_0000;
 /// A number that would have more digits keeps its exponent.
 const MAX_DIGITS: usize = 64;
 
+/// Whether it is a number with a fraction or an exponent.
+pub(super) fn may_be_respelled(bare: &[u8]) -> bool {
+    bare.iter().any(|byte| matches!(byte, b'.' | b'e' | b'E'))
+        && bare.last().is_some_and(u8::is_ascii_digit)
+}
+
 /// The plain digits of a whole number that is written with a fraction or an exponent.
 pub(super) fn whole_number(number: &[u8]) -> Option<String> {
-    if !number.last()?.is_ascii_digit() || !number.iter().any(|byte| b".eE".contains(byte)) {
+    if !may_be_respelled(number) {
         return None;
     }
     let number = str::from_utf8(number).ok()?;
