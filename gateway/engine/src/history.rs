@@ -164,7 +164,11 @@ impl History {
     /// Says whether there were any.
     async fn file_cards(&self, store: &Store) -> bool {
         let _turn = self.filing.lock().await;
-        let cards = std::mem::take(&mut self.waiting.lock().cards);
+        let cards = {
+            let waiting = &mut self.waiting.lock().cards;
+            // The next second will bring about as many.
+            std::mem::replace(waiting, HashMap::with_capacity(waiting.len()))
+        };
         let (count, cards) = (cards.len(), Vec::from_iter(cards.into_values()));
         self.busyness.count(count);
         if count > 0 && (store.is_crowded() || store.file(cards).await.is_err()) {

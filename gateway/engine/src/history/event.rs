@@ -42,6 +42,11 @@ impl Kind {
     pub(super) fn is_noise(self) -> bool {
         matches!(self, Self::Replay | Self::Refusal | Self::Shadow)
     }
+
+    /// Such an event is told after whatever may have led to it.
+    pub(crate) fn causes_nothing(self) -> bool {
+        matches!(self, Self::Replay | Self::Refusal)
+    }
 }
 
 impl Event {

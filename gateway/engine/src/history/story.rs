@@ -73,9 +73,9 @@ pub async fn find(sought: &str, store: &Store) -> Result<Story, StoreError> {
     Ok(story)
 }
 
-/// Times are in whole milliseconds. Within one, a replay or a refusal follows what may have caused it.
+/// Times are in whole milliseconds, so the kinds decide within one.
 fn turn(event: &Event) -> (Time, bool, u8) {
-    (event.time, event.kind.is_noise(), event.kind as u8)
+    (event.time, event.kind.causes_nothing(), event.kind as u8)
 }
 
 async fn read(tie: &Tie, store: &Store) -> Result<(Vec<(Place, Event)>, bool), StoreError> {

@@ -77,9 +77,8 @@ pub(super) fn tell(
     track(route, &*request, &mut trail);
     // So that it comes before what it has caused.
     let began = Time(now.0.saturating_sub(request.started.elapsed().as_millis() as u64 + 1));
-    let about = |kind| {
-        // A replay or a refusal causes nothing, and must follow what has led to it.
-        Event::new(kind, if matches!(kind, Kind::Replay | Kind::Refusal) { now } else { began })
+    let about = |kind: Kind| {
+        Event::new(kind, if kind.causes_nothing() { now } else { began })
             .with("route", &route.name)
             .with("request_id", request.id())
             .with(
@@ -92,7 +91,8 @@ pub(super) fn tell(
             about(Kind::Shadow).with("check", check).with("code", code).with("reason", detail),
         );
     }
-    let mut event = about(kind).with("call", format!("{} {}", request.head.method, request.path));
+    let mut event =
+        about(kind).with("call", [request.head.method.as_str(), &request.path].join(" "));
     event = event.with("status", status.as_str());
     if let Some(problem) = problem.filter(|_| !was_sent) {
         event = event.with("code", problem.code()).with("reason", problem.to_string());

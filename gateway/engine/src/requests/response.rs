@@ -47,14 +47,16 @@ impl StoredResponse {
     pub(crate) fn response(&self) -> Response {
         let mut response = Response::new(self.body.clone().unwrap_or_default().into());
         *response.status_mut() = StatusCode::from_u16(self.status).unwrap_or_default();
-        let header = |line: &[u8]| {
-            let (name, value) = line.split_at(line.iter().position(|byte| *byte == b':')?);
+        let mut start = 0;
+        let header = |end: usize| {
+            let line = &self.headers[std::mem::replace(&mut start, end + 1)..end];
+            let (name, value) = line.split_at(memchr::memchr(b':', line)?);
             let value = HeaderValue::from_maybe_shared(self.headers.slice_ref(&value[1..]));
             Some((HeaderName::from_bytes(name).ok()?, value.ok()?))
         };
         let all = response.headers_mut();
         all.reserve(12);
-        for (name, value) in self.headers.split(|byte| *byte == b'\n').filter_map(header) {
+        for (name, value) in memchr::memchr_iter(b'\n', &self.headers).filter_map(header) {
             all.append(name, value);
         }
         all.extend(self.body.is_none().then_some((headers::BODY_OMITTED, headers::TRUE)));
