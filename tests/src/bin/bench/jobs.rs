@@ -5,9 +5,9 @@ use std::time::Duration;
 
 use ordergate_tests::Backend;
 
+use crate::clients::Clients;
 use crate::load::Load;
 use crate::ordergate::{self, ONE_QUIET_WORKER, embedded_store, route};
-use crate::paced;
 use crate::report::{Bar, LOADED_MEMORY, Table, percentile};
 use crate::rig::Rig;
 use crate::system::peak_memory;
@@ -26,7 +26,8 @@ pub(crate) async fn run(rig: &Rig) -> Table {
     let listed = gateway.api_get("/jobs?name=later-0&state=pending").await;
     assert!(listed["items"][0].is_object(), "no job is pending: {listed}");
 
-    let orders = paced::run(&Load::to("/timed", None), gateway.address(), RATE, TIME).await.len();
+    let clients = Clients::connect(&Load::to("/timed", None), gateway.address(), None).await;
+    let orders = clients.paced(RATE, TIME).await.len();
     recorder.wait_for(2 * orders).await;
 
     let mut table = Table::of_figures("Jobs, embedded store");

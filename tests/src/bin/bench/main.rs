@@ -5,12 +5,13 @@
 #![allow(clippy::unwrap_used, reason = "a run that can't go on fails by panicking")]
 
 mod chart;
+mod clients;
 mod growth;
 mod jobs;
 mod load;
 mod memory;
 mod ordergate;
-mod paced;
+mod pairs;
 mod peers;
 mod ratio;
 mod report;

@@ -4,6 +4,7 @@ use std::net::SocketAddr;
 
 use ordergate_tests::{Gateway, Redis, RequestExt};
 
+use crate::clients::Clients;
 use crate::load::{self, Load, UNIQUE};
 use crate::ordergate::{self, ONE_QUIET_WORKER, embedded_store, guarded_orders, route, rule};
 use crate::peers::Peer;
@@ -71,7 +72,7 @@ impl Row {
         }
     }
 
-    pub(crate) fn is_tls(self) -> bool {
+    fn is_tls(self) -> bool {
         matches!(self, Self::NginxTls | Self::Tls)
     }
 
@@ -177,7 +178,7 @@ impl Contender {
         }
     }
 
-    pub(crate) fn address(&self) -> SocketAddr {
+    fn address(&self) -> SocketAddr {
         match &self.proxy {
             Proxy::Peer(peer) => peer.address(),
             Proxy::Ordergate(gateway) => {
@@ -188,6 +189,11 @@ impl Contender {
 
     pub(crate) fn url(&self) -> String {
         format!("{}://{}", if self.row.is_tls() { "https" } else { "http" }, self.address())
+    }
+
+    pub(crate) async fn clients(&self, rig: &Rig) -> Clients {
+        let authority = self.row.is_tls().then_some(&rig.authority);
+        Clients::connect(&self.load, self.address(), authority).await
     }
 
     /// Makes sure that the load so far took the way that the row's title says.

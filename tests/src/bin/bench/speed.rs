@@ -1,4 +1,4 @@
-//! The rows in turn, round after round, and the ratios between their turns.
+//! The rows in turn, round after round.
 
 use std::path::Path;
 use std::time::Duration;
@@ -9,24 +9,7 @@ use crate::ratio::Ratio;
 use crate::report::{Bar, PLAIN_MEMORY, Table, median, percentile};
 use crate::rig::Rig;
 use crate::rows::{Contender, Row};
-use crate::{chart, paced, system};
-
-/// A row, the row that it is held against, and the bar and the goal for the ratio of their CPU.
-const RATIOS: [(Row, Row, Option<f64>, Option<f64>); 13] = [
-    (Row::Plain, Row::Nginx, Some(1.05), Some(0.8)),
-    (Row::Replay, Row::Nginx, Some(0.8), Some(0.5)),
-    (Row::Fresh, Row::EnvoyRule, Some(0.42), Some(0.3)),
-    (Row::Reused, Row::EnvoyRule, Some(0.3), Some(0.2)),
-    (Row::Cel, Row::EnvoyRule, Some(0.3), Some(0.2)),
-    (Row::Filter, Row::EnvoyRule, Some(0.5), Some(0.3)),
-    (Row::Guarded, Row::EnvoyRule, Some(0.8), Some(0.5)),
-    (Row::ThousandRoutes, Row::TenRoutes, Some(1.1), None),
-    (Row::GuardedRedis, Row::Guarded, None, None),
-    (Row::Tls, Row::NginxTls, None, None),
-    (Row::Tls, Row::Plain, None, None),
-    (Row::AccessLog, Row::Plain, None, None),
-    (Row::TwoWorkers, Row::Fresh, None, None),
-];
+use crate::{chart, pairs, system};
 
 struct Measured {
     contender: Contender,
@@ -38,8 +21,7 @@ struct Turn {
     cpu: f64,
     rate: f64,
     p99: f64,
-    /// The paced load speaks no TLS.
-    p99_at_half: Option<f64>,
+    p99_at_half: f64,
     /// Per request, where there is a Redis: round trips, and microseconds of its CPU.
     redis: Option<(f64, f64)>,
 }
@@ -58,46 +40,38 @@ pub(crate) async fn run(rig: &Rig, rows: &[Row], rounds: u16, chart: &Path) -> T
         for place in 0..rows.len() {
             let place = if round % 2 == 0 { rows.len() - 1 - place } else { place };
             let Measured { contender, turns } = &mut all[place];
-            turns.push(take_turn(contender, rig.turn).await);
+            turns.push(take_turn(contender, rig).await);
         }
     }
-    println!(
-        "Medians of {rounds} rounds of {:?}.\n\n{}\n{}",
-        rig.turn,
-        figures(&all),
-        ratios(&all)
-    );
+    println!("Medians of {rounds} rounds of {:?}.\n\n{}", rig.turn, figures(&all));
+    let contenders = Vec::from_iter(all.iter().map(|measured| &measured.contender));
+    println!("{}", pairs::run(rig, &contenders, rounds).await);
     if let Some(svg) = chart::draw(|row| Some(find(&all, row)?.cpu())) {
         std::fs::write(chart, svg).unwrap();
     }
     others(&all)
 }
 
-async fn take_turn(contender: &Contender, time: Duration) -> Turn {
+async fn take_turn(contender: &Contender, rig: &Rig) -> Turn {
     let read = async || {
         let redis =
             futures_util::future::OptionFuture::from(contender.redis.as_ref().map(redis_totals));
         (system::cpu_at_rest(contender.pid()).await, redis.await)
     };
     let before = read().await;
-    let run = contender.load.run(&contender.url(), time).await;
+    let run = contender.load.run(&contender.url(), rig.turn).await;
     let after = read().await;
     let requests = f64::from(run.requests);
     let micros = |time: Duration| time.as_secs_f64() * 1e6 / requests;
-    let mut p99_at_half = None;
-    if !contender.row.is_tls() {
-        let latencies =
-            paced::run(&contender.load, contender.address(), run.rate() / 2.0, time / 2).await;
-        p99_at_half = Some(percentile(latencies, 99.0));
-        // What it has put off must not run in the next row's turn.
-        system::cpu_at_rest(contender.pid()).await;
-    }
+    let at_half = contender.clients(rig).await.paced(run.rate() / 2.0, rig.turn / 2).await;
+    // What it has put off must not run in the next row's turn.
+    system::cpu_at_rest(contender.pid()).await;
     contender.audit().await;
     Turn {
         cpu: micros(after.0 - before.0),
         rate: run.rate(),
         p99: run.p99_ms,
-        p99_at_half,
+        p99_at_half: percentile(at_half, 99.0),
         redis: after.1.zip(before.1).map(|(a, b)| ((a.0 - b.0) / requests, micros(a.1 - b.1))),
     }
 }
@@ -151,28 +125,8 @@ fn figures(all: &[Measured]) -> Table {
             format!("{:.0} ({least:.0}-{most:.0})", measured.cpu()),
             format!("{:.0}", measured.rate()),
             millis(measured.median(|turn| Some(turn.p99))),
-            millis(measured.median(|turn| turn.p99_at_half)),
+            millis(measured.median(|turn| Some(turn.p99_at_half))),
             format!("{:.0}", system::peak_memory(measured.contender.pid())),
-        ]);
-    }
-    table
-}
-
-fn ratios(all: &[Measured]) -> Table {
-    let mut table =
-        Table::new(&["CPU per request of", "Against", "Ratio (95% interval)", "Bar", "Goal"]);
-    for (row, against, bar, goal) in RATIOS {
-        let Some((ours, theirs)) = find(all, row).zip(find(all, against)) else { continue };
-        let ratio = ours.against(theirs, |turn| turn.cpu);
-        let judge = |most: Option<f64>| {
-            most.map(|most| format!("{most}×: {}", ratio.at_most(most))).unwrap_or_default()
-        };
-        table.row([
-            row.title().into(),
-            against.title().into(),
-            ratio.to_string(),
-            judge(bar),
-            judge(goal),
         ]);
     }
     table

@@ -30,7 +30,7 @@ pub(crate) async fn pin(pid: u32, cores: &str) {
     eventually(&format!("taskset to pin a process to cores {cores}"), pinned).await;
 }
 
-/// User and kernel time, read once the process is at rest: work that it put off counts too.
+/// `cpu`, read once the process is at rest: work that it put off counts too.
 pub(crate) async fn cpu_at_rest(pid: u32) -> Duration {
     let mut before = cpu(pid);
     let at_rest = async || {
@@ -47,7 +47,8 @@ pub(crate) fn peak_memory(pid: u32) -> f64 {
     text.trim_end_matches(" kB").parse::<f64>().unwrap() * 1024.0 / 1e6
 }
 
-fn cpu(pid: u32) -> Duration {
+/// User and kernel time, of all its threads.
+pub(crate) fn cpu(pid: u32) -> Duration {
     let stat = read_to_string(format!("/proc/{pid}/stat")).unwrap();
     let after_name = stat.rsplit_once(") ").unwrap().1.split(' ');
     TICK * after_name.skip(11).take(2).map(|ticks| ticks.parse::<u32>().unwrap()).sum()
