@@ -9,7 +9,7 @@ use crate::key::PARTITIONS;
 use crate::{Card, Key, Lookup, Position, StoreError, Time};
 
 /// Cards in one script, during which Redis serves nobody else.
-const PER_CALL: usize = 128;
+const PER_CALL: usize = 32;
 /// Calls on their way at once. They are few, so that live requests get their turns between.
 const AT_ONCE: usize = 2;
 
