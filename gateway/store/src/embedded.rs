@@ -5,7 +5,7 @@ mod changes;
 mod chores;
 mod disk;
 mod journal;
-mod memtables;
+mod leftovers;
 mod recovery;
 mod snapshots;
 mod tables;

@@ -13,7 +13,7 @@ use tokio::time::{Instant, timeout_at};
 
 use super::chores;
 use super::disk::Disk;
-use super::memtables::Memtables;
+use super::leftovers::Leftovers;
 use super::now;
 use super::tables::{EXPIRING, Entry, List, Queued, Tables, queue_list};
 use super::witness::Witness;
@@ -53,15 +53,15 @@ struct Writer {
     /// The bytes that have expired since the last compaction.
     swept: u64,
     compaction: Option<JoinHandle<()>>,
-    memtables: Memtables,
+    leftovers: Leftovers,
 }
 
 /// A batch crosses to the thread that writes, and back, as a whole: a wake-up for each task would
 /// cost more than the task.
 pub(super) async fn run(disk: Arc<Disk>, witness: Witness, mut queue: mpsc::Receiver<Task>) {
-    let (touched, floors, failure, swept, compaction, memtables) = Default::default();
+    let (touched, floors, failure, swept, compaction, leftovers) = Default::default();
     let mut writer =
-        Writer { disk, witness, touched, floors, failure, swept, compaction, memtables };
+        Writer { disk, witness, touched, floors, failure, swept, compaction, leftovers };
     let mut next_sweep = Instant::now();
     loop {
         let mut batch = Vec::new();
@@ -73,6 +73,9 @@ pub(super) async fn run(disk: Arc<Disk>, witness: Witness, mut queue: mpsc::Rece
         let work = move || {
             if is_sweep_due && writer.failure.is_some() {
                 writer.recover();
+            }
+            if let (Ok(tables), None) = (writer.disk.tables(), &writer.failure) {
+                writer.leftovers.tend(&tables);
             }
             let now = now();
             let replies: Vec<HeldReply> =
@@ -177,6 +180,7 @@ impl Writer {
     }
 
     fn recover(&mut self) {
+        self.leftovers = Leftovers::default();
         match self.disk.reopen() {
             Ok(witness) => {
                 (self.witness, self.failure) = (witness, None);
@@ -202,7 +206,6 @@ impl Writer {
         }
         let tables = self.disk.tables()?;
         let Tables { database, records, index } = &*tables;
-        self.memtables.tend([records, index]);
         let mut batch = database.batch().durability(Some(PersistMode::SyncData));
         for (key, (old, new)) in self.touched.drain().filter(|(_, (old, new))| old != new) {
             let entry = |record: &Option<Record>| Entry::of(key, record.as_ref()?);
