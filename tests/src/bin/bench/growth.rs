@@ -2,45 +2,56 @@
 
 use std::time::Instant;
 
-use ordergate_tests::{Gateway, RequestExt};
+use ordergate_tests::{Gateway, RequestExt, Signal};
 
-use crate::load::{Load, Run, UNIQUE, order};
+use crate::load::{Load, UNIQUE, order};
 use crate::ordergate::{self, ONE_QUIET_WORKER, embedded_store, guarded_orders, route};
-use crate::ratio::INCONCLUSIVE;
-use crate::report::{Bar, LOADED_MEMORY, PLAIN_MEMORY, Table, median, verdict};
+use crate::ratio::{INCONCLUSIVE, Ratio};
+use crate::report::{Bar, LOADED_MEMORY, PLAIN_MEMORY, Table, median};
 use crate::rig::Rig;
 use crate::system::peak_memory;
 
 /// What the limiter's tables may take, in MB.
 const LIMITER_MEMORY: f64 = 36.0;
 
-pub(crate) async fn keys(rig: &Rig) -> Table {
-    // `/fill` stores the same keys as `/orders` does, only sooner.
-    let fill = route("fill", r#"idempotency.scope = "orders""#);
-    let config = [ONE_QUIET_WORKER, &embedded_store(rig), &guarded_orders(), &fill].concat();
-    let mut gateway = ordergate::start(rig, &config).await;
+/// A large store and a small one take turns. Each is frozen while the other runs, so that the work which
+/// it has put off slows its own next turn.
+pub(crate) async fn keys(rig: &Rig, rounds: u16) -> Table {
     let first = |gateway: &Gateway| gateway.post("/orders").key("first").json(&order()).answer();
-    let answer = first(&gateway).await.expect(201);
+    let mut runs = Vec::new();
+    let mut filled = async |size| {
+        // `/fill` stores the same keys as `/orders` does, only sooner.
+        let fill = route("fill", r#"idempotency.scope = "orders""#);
+        let config = [ONE_QUIET_WORKER, &embedded_store(rig), &guarded_orders(), &fill].concat();
+        let gateway = ordergate::start(rig, &config).await;
+        let answer = first(&gateway).await.expect(201);
+        runs.push(Load::to("/fill", Some(UNIQUE)).run_at_least(&gateway.url(""), size).await);
+        gateway.process().signal(Signal::STOP);
+        (gateway, answer)
+    };
+    let (mut gateway, answer) = filled(1_000_000).await;
+    let (small, _) = filled(100_000).await;
+    let mut turn = async |gateway: &Gateway| {
+        gateway.process().signal(Signal::CONT);
+        let run = Load::to("/orders", Some(UNIQUE)).run(&gateway.url(""), rig.turn).await;
+        gateway.process().signal(Signal::STOP);
+        runs.push_mut(run).rate()
+    };
+    let mut rates = Vec::new();
+    for _ in 0..rounds {
+        rates.push([turn(&small).await, turn(&gateway).await]);
+    }
 
     let mut table = Table::of_figures("Stored keys, embedded store");
-    let (url, mut runs, mut rates) = (gateway.url(""), Vec::<Run>::new(), Vec::new());
-    for size in [100_000_u32, 1_000_000] {
-        let stored = |runs: &[Run]| runs.iter().map(|run| run.requests).sum::<u32>();
-        let missing = size.saturating_sub(stored(&runs));
-        runs.push(Load::to("/fill", Some(UNIQUE)).run_at_least(&url, missing).await);
-        let title = format!("Rate of the guarded path from {} keys on", stored(&runs));
-        for _ in 0..3 {
-            runs.push(Load::to("/orders", Some(UNIQUE)).run(&url, rig.turn).await);
-        }
-        let rate = median(runs.iter().rev().take(3).map(Run::rate));
-        table.figure(&title, rate, "a second", Bar::None);
-        rates.push(rate);
+    for (side, size) in ["100,000", "1,000,000"].into_iter().enumerate() {
+        let title = format!("Rate of the guarded path from {size} keys on");
+        table.figure(&title, median(rates.iter().map(|it| it[side])), "a second", Bar::None);
     }
-    // More keys can't make it faster. If they seem to, the machine was slowed during the first.
-    let percent = rates[1] / rates[0] * 100.0;
-    let judged = if percent > 120.0 { INCONCLUSIVE } else { verdict(percent >= 70.0) };
+    let ratio = Ratio::of(rates.iter().map(|[small, large]| large / small));
+    // More keys can't make it faster. If they seem to, something else has slowed the small store.
+    let judged = if ratio.median > 1.2 { INCONCLUSIVE } else { ratio.at_least(0.7) };
     let title = "The second rate against the first";
-    table.row([title.into(), format!("{percent:.0} %"), format!("at least 70 %: {judged}")]);
+    table.row([title.into(), ratio.to_string(), format!("at least 0.7×: {judged}")]);
     let slowest = runs.iter().map(|run| run.slowest_ms).fold(0.0, f64::max);
     table.figure("The slowest request of all", slowest, "ms", Bar::Under(100.0));
     table.figure(

@@ -39,7 +39,7 @@ struct Options {
     /// Run the speed section with only these rows.
     #[arg(long, value_delimiter = ',')]
     rows: Vec<Row>,
-    /// Rounds of the speed section; its figures are their medians.
+    /// Rounds of the sections speed and keys; their figures are the medians.
     #[arg(long, default_value_t = 9, value_parser = clap::value_parser!(u16).range(1..=99))]
     rounds: u16,
     /// The length of one row's turn in a round.
@@ -83,7 +83,7 @@ async fn main() {
         eprintln!("{section:?}...");
         let table: Table = match section {
             Section::Speed => speed::run(&rig, &options.rows, options.rounds, &options.chart).await,
-            Section::Keys => growth::keys(&rig).await,
+            Section::Keys => growth::keys(&rig, options.rounds).await,
             Section::Limiter => growth::limiter(&rig).await,
             Section::Idle => memory::idle(&rig).await,
             Section::Stream => memory::stream(&rig).await,

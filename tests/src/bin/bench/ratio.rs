@@ -7,7 +7,7 @@ use crate::report::{median, verdict};
 pub(crate) const INCONCLUSIVE: &str = "inconclusive";
 
 pub(crate) struct Ratio {
-    median: f64,
+    pub median: f64,
     /// `None` with fewer than six rounds, which can't give one.
     interval: Option<(f64, f64)>,
 }
@@ -34,6 +34,11 @@ impl Ratio {
             _ => INCONCLUSIVE,
         }
     }
+
+    pub(crate) fn at_least(&self, bar: f64) -> &'static str {
+        let interval = self.interval.map(|(low, high)| (-high, -low));
+        Self { median: -self.median, interval }.at_most(-bar)
+    }
 }
 
 impl fmt::Display for Ratio {
@@ -57,6 +62,10 @@ mod tests {
         assert_eq!(
             [1.9, 7.9, 8.0].map(|bar| of(9).at_most(bar)),
             ["**missed**", INCONCLUSIVE, "met"]
+        );
+        assert_eq!(
+            [2.0, 2.1, 8.1].map(|bar| of(9).at_least(bar)),
+            ["met", INCONCLUSIVE, "**missed**"]
         );
         assert_eq!(of(5).at_most(100.0), INCONCLUSIVE);
     }
