@@ -26,15 +26,15 @@ pub(crate) async fn keys(rig: &Rig, rounds: u16) -> Table {
         let gateway = ordergate::start(rig, &config).await;
         let answer = first(&gateway).await.expect(201);
         runs.push(Load::to("/fill", Some(UNIQUE)).run_at_least(&gateway.url(""), size).await);
-        gateway.process().signal(Signal::STOP);
+        gateway.signal(Signal::STOP);
         (gateway, answer)
     };
     let (mut gateway, answer) = filled(1_000_000).await;
     let (small, _) = filled(100_000).await;
     let mut turn = async |gateway: &Gateway| {
-        gateway.process().signal(Signal::CONT);
+        gateway.signal(Signal::CONT);
         let run = Load::to("/orders", Some(UNIQUE)).run(&gateway.url(""), rig.turn).await;
-        gateway.process().signal(Signal::STOP);
+        gateway.signal(Signal::STOP);
         runs.push_mut(run).rate()
     };
     let mut rates = Vec::new();

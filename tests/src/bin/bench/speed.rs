@@ -85,8 +85,8 @@ async fn redis_totals(redis: &Redis) -> (f64, Duration) {
 }
 
 impl Measured {
-    fn median(&self, figure: impl Fn(&Turn) -> Option<f64>) -> Option<f64> {
-        self.turns.iter().map(figure).collect::<Option<Vec<_>>>().map(median)
+    fn median(&self, figure: fn(&Turn) -> f64) -> f64 {
+        median(self.turns.iter().map(figure))
     }
 
     fn against(&self, other: &Self, figure: fn(&Turn) -> f64) -> Ratio {
@@ -94,11 +94,11 @@ impl Measured {
     }
 
     fn cpu(&self) -> f64 {
-        median(self.turns.iter().map(|turn| turn.cpu))
+        self.median(|turn| turn.cpu)
     }
 
     fn rate(&self) -> f64 {
-        median(self.turns.iter().map(|turn| turn.rate))
+        self.median(|turn| turn.rate)
     }
 }
 
@@ -118,14 +118,12 @@ fn figures(all: &[Measured]) -> Table {
     for measured in all {
         let [least, most] =
             [0.0, 100.0].map(|rank| percentile(measured.turns.iter().map(|t| t.cpu), rank));
-        let millis =
-            |value: Option<f64>| value.map(|value| format!("{value:.1}")).unwrap_or_default();
         table.row([
             measured.contender.row.title().into(),
             format!("{:.0} ({least:.0}-{most:.0})", measured.cpu()),
             format!("{:.0}", measured.rate()),
-            millis(measured.median(|turn| Some(turn.p99))),
-            millis(measured.median(|turn| Some(turn.p99_at_half))),
+            format!("{:.1}", measured.median(|turn| turn.p99)),
+            format!("{:.1}", measured.median(|turn| turn.p99_at_half)),
             format!("{:.0}", system::peak_memory(measured.contender.pid())),
         ]);
     }
@@ -144,15 +142,10 @@ fn others(all: &[Measured]) -> Table {
         table.row([title.into(), ratio.to_string(), format!("1×: {}", ratio.at_most(1.0))]);
     }
     if let Some(guarded) = find(all, Row::GuardedRedis) {
-        let (trips, cpu) =
-            (guarded.median(|t| Some(t.redis?.0)), guarded.median(|t| Some(t.redis?.1)));
-        table.figure(
-            "Redis round trips of a guarded request",
-            trips.unwrap(),
-            "",
-            Bar::Under(2.05),
-        );
-        table.figure("Redis's own CPU for a guarded request", cpu.unwrap(), "µs", Bar::Under(80.0));
+        let trips = guarded.median(|turn| turn.redis.unwrap().0);
+        let cpu = guarded.median(|turn| turn.redis.unwrap().1);
+        table.figure("Redis round trips of a guarded request", trips, "", Bar::Under(2.05));
+        table.figure("Redis's own CPU for a guarded request", cpu, "µs", Bar::Under(80.0));
     }
     if let Some((two, one)) = find(all, Row::TwoWorkers).zip(find(all, Row::Fresh)) {
         let title = "Rate of two workers against one; the second shares its core with the load";
