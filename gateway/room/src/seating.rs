@@ -1,6 +1,7 @@
 //! Who sits in a room, who waits, and whose turn it is.
 
 use std::collections::BTreeMap;
+use std::time::Duration;
 
 use tokio::sync::oneshot;
 use tokio::time::Instant;
@@ -9,6 +10,8 @@ use super::{Rank, Seat};
 
 /// Background work keeps one part in this many.
 const PARTS: usize = 10;
+/// Clients come in bursts. A gap shorter than this doesn't mean that the rush is over.
+const CALM: Duration = Duration::from_secs(1);
 
 pub(super) struct Seating {
     pub size: usize,
@@ -19,6 +22,8 @@ pub(super) struct Seating {
     tickets: u64,
     /// In a room too small to divide, background work keeps its share of the time instead.
     rests_until: Option<Instant>,
+    /// When live work was last called from its line.
+    last_call: Option<Instant>,
 }
 
 pub(super) struct Waiter {
@@ -28,7 +33,8 @@ pub(super) struct Waiter {
 
 impl Seating {
     pub(super) fn new(size: usize) -> Self {
-        Self { size, held: [0; 3], lines: Default::default(), tickets: 0, rests_until: None }
+        let (held, lines, tickets, rests_until, last_call) = Default::default();
+        Self { size, held, lines, tickets, rests_until, last_call }
     }
 
     pub(super) fn used(&self) -> usize {
@@ -46,7 +52,7 @@ impl Seating {
     /// `since` is when background work sat down.
     pub(super) fn leave(&mut self, amount: usize, rank: Rank, since: Option<Instant>) {
         self.held[rank as usize] -= amount;
-        if let Some(since) = since.filter(|_| self.size < PARTS && self.is_waiting(Rank::Live)) {
+        if let Some(since) = since.filter(|_| self.size < PARTS && self.is_rush()) {
             let (size, sat) = (self.size.max(1) as u32, since.elapsed());
             self.rests_until = Some(Instant::now() + sat * (PARTS as u32 - size) / size);
         }
@@ -89,6 +95,9 @@ impl Seating {
         })?;
         let (_, waiter) = self.lines[rank as usize].pop_first()?;
         self.sit(waiter.amount, rank);
+        if rank == Rank::Live {
+            self.last_call = Some(Instant::now());
+        }
         Some((waiter, rank))
     }
 
@@ -104,9 +113,14 @@ impl Seating {
                 let is_its_share = own + amount <= (self.size / PARTS).max(1) && is_rested;
                 // A quarter stays free, so that a client needn't wait for a slow job to end.
                 let is_spare = total <= self.size - self.size.div_ceil(4);
-                is_its_share || (is_spare && !self.is_waiting(Rank::Live))
+                is_its_share || (is_spare && !self.is_rush())
             }
         }
+    }
+
+    /// Whether live work has to wait, or had to just now.
+    fn is_rush(&self) -> bool {
+        self.is_waiting(Rank::Live) || self.last_call.is_some_and(|it| it.elapsed() < CALM)
     }
 
     fn is_waiting(&self, rank: Rank) -> bool {

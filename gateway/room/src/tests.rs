@@ -63,3 +63,18 @@ async fn slow_background_work_gets_about_a_tenth_of_a_busy_room_of_any_size() {
         assert!((8..=13).contains(&shares.0) && shares.1 >= 85, "{size}: {shares:?}");
     }
 }
+
+#[tokio::test(start_paused = true)]
+async fn background_work_takes_spare_seats_after_a_rush_and_not_in_its_gaps() {
+    let room = Room::new(20);
+    let background = || Vec::from_iter(std::iter::from_fn(|| room.try_take(1, Background))).len();
+    assert_eq!(background(), 15);
+    let (crowd, mut waiter) = (room.force(20, Live), pin!(room.take(1, Live)));
+    assert!(waiter.as_mut().now_or_never().is_none());
+    drop(crowd);
+    drop(waiter.await);
+    sleep(Duration::from_millis(900)).await;
+    assert_eq!(background(), 2);
+    sleep(Duration::from_millis(100)).await;
+    assert_eq!(background(), 15);
+}
