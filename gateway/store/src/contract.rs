@@ -122,6 +122,15 @@ pub struct Add {
     pub revocable: bool,
 }
 
+impl Record {
+    /// What a counter stands at. `None` for any other record.
+    pub fn total(&self) -> Option<i64> {
+        str::from_utf8(&self.value).ok()?.parse::<i64>().ok().filter(|n| {
+            n.unsigned_abs() <= Add::MAX.unsigned_abs() && n.to_string().as_bytes() == self.value
+        })
+    }
+}
+
 #[derive(Debug, PartialEq)]
 pub enum Added {
     Total(i64),

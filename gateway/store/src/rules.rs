@@ -40,12 +40,7 @@ pub fn commit(table: &mut impl Table, commit: &Commit, now: Time) -> Result<Comm
 }
 
 pub fn add(table: &mut impl Table, add: &Add, now: Time) -> Result<Added, StoreError> {
-    let number = |record: &Option<Record>| match record {
-        None => Some(0),
-        Some(record) => str::from_utf8(&record.value).ok()?.parse::<i64>().ok().filter(|n| {
-            n.unsigned_abs() <= Add::MAX.unsigned_abs() && n.to_string().as_bytes() == record.value
-        }),
-    };
+    let number = |record: &Option<Record>| record.as_ref().map_or(Some(0), Record::total);
     let record = |number: i64, fate| {
         Some(Record {
             version: Version::random(),

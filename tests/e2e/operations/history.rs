@@ -1,7 +1,7 @@
 //! Finding an order, and what its story holds.
 
 use futures_util::{StreamExt, stream};
-use ordergate_tests::{Gateway, RequestExt, Store, eventually, on_both_stores};
+use ordergate_tests::{Gateway, Redis, RequestExt, Store, eventually, on_both_stores};
 use serde_json::{Value, json};
 
 use super::incidents::{DOOMED_JOB, column, keyed, lose_and_wait};
@@ -121,6 +121,29 @@ async fn orders_that_come_one_by_one_use_no_more_room_than_a_rush(store: &Store)
     }
     let told = story(&gateway, "slow-0", "succeeded").await;
     assert_eq!(told.iter().filter(|it| it.contains("succeeded")).count(), 1, "{told:?}");
+}
+
+#[tokio::test]
+async fn a_busy_gateway_pushes_out_the_oldest_events_of_a_quiet_one_and_not_the_newest() {
+    let (shop, store) = (Shop::open(), Store::Redis(Redis::start().await));
+    let gateways = store.gateways(&shop.config(&[r#"history.max_size = "1MiB""#])).await;
+    let (quiet, busy, mut round) = (&gateways[0], &gateways[1], 0);
+    let send = async |gateway, key: String| {
+        order(gateway, "alice").key(&key).json(&json!({"total": 1})).answer().await.expect(201);
+    };
+    let is_told = async |round| {
+        !sentences(&busy.api_get(&format!("/find?q=quiet-{round}")).await["events"]).is_empty()
+    };
+    eventually("the first order to give way", async || {
+        round += 1;
+        send(quiet, format!("quiet-{round}")).await;
+        story(quiet, &format!("quiet-{round}"), "succeeded").await;
+        let wave = stream::iter(0..48).map(|n| send(busy, format!("busy-{round}-{n}")));
+        wave.buffer_unordered(8).count().await;
+        (!is_told(1).await).then_some(())
+    })
+    .await;
+    assert!(is_told(round).await && is_told(round - 1).await, "after {round} rounds");
 }
 
 async fn with_the_history_off_only_what_operators_did_is_kept(store: &Store) {

@@ -77,8 +77,7 @@ impl Quota {
         let (_, Some(record)) = store.get(self.key(key.as_bytes())).await? else {
             return Ok((0, None));
         };
-        let taken = str::from_utf8(&record.value).ok().and_then(|text| text.parse().ok());
-        let taken = taken.ok_or_else(|| StoreError::unreadable("it is no counter"))?;
+        let taken = record.total().ok_or_else(|| StoreError::unreadable("it is no counter"))?;
         Ok((taken, if let Fate::Expire(time) = record.fate { Some(time) } else { None }))
     }
 

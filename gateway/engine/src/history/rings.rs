@@ -17,6 +17,9 @@ const BLOCK: u64 = 8;
 /// A sheet is added to for this fraction of `keep`. So a quiet gateway uses few slots, and no event
 /// outlives `keep` by much.
 const OPEN_FOR: u32 = 100;
+/// It is closed sooner, once other gateways have gone this fraction of the way round. Otherwise they
+/// would replace what had only just been added.
+const OPEN_ALONG: u64 = 4;
 
 pub(super) struct Ring {
     name: &'static str,
@@ -27,6 +30,8 @@ pub(super) struct Ring {
 
 /// The last sheet that this gateway has written, if that has room left.
 struct Open {
+    /// It counts on from round to round.
+    slot: u64,
     key: Key,
     version: Version,
     sheet: Sheet,
@@ -59,8 +64,8 @@ impl Ring {
             return events;
         }
         let (fate, mut events) = (Fate::lasting(Some(*settings.keep)), events.into_iter());
-        if let Some(open) =
-            self.open.take().filter(|it| it.begun.elapsed() < *settings.keep / OPEN_FOR)
+        if let Some(open) = self.open.take()
+            && self.is_recent(&open, settings, store).await
         {
             let added = self.add_to(open, events.as_slice(), fate, store).await;
             events.by_ref().take(added).for_each(drop);
@@ -84,10 +89,17 @@ impl Ring {
                 return refused.flat_map(|(_, sheet)| sheet.0).chain(events).collect();
             }
             let last = sheets.pop().filter(|(_, sheet)| sheet.0.len() < Sheet::LENGTH);
-            self.open =
-                last.map(|(key, sheet)| Open { key, version, sheet, begun: Instant::now() });
+            let (slot, begun) = (next - 1, Instant::now());
+            self.open = last.map(|(key, sheet)| Open { slot, key, version, sheet, begun });
         }
         Vec::new()
+    }
+
+    async fn is_recent(&self, open: &Open, settings: &config::History, store: &Store) -> bool {
+        let Ok((_, Some(counter))) = store.get(self.counter()).await else { return false };
+        let last = open.slot + self.slots(settings) / OPEN_ALONG;
+        open.begun.elapsed() < *settings.keep / OPEN_FOR
+            && counter.total().is_some_and(|taken| taken.unsigned_abs() <= last)
     }
 
     /// Says how many it has added, or may have. The slot may be another gateway's by now.
@@ -114,10 +126,9 @@ impl Ring {
 
     /// The first of them.
     async fn take_slots(&self, count: usize, store: &Store) -> Result<u64, StoreError> {
-        let key = Group::new(Space::Sequence, self.name).key(&Default::default());
         let (operation, amount) = (crate::chance::random(), count as i64);
         let add = Add {
-            key,
+            key: self.counter(),
             operation,
             amount: Some(amount),
             limit: Add::MAX,
@@ -130,14 +141,23 @@ impl Ring {
         }
     }
 
+    /// It counts the slots that have ever been taken.
+    fn counter(&self) -> Key {
+        Group::new(Space::Sequence, self.name).key(&Default::default())
+    }
+
+    fn slots(&self, settings: &config::History) -> u64 {
+        let slots = *settings.max_size / 4 * self.quarters / (EVENT_SIZE * Sheet::LENGTH);
+        (slots as u64 / BLOCK).max(1) * BLOCK
+    }
+
     /// The keys of the slots from this one to the end of its block.
     fn keys_from(
         &self,
         slot: u64,
         settings: &config::History,
     ) -> impl Iterator<Item = Key> + use<> {
-        let slots = *settings.max_size / 4 * self.quarters / (EVENT_SIZE * Sheet::LENGTH);
-        let slot = slot % ((slots as u64 / BLOCK).max(1) * BLOCK);
+        let slot = slot % self.slots(settings);
         let group = Group::new(Space::Event, self.name);
         let key = move |slot: u64| group.key(&Hasher::default().part(slot.to_be_bytes()).finish());
         let start = slot / BLOCK * BLOCK;
