@@ -60,11 +60,9 @@ impl<'a> Outline<'a> {
 
     /// The values of the members with this name. Only an object has any.
     pub(super) fn named(&self, at: usize, name: &[u8]) -> impl Iterator<Item = usize> {
-        let end = if self.bytes(at)[0] == b'{' { self.parts[at].next } else { at };
-        let within = move |part: usize| (part < end).then_some(part);
-        std::iter::successors(within(at + 1), move |part| within(self.parts[part + 1].next))
-            .filter(move |part| spells(self.bytes(*part), name))
-            .map(|part| part + 1)
+        let is_object = self.bytes(at)[0] == b'{';
+        let names = self.inside(at).take_while(move |_| is_object).step_by(2);
+        names.filter(move |part| spells(self.bytes(*part), name)).map(|part| part + 1)
     }
 
     /// Such as `.items[2].qty`.

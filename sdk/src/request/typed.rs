@@ -24,6 +24,9 @@ impl Request {
     }
 
     /// The body as JSON, to be read by the names of its fields.
+    ///
+    /// It takes 12 bytes of memory for each name and value, and up to four times that while it
+    /// reads. So if you raise a route's `max_body`, you may have to raise the plugin's `memory` too.
     pub fn fields(&self) -> Result<Field<'_>> {
         Field::root(self.body()).map_err(|why| refuse("JSON body", &why))
     }

@@ -3,7 +3,7 @@
 use http::header::{CONNECTION, CONTENT_LENGTH, TRANSFER_ENCODING};
 use http::{HeaderMap, HeaderValue, Method, StatusCode, Version, request, response};
 
-use crate::request::headers::{has, has_item, list, remove};
+use crate::request::headers::{has_item, list, remove};
 
 #[derive(Clone, Copy, PartialEq)]
 pub(super) enum Framing {
@@ -89,15 +89,11 @@ pub(super) fn keeps_alive(version: Version, headers: &HeaderMap) -> bool {
 }
 
 fn last_coding(headers: &HeaderMap) -> Option<Framing> {
-    let last = has(headers, &TRANSFER_ENCODING)
-        .then(|| list(headers, &TRANSFER_ENCODING).next_back())??;
+    let last = list(headers, &TRANSFER_ENCODING).next_back()?;
     Some(if last.eq_ignore_ascii_case("chunked") { Framing::Chunked } else { Framing::UntilClose })
 }
 
 /// Digits only: no sign, and no space.
 fn number(text: &[u8]) -> Option<u64> {
-    let add = |number: u64, digit: &u8| {
-        number.checked_mul(10)?.checked_add(char::from(*digit).to_digit(10)?.into())
-    };
-    text.iter().try_fold(0, add).filter(|_| !text.is_empty())
+    str::from_utf8(text).ok().filter(|text| !text.starts_with('+'))?.parse().ok()
 }

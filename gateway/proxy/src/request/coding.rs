@@ -26,7 +26,7 @@ pub(super) enum CodingError {
 }
 
 pub(super) fn is_compressed(headers: &HeaderMap) -> bool {
-    headers::has(headers, &CONTENT_ENCODING) && codings(headers).next().is_some()
+    codings(headers).next().is_some()
 }
 
 /// The body with every coding undone. Work stops as soon as it is over `limit`.
@@ -43,9 +43,7 @@ pub(super) fn decode(
 
 /// Decodes a stored response for a request with these headers, unless it accepts the coding.
 pub fn decode_for(request: &HeaderMap, response: &mut http::Response<Body>, limit: usize) {
-    if !is_compressed(response.headers())
-        || codings(response.headers()).all(|coding| accepts(request, coding))
-    {
+    if codings(response.headers()).all(|coding| accepts(request, coding)) {
         return;
     }
     let Some(body) = response.body().whole() else { return };

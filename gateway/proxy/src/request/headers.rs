@@ -110,25 +110,25 @@ pub fn replace(
 
 /// Whether the message has a transfer coding that dropping the header would leave on its body.
 pub fn has_unknown_coding(headers: &HeaderMap) -> bool {
-    has(headers, &TRANSFER_ENCODING)
-        && !list(headers, &TRANSFER_ENCODING).all(|coding| coding.eq_ignore_ascii_case("chunked"))
+    !list(headers, &TRANSFER_ENCODING).all(|coding| coding.eq_ignore_ascii_case("chunked"))
 }
 
 /// The items of a comma-separated header, over all its lines.
+#[inline(always)]
 pub fn list<'a>(
     headers: &'a HeaderMap,
     name: &HeaderName,
 ) -> impl DoubleEndedIterator<Item = &'a str> + use<'a> {
-    let lines = headers.get_all(name).into_iter().map(HeaderValue::as_bytes);
+    let lines = has(headers, name).then(|| headers.get_all(name)).into_iter().flatten();
     // An item that is no text must not hide those beside it, which a proxy may have added.
-    let items = lines.flat_map(|line| line.split(|byte| *byte == b','));
+    let items = lines.flat_map(|line| line.as_bytes().split(|byte| *byte == b','));
     items.map(|item| str::from_utf8(item.trim_ascii()).unwrap_or("?"))
 }
 
 /// Whether a comma-separated header has this word, in any letter case.
 #[inline(always)]
 pub(crate) fn has_item(headers: &HeaderMap, name: &HeaderName, word: &str) -> bool {
-    has(headers, name) && list(headers, name).any(|item| item.eq_ignore_ascii_case(word))
+    list(headers, name).any(|item| item.eq_ignore_ascii_case(word))
 }
 
 /// Drops what a client may not tell the backend. Returns whether the head declared a body.

@@ -220,15 +220,14 @@ impl Json {
     }
 
     fn items(&self, at: usize) -> impl Iterator<Item = usize> {
-        let inside = move |item: usize| (item < self.after(at)).then_some(item);
+        let end = self.after(at);
+        let inside = move |item: usize| (item < end).then_some(item);
         std::iter::successors(inside(at + 1), move |item| inside(self.after(*item)))
     }
 
     /// The nodes of an object's member names. Each one's value is the next node.
     fn names(&self, at: usize) -> impl Iterator<Item = usize> {
-        let end = self.after(at);
-        let inside = move |name: usize| (name < end).then_some(name);
-        std::iter::successors(inside(at + 1), move |name| inside(self.after(name + 1)))
+        self.items(at).step_by(2)
     }
 
     /// Every node at `path`, with `None` for each way that leads nowhere.

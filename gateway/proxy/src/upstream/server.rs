@@ -71,9 +71,8 @@ impl Connection {
             let is_timeout = name.trim().eq_ignore_ascii_case("timeout");
             value.trim().trim_matches('"').parse::<u32>().ok().filter(|_| is_timeout)
         };
-        let seconds = headers::has(head, &KEEP_ALIVE)
-            .then(|| headers::list(head, &KEEP_ALIVE).find_map(seconds_in));
-        let told = seconds.flatten().map(|seconds| Duration::from_secs(seconds.into()));
+        let seconds = headers::list(head, &KEEP_ALIVE).find_map(seconds_in);
+        let told = seconds.map(|seconds| Duration::from_secs(seconds.into()));
         let safe = told.map(|told| told - (told / 2).min(Duration::from_secs(1)));
         self.keep_alive = safe.or(self.keep_alive);
         self.trusted_until = self.keep_alive.map(|time| Instant::now() + time);

@@ -10,7 +10,8 @@ local function digits(number)
 end
 
 -- Of a large record (a header and over 64 KiB, see large.rs), `bytes` is only the start.
-local LARGE, LARGE_DIGITS = 65569, '65569'
+local LARGE_DIGITS = '65569'
+local LARGE = tonumber(LARGE_DIGITS)
 
 local function read(name)
   local bytes = redis.pcall('GETRANGE', name, '0', LARGE_DIGITS)
