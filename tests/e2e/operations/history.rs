@@ -24,10 +24,19 @@ rules.small = { require = "json.total <= 500", detail = "A total of {json.total}
 /// Waits until the story of `sought` has a sentence with `wanted`, and gives all of them.
 async fn story(gateway: &Gateway, sought: &str, wanted: &str) -> Vec<String> {
     eventually(&format!("{wanted:?} in the story of {sought}"), async || {
-        let told = sentences(&gateway.api_get(&format!("/find?q={sought}")).await["events"]);
+        let told = told(gateway, sought).await;
         told.iter().any(|sentence| sentence.contains(wanted)).then_some(told)
     })
     .await
+}
+
+/// The story of `sought`, as far as it is known now.
+async fn told(gateway: &Gateway, sought: &str) -> Vec<String> {
+    sentences(&gateway.api_get(&format!("/find?q={sought}")).await["events"])
+}
+
+async fn place_with_key(gateway: &Gateway, key: String) {
+    keyed(gateway, "alice", &key).answer().await.expect(201);
 }
 
 fn sentences(events: &Value) -> Vec<String> {
@@ -101,11 +110,10 @@ async fn a_flood_of_refusals_is_bounded_and_pushes_out_no_order(store: &Store) {
         let wave = stream::iter(sent..sent + 40).map(|n| send("eve", format!("flood-{n}"), 900));
         wave.buffer_unordered(8).count().await;
         sent += 40;
-        let first = gateway.api_get("/find?q=flood-first").await;
-        sentences(&first["events"]).is_empty().then_some(())
+        told(&gateway, "flood-first").await.is_empty().then_some(())
     })
     .await;
-    let kept = sentences(&gateway.api_get("/find?q=eve").await["events"]).len();
+    let kept = told(&gateway, "eve").await.len();
     assert!((1..=256).contains(&kept), "{kept} of {sent}");
     story(&gateway, "kept", "succeeded").await;
 }
@@ -116,7 +124,7 @@ async fn orders_that_come_one_by_one_use_no_more_room_than_a_rush(store: &Store)
     let gateway = store.gateway(&shop.config(&[r#"history.max_size = "1MiB""#])).await;
     for number in 0..40 {
         let key = format!("slow-{number}");
-        order(&gateway, "alice").key(&key).json(&json!({"total": 1})).answer().await.expect(201);
+        place_with_key(&gateway, key.clone()).await;
         story(&gateway, &key, "succeeded").await;
     }
     let told = story(&gateway, "slow-0", "succeeded").await;
@@ -128,17 +136,12 @@ async fn a_busy_gateway_pushes_out_the_oldest_events_of_a_quiet_one_and_not_the_
     let (shop, store) = (Shop::open(), Store::Redis(Redis::start().await));
     let gateways = store.gateways(&shop.config(&[r#"history.max_size = "1MiB""#])).await;
     let (quiet, busy, mut round) = (&gateways[0], &gateways[1], 0);
-    let send = async |gateway, key: String| {
-        order(gateway, "alice").key(&key).json(&json!({"total": 1})).answer().await.expect(201);
-    };
-    let is_told = async |round| {
-        !sentences(&busy.api_get(&format!("/find?q=quiet-{round}")).await["events"]).is_empty()
-    };
+    let is_told = async |round| !told(busy, &format!("quiet-{round}")).await.is_empty();
     eventually("the first order to give way", async || {
         round += 1;
-        send(quiet, format!("quiet-{round}")).await;
+        place_with_key(quiet, format!("quiet-{round}")).await;
         story(quiet, &format!("quiet-{round}"), "succeeded").await;
-        let wave = stream::iter(0..48).map(|n| send(busy, format!("busy-{round}-{n}")));
+        let wave = stream::iter(0..48).map(|n| place_with_key(busy, format!("busy-{round}-{n}")));
         wave.buffer_unordered(8).count().await;
         (!is_told(1).await).then_some(())
     })

@@ -96,10 +96,15 @@ impl Ring {
     }
 
     async fn is_recent(&self, open: &Open, settings: &config::History, store: &Store) -> bool {
-        let Ok((_, Some(counter))) = store.get(self.counter()).await else { return false };
-        let last = open.slot + self.slots(settings) / OPEN_ALONG;
         open.begun.elapsed() < *settings.keep / OPEN_FOR
-            && counter.total().is_some_and(|taken| taken.unsigned_abs() <= last)
+            && (store.is_exclusive() || self.is_near(open.slot, settings, store).await)
+    }
+
+    /// Whether the other gateways have not yet gone far from this slot.
+    async fn is_near(&self, slot: u64, settings: &config::History, store: &Store) -> bool {
+        let Ok((_, Some(counter))) = store.get(self.counter()).await else { return false };
+        let last = slot + self.slots(settings) / OPEN_ALONG;
+        counter.total().is_some_and(|taken| taken.unsigned_abs() <= last)
     }
 
     /// Says how many it has added, or may have. The slot may be another gateway's by now.
