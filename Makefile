@@ -31,7 +31,7 @@ test: test-programs debug test-plugins
 ## The store's tests again, on Valkey.
 test-valkey: debug
 	REDIS_SERVER=$$(scripts/valkey) cargo test --locked --workspace --lib --test e2e -- \
-		--test-threads=4 _the_contract tests::a_repeated tests::asking stores::
+		--test-threads=4 _the_contract tests::batches tests::a_repeated tests::asking stores::
 
 lint: lint-rust lint-others
 

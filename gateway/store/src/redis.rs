@@ -1,7 +1,9 @@
-//! The store on Redis. Each call is one Lua script, and so one round trip.
+//! The store on Redis. Each call takes one round trip, to a Lua script.
 
+mod batches;
 mod catalog;
 mod commits;
+mod errand;
 mod link;
 mod lists;
 mod router;
@@ -16,11 +18,12 @@ use std::time::Duration;
 
 use async_trait::async_trait;
 use config::{ConfigFile, OnReset, Topology};
-use redis::{FromRedisValue, ToRedisArgs, Value};
+use redis::{FromRedisValue, Value};
 
+use self::batches::Batches;
 use self::link::Dialler;
 use self::router::Router;
-use self::script::{ADD, Call, GET, Lane, THROTTLE};
+use self::script::{ADD, Call, GET, Lane};
 use super::key::PARTITIONS;
 use super::large::{self, Transit};
 use super::markers::Markers;
@@ -31,6 +34,7 @@ use super::{
 
 pub(super) struct Redis {
     router: Arc<Router>,
+    batches: Batches,
     transit: Transit,
     /// Set if a loss of data must stop claims.
     markers: Option<Arc<Markers>>,
@@ -52,8 +56,10 @@ impl Redis {
         file: &ConfigFile,
         markers: Arc<Markers>,
     ) -> anyhow::Result<Self> {
+        let router = Router::open(Dialler::new(config, file)?).await?;
         Ok(Self {
-            router: Router::open(Dialler::new(config, file)?).await?,
+            batches: Batches::start(router.clone()),
+            router,
             transit: Transit::default(),
             markers: (config.on_reset == OnReset::Refuse).then_some(markers),
             waits_for_replicas: config.wait_replicas > 0,
@@ -152,19 +158,12 @@ impl Backend for Redis {
     }
 
     async fn throttle(&self, buckets: &[Bucket]) -> Result<Vec<Duration>, StoreError> {
-        let ask = async |buckets: &[Bucket], take: bool| {
-            let keys = buckets.iter().map(|bucket| self.name(bucket.key)).collect();
-            let partition = buckets.first().map_or(0, |bucket| bucket.key.partition());
-            let call = Call::new(&THROTTLE, partition, keys, throttle_args(buckets, take));
-            let backlogs: Vec<u64> = self.run(&call).await?;
-            Ok::<Vec<_>, StoreError>(backlogs.into_iter().map(Duration::from_micros).collect())
-        };
         if !self.is_cluster || buckets.len() == 1 {
-            return ask(buckets, true).await;
+            return self.count(buckets, true).await;
         }
         // The buckets may be on different nodes: look at all of them, then take from each.
-        let each = async |take| {
-            let asked = buckets.chunks(1).map(|bucket| ask(bucket, take));
+        let each = async |takes| {
+            let asked = buckets.chunks(1).map(|bucket| self.count(bucket, takes));
             futures_util::future::try_join_all(asked).await.map(|backlogs| backlogs.concat())
         };
         let backlogs = each(false).await?;
@@ -210,12 +209,6 @@ fn stem(prefix: &str, partition: u8) -> String {
     let mut stem = String::with_capacity(prefix.len() + 48);
     let _ = write!(stem, "{prefix}{{{partition}}}:");
     stem
-}
-
-fn throttle_args(buckets: &[Bucket], take: bool) -> impl ToRedisArgs {
-    let micros = |time: Duration| time.as_micros() as u64;
-    let terms = buckets.iter().map(|it| (micros(it.interval), micros(it.capacity), it.binding));
-    (take, Vec::from_iter(terms))
 }
 
 fn parse<T: FromRedisValue>(reply: Value) -> Result<T, StoreError> {

@@ -1,5 +1,6 @@
 //! One suite, for every store. Servers take a while to start, so each runs all the cases in turn.
 
+mod batches;
 mod catalog;
 mod commits;
 mod counters;

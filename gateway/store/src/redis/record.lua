@@ -5,13 +5,14 @@ local micros = clock[1] * 1000000 + clock[2]
 local now = math.floor(micros / 1000)
 
 -- Redis is slow to turn a number into text by itself, and so is '%.0f'.
+local texts = {}
 local function digits(number)
-  return string.format(number < 2 ^ 63 and '%d' or '%.0f', number)
+  texts[number] = texts[number] or string.format(number < 2 ^ 63 and '%d' or '%.0f', number)
+  return texts[number]
 end
 
 -- Of a large record (a header and over 64 KiB, see large.rs), `bytes` is only the start.
-local LARGE_DIGITS = '65569'
-local LARGE = tonumber(LARGE_DIGITS)
+local LARGE, LARGE_DIGITS = 65569, '65569'
 
 local function read(name)
   local bytes = redis.pcall('GETRANGE', name, '0', LARGE_DIGITS)

@@ -4,29 +4,22 @@ use std::sync::LazyLock;
 
 use redis::{Arg, Cmd, Pipeline, ToRedisArgs};
 
-/// The scripts that are named after `with` become functions of their keys and arguments.
 macro_rules! script {
-    ($file:literal $(with $($other:literal),+)?) => {
+    ($($file:literal),+) => {
         LazyLock::new(|| {
-            let source = concat!(
-                include_str!("record.lua"),
-                $($("local function ", $other, "(KEYS, ARGV)\n", include_str!(concat!($other, ".lua")), "end\n",)+)?
-                include_str!($file)
-            );
+            let source = concat!(include_str!("record.lua"), $(include_str!($file)),+);
             Script { source, sha: redis::Script::new(source).get_hash().into() }
         })
     };
 }
 
 pub(super) static GET: LazyLock<Script> = script!("get.lua");
-pub(super) static COMMIT: LazyLock<Script> = script!("commit.lua");
+pub(super) static ERRANDS: LazyLock<Script> = script!("throttle.lua", "commit.lua", "errands.lua");
 pub(super) static ADD: LazyLock<Script> = script!("add.lua");
 pub(super) static DUE: LazyLock<Script> = script!("due.lua");
 pub(super) static SCAN: LazyLock<Script> = script!("scan.lua");
 pub(super) static FILE: LazyLock<Script> = script!("file.lua");
 pub(super) static LOOK_UP: LazyLock<Script> = script!("look_up.lua");
-pub(super) static THROTTLE: LazyLock<Script> = script!("throttle.lua");
-pub(super) static TOLL: LazyLock<Script> = script!("toll.lua" with "throttle", "commit");
 pub(super) static PROBE: LazyLock<Script> = script!("probe.lua");
 
 pub(super) struct Script {
@@ -60,11 +53,11 @@ impl Call {
     pub(super) fn new(
         script: &'static Script,
         partition: u8,
-        keys: Vec<String>,
+        keys: Vec<impl ToRedisArgs>,
         args: impl ToRedisArgs,
     ) -> Self {
-        // Room for a commit with one write, which is the usual call.
-        let mut command = Cmd::with_capacity(16, 960);
+        // Room for what usually goes with so many keys.
+        let mut command = Cmd::with_capacity(8 + keys.len() * 2, 192 * (1 + keys.len()));
         command.arg("EVALSHA").arg(&script.sha).arg(keys.len()).arg(keys).arg(args);
         Self { partition, lane: Lane::Live, needs_whole_slot: false, script, command }
     }

@@ -114,6 +114,17 @@ impl Shard {
         Ok(reply)
     }
 
+    /// For the error of a command that a script has caught. Its text starts with its code.
+    pub(super) fn fail_in_script(&self, lane: Lane, text: &str) -> StoreError {
+        let (code, detail) = text.split_once(' ').unwrap_or_default();
+        let error = redis::make_extension_error(code.into(), Some(detail.into()));
+        let link = self.links[lane as usize].load_full();
+        match link.map(|link| self.fail(lane, &link, error)) {
+            Some(Failure::Store(error)) => error,
+            _ => StoreError::in_doubt(text),
+        }
+    }
+
     async fn link(&self, lane: Lane) -> Result<Arc<Link>, Failure> {
         let slot = &self.links[lane as usize];
         if let Some(link) = slot.load_full() {

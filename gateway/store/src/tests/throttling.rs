@@ -16,7 +16,7 @@ pub(super) async fn all(store: &Store) {
     a_changed_rate_keeps_the_count_of_requests(store).await;
 }
 
-fn bucket(interval: Duration, burst: u32) -> Bucket {
+pub(super) fn bucket(interval: Duration, burst: u32) -> Bucket {
     Bucket { key: key_in(new_group()), interval, capacity: interval * burst, binding: true }
 }
 
@@ -25,7 +25,7 @@ async fn admits(store: &Store, bucket: Bucket) -> bool {
 }
 
 /// How many requests each of the hourly buckets had taken before this one.
-async fn taken(store: &Store, buckets: &[Bucket]) -> Vec<u32> {
+pub(super) async fn taken(store: &Store, buckets: &[Bucket]) -> Vec<u32> {
     let backlogs = store.backend.throttle(buckets).await.unwrap();
     backlogs.into_iter().map(|backlog| backlog.div_duration_f64(HOUR).round() as u32).collect()
 }

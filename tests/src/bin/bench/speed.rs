@@ -22,7 +22,7 @@ struct Turn {
     rate: f64,
     p99: f64,
     p99_at_half: f64,
-    /// Per request, where there is a Redis: round trips, and microseconds of its CPU.
+    /// Per request, where there is a Redis: scripts, and microseconds of its CPU.
     redis: Option<(f64, f64)>,
 }
 
@@ -142,9 +142,14 @@ fn others(all: &[Measured]) -> Table {
         table.row([title.into(), ratio.to_string(), format!("1×: {}", ratio.at_most(1.0))]);
     }
     if let Some(guarded) = find(all, Row::GuardedRedis) {
-        let trips = guarded.median(|turn| turn.redis.unwrap().0);
+        let scripts = guarded.median(|turn| turn.redis.unwrap().0);
         let cpu = guarded.median(|turn| turn.redis.unwrap().1);
-        table.figure("Redis round trips of a guarded request", trips, "", Bar::Under(2.05));
+        table.figure(
+            "Scripts that Redis runs for a guarded request",
+            scripts,
+            "",
+            Bar::Under(2.05),
+        );
         table.figure("Redis's own CPU for a guarded request", cpu, "µs", Bar::Under(80.0));
     }
     if let Some((two, one)) = find(all, Row::TwoWorkers).zip(find(all, Row::Fresh)) {
