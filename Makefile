@@ -47,6 +47,7 @@ lint-others:
 	for file in $$(git ls-files '*.php'); do php -l $$file || exit; done
 	sdk/python/lint
 	scripts/lint-js
+	scripts/lint-lua
 	$(GO) vet && test -z "$$($$(scripts/go)/gofmt -l tests/go)"
 
 ## Real backends and shops behind the gateway, and real clients and a browser before it.
