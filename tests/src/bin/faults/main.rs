@@ -8,7 +8,7 @@ mod unknowns;
 
 use std::path::PathBuf;
 use std::process::ExitCode;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use clap::{Parser, ValueEnum};
 
@@ -73,7 +73,12 @@ async fn run(scenario: Scenario, options: &Options) -> bool {
         let (first, end) = (orders * index / FAULTS.len(), orders * (index + 1) / FAULTS.len());
         let strike = first + (end - first) / 3;
         clients.send(first..strike).await;
-        tokio::join!(site.suffer(fault), clients.send(strike..end));
+        let suffer = async {
+            let began = Instant::now();
+            site.suffer(fault).await;
+            eprintln!("{fault:?} lasted {:.1?}", began.elapsed());
+        };
+        tokio::join!(suffer, clients.send(strike..end));
     }
     let outcomes = clients.finish().await;
 

@@ -20,7 +20,7 @@ pub(crate) enum Scenario {
     Upgrade,
 }
 
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, Debug)]
 pub(crate) enum Fault {
     Kill,
     Pause(Duration),
