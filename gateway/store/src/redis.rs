@@ -6,6 +6,7 @@ mod commits;
 mod errand;
 mod link;
 mod lists;
+mod queues;
 mod router;
 mod script;
 mod shard;

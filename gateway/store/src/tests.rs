@@ -14,11 +14,13 @@ use std::time::Duration;
 
 use bytes::Bytes;
 use config::Config;
+use futures_util::future::join_all;
 use ordergate_tests::eventually;
 use ordergate_tests::topology::{Cluster, Replicated, Secured, Sentinel, Server};
 
 use super::{
-    Commit, Committed, DueQuery, Expect, Fate, Group, Key, Queue, Record, Space, Store, Time, Write,
+    Commit, Committed, DueQuery, Expect, Fate, Group, Key, Queue, Record, Space, Store, Time, When,
+    Write,
 };
 
 const HOUR: Duration = Duration::from_secs(3600);
@@ -75,6 +77,23 @@ async fn asking_for_due_records_while_their_slots_move_loses_none() {
     resharding.finish().await;
     let listed = eventually("the store to answer", async || store.due(&query).await.ok()).await;
     assert_eq!(listed.records.len(), 200);
+}
+
+#[tokio::test]
+async fn a_cluster_reads_few_records_for_a_page_of_a_long_queue() {
+    let redis = Cluster::start().await;
+    let store = open_redis(&redis.store()).await;
+    let query = DueQuery::first(new_group(), Queue::Active, 32);
+    let job = |number: u64| {
+        let key = key_in(query.group).beside(Key([number as u8; _]));
+        apply(&store, put(key, "job", Fate::Due(Queue::Active, When::At(Time(number)))))
+    };
+    join_all((0..2000).map(job)).await;
+    let (shard, _) = redis.first_shard();
+    shard.command::<()>(&["CONFIG", "RESETSTAT"]).await;
+    assert_eq!(store.due(&query).await.unwrap().records.len(), 32);
+    let reads = shard.calls("getrange").await;
+    assert!((1..=64).contains(&reads), "one of three shards has read {reads} records");
 }
 
 /// On Valkey, a `WAIT` after no write on its connection returns at once.

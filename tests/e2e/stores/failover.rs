@@ -79,9 +79,8 @@ async fn a_burst_shares_its_waits_for_a_distant_replica() {
     {
         answer.expect(201);
     }
-    let calls = primary.command::<redis::InfoDict>(&["INFO", "commandstats"]).await;
-    let waits: String = calls.get("cmdstat_wait").unwrap();
-    assert!(waits.split(['=', ',']).nth(1).unwrap().parse::<u32>().unwrap() < 100, "{waits}");
+    let waits = primary.calls("wait").await;
+    assert!((1..100).contains(&waits), "{waits}");
 }
 
 #[tokio::test]

@@ -52,6 +52,13 @@ impl Server {
         self.try_command(words).await.unwrap_or_else(|error| panic!("{words:?}: {error}"))
     }
 
+    /// How often it has run a command, such as `"wait"`, since its statistics were reset.
+    pub async fn calls(&self, command: &str) -> u64 {
+        let all: redis::InfoDict = self.command(&["INFO", "commandstats"]).await;
+        let Some(line) = all.get::<String>(&format!("cmdstat_{command}")) else { return 0 };
+        line.split(['=', ',']).nth(1).unwrap().parse().unwrap()
+    }
+
     /// Makes it a replica, and waits until it has the primary's data.
     pub async fn follow(&self, primary: &Self) {
         self.command::<()>(&["REPLICAOF", "127.0.0.1", &primary.port()]).await;

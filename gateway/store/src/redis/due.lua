@@ -1,5 +1,6 @@
 -- KEYS: one queue in each partition.
 -- ARGV: whether to list what is not due yet, the time and the key to go on after, the limit.
+-- The reply: the time, whether the limit was reached, and each record with its key.
 local last = ARGV[1] == '1' and '+inf' or digits(now)
 local after_time, after_key, limit = tonumber(ARGV[2]), ARGV[3], tonumber(ARGV[4])
 
@@ -47,4 +48,4 @@ for _, entry in ipairs(entries) do
     redis.call('ZREM', entry.queue, entry.key)
   end
 end
-return { now, rows }
+return { now, #entries == limit, rows }

@@ -1,47 +1,16 @@
-//! Calls that list records: a queue's, or all with a prefix.
+//! Calls that list records.
 
-use futures_util::future::join_all;
 use redis::Value;
 
-use super::script::{Call, DUE, Lane, SCAN};
+use super::script::{Call, Lane, SCAN};
 use super::{Redis, Shown, parse, stem};
 use crate::key::PARTITIONS;
 use crate::large::PAGE;
-use crate::{DueQuery, Key, Listed, Page, Record, StoreError, Time};
+use crate::{Key, Listed, Page, Record, StoreError, Time};
 
-type Rows = Vec<(String, Value)>;
+pub(super) type Rows = Vec<(String, Value)>;
 
 impl Redis {
-    pub(super) async fn list_due(&self, query: &DueQuery) -> Result<Listed, StoreError> {
-        let (after_time, after_key) =
-            query.after.map_or((0, String::new()), |(time, key)| (time.0, key.to_string()));
-        let ask = async |partitions: Vec<u8>| {
-            let name = |partition: &u8| self.queue_name(*partition, query.group, query.queue);
-            let args = (query.include_future, after_time, &after_key, query.limit);
-            let keys = partitions.iter().map(name).collect();
-            let call = Call::new(&DUE, partitions[0], keys, args).on(Lane::Lists);
-            let reply = match query.may_be_partial {
-                true => self.router.try_run(&call, |_| false).await?,
-                false => Some(self.router.run(&call).await?),
-            };
-            parse::<(u64, Rows)>(reply.ok_or_else(|| StoreError::refused("its slot is moving"))?.0)
-        };
-        let mut replies = join_all(self.reaches().into_iter().map(ask)).await;
-        if query.may_be_partial && replies.iter().any(Result::is_ok) {
-            replies.retain(Result::is_ok);
-        }
-        let replies = replies.into_iter().collect::<Result<Vec<_>, _>>()?;
-        // Nodes' clocks differ; each has already judged its own records by its own.
-        let now = Time(replies.iter().map(|(now, _)| *now).max().unwrap_or_default());
-        let mut records = self.whole(replies.into_iter().flat_map(|(_, rows)| rows)).await?;
-        // A large one may have been taken before it was fetched.
-        let is_due = |due: Time| query.include_future || due <= now;
-        records.retain(|(_, record)| !record.is_large() || record.due().is_some_and(is_due));
-        records.sort_by_key(|(key, record)| (record.due(), *key));
-        records.truncate(query.limit);
-        Ok(Listed { now, records })
-    }
-
     /// A cursor is the reach, Redis's own cursor, and the run of the server that gave that.
     pub(super) async fn list_page(
         &self,
@@ -84,10 +53,7 @@ impl Redis {
         }
     }
 
-    async fn whole(
-        &self,
-        rows: impl IntoIterator<Item = (String, Value), IntoIter: Send>,
-    ) -> Result<Vec<(Key, Record)>, StoreError> {
+    pub(super) async fn whole(&self, rows: Rows) -> Result<Vec<(Key, Record)>, StoreError> {
         let mut records = Vec::new();
         for (key, shown) in rows {
             let key = key.parse().map_err(StoreError::unreadable)?;

@@ -21,9 +21,7 @@ async fn many_counted_commits_take_one_script_and_stop_at_the_limit() {
     let (limit, commits) = ([bucket(HOUR, 12)], [(); 20].map(|()| new_record()));
     let counted = commits.iter().map(|it| store.backend.throttle_and_commit(&limit, it));
     let counted = join_all(counted).await;
-    let calls: redis::InfoDict = redis.command(&["INFO", "commandstats"]).await;
-    let scripts: String = calls.get("cmdstat_evalsha").unwrap();
-    assert!(scripts.starts_with("calls=1,"), "{scripts}");
+    assert_eq!(redis.calls("evalsha").await, 1);
 
     for ((commit, counted), before) in commits.iter().zip(counted).zip(0..) {
         let (backlogs, committed) = counted.unwrap();

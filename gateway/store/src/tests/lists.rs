@@ -10,6 +10,7 @@ use crate::{DueQuery, Fate, Group, Key, Queue, Space, Store, Time, When, Write};
 pub(super) async fn all(store: &Store) {
     a_record_is_listed_from_its_due_time_and_stays(store).await;
     due_records_come_earliest_first_in_pages(store).await;
+    a_page_may_come_from_one_partition(store).await;
     a_record_is_in_the_queue_of_its_last_write_alone(store).await;
     a_record_put_ahead_of_all_that_were_listed_is_found(store).await;
     draining_a_queue_skips_nothing(store).await;
@@ -76,6 +77,19 @@ async fn due_records_come_earliest_first_in_pages(store: &Store) {
         query.after = page.last().copied();
     }
     assert_eq!(keys(store, &query).await, []);
+}
+
+async fn a_page_may_come_from_one_partition(store: &Store) {
+    let group = new_group();
+    let later = fill(store, group, |key, n| due_at(key, 100 + n)).await;
+    let neighbour = key_in(group);
+    let early = Vec::from_iter((0..20).map(|_| key_in(group).beside(neighbour)));
+    join_all(early.iter().zip(1..).map(|(key, time)| apply(store, due_at(*key, time)))).await;
+    let expected = Vec::from_iter(early.into_iter().chain(later));
+    for limit in [1, 2, 3, 19, 20, 21, 120, 500] {
+        let listed = keys(store, &DueQuery::first(group, Queue::Active, limit)).await;
+        assert_eq!(listed, expected[..limit.min(120)]);
+    }
 }
 
 async fn a_record_is_in_the_queue_of_its_last_write_alone(store: &Store) {
