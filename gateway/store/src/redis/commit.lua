@@ -25,9 +25,9 @@ local function commit(errand)
   end
   if expect ~= 'anything' and expect ~= found then return CONFLICT, shown(current) end
   if terms == 'refuse' then return REFUSED end
-  local has_marker = #terms == #version
-  if has_marker then
-    local marker = read(KEYS[first + errand.writes * 3 + 1])
+  local last = errand.keys_before + errand.keys
+  if last > first + errand.writes * 3 then
+    local marker = read(KEYS[last])
     if not marker or marker.version ~= terms then return REFUSED end
   end
   -- A full Redis refuses only a script's first write, and never a removal. So what has begun can end.

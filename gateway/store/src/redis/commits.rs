@@ -9,19 +9,17 @@ use crate::{Backend, Bucket, Commit, Committed, StoreError, Time, rules};
 
 impl Redis {
     pub(super) async fn commit_patiently(&self, commit: &Commit) -> Result<Committed, StoreError> {
-        let mut patience = self.router.patience();
-        loop {
+        let attempt = || async {
             if let Some(reply) = self.try_commit(&[], commit).await? {
-                return self.committed(commit, reply).await;
+                return self.committed(commit, reply).await.map(Some);
             }
             // Redis takes no write to several keys of a slot that is moving, but one key can be read.
             // So a replay needn't wait.
             let (now, current) = self.get(commit.key).await?;
-            if let Some(conflict @ Committed::Conflict(..)) = rules::refuse(commit, current, now) {
-                return Ok(conflict);
-            }
-            patience.pause().await?;
-        }
+            Ok(rules::refuse(commit, current, now)
+                .filter(|it| matches!(it, Committed::Conflict(..))))
+        };
+        self.router.patiently(attempt).await
     }
 
     pub(super) async fn commit_if_admitted(
@@ -45,13 +43,8 @@ impl Redis {
         buckets: &[Bucket],
         takes: bool,
     ) -> Result<Vec<Duration>, StoreError> {
-        let mut patience = self.router.patience();
-        loop {
-            match self.send(self.errand(buckets, takes, None)).await? {
-                Some(reply) => return Ok(reply.backlogs),
-                None => patience.pause().await?,
-            }
-        }
+        let attempt = || self.send(self.errand(buckets, takes, None));
+        Ok(self.router.patiently(attempt).await?.backlogs)
     }
 
     async fn committed(&self, commit: &Commit, reply: Reply) -> Result<Committed, StoreError> {
@@ -70,12 +63,8 @@ impl Redis {
     }
 
     async fn try_commit(&self, buckets: &[Bucket], commit: &Commit) -> Outcome {
-        let seat = self.transit.admit(commit).await;
-        let mut errand = self.errand(buckets, true, Some(commit));
-        if seat.is_some() {
-            errand.lane = Lane::Large;
-        }
-        self.send(errand).await
+        let _seat = self.transit.admit(commit).await;
+        self.send(self.errand(buckets, true, Some(commit))).await
     }
 
     /// On a cluster, a script may not have the keys of two partitions.

@@ -9,6 +9,7 @@ use redis::Value;
 use super::router::Router;
 use super::script::{Call, ERRANDS, Lane};
 use super::{Redis, parse};
+use crate::large::length_if_large;
 use crate::markers::Markers;
 use crate::{Bucket, Commit, Expect, Key, Queue, Space, StoreError, Time, When, Write};
 
@@ -56,20 +57,26 @@ impl Redis {
         let writes = commit.map_or(0, |commit| commit.writes.len());
         let first = commit.map(|it| it.key).or(buckets.first().map(|it| it.key));
         let is_replicated = self.waits_for_replicas && commit.is_some_and(|it| it.replicated);
+        let lane = match commit.and_then(length_if_large) {
+            Some(_) => Lane::Large,
+            None if is_replicated => Lane::Replicated,
+            None => Lane::Live,
+        };
+        let (terms, marker) = commit.map(|commit| self.terms(commit)).unwrap_or_default();
+        let keys = buckets.len() + commit.map_or(0, |_| 1 + writes * 3) + marker.iter().len();
         let mut errand = Errand {
-            lane: if is_replicated { Lane::Replicated } else { Lane::Live },
-            is_finish: false,
+            lane,
+            is_finish: terms == b"finish",
             is_replicated,
             partition: first.map_or(0, Key::partition),
             buckets: buckets.len(),
-            keys: Vec::with_capacity(buckets.len() + 2 + writes * 3),
+            keys: Vec::with_capacity(keys),
             head: Vec::with_capacity(96),
             values: Vec::with_capacity(writes),
         };
-        // The number of keys, which is known only at the end.
-        errand.head.put_u32(0);
-        errand.head.put_u32(buckets.len() as u32);
-        errand.head.put_u32(writes as u32);
+        for count in [keys, buckets.len(), writes] {
+            errand.head.put_u32(count as u32);
+        }
         errand.head.extend((!buckets.is_empty()).then_some(u8::from(takes)));
         for bucket in buckets {
             errand.keys.push(self.name(bucket.key));
@@ -78,23 +85,21 @@ impl Redis {
             errand.head.put_u8(bucket.binding.into());
         }
         if let Some(commit) = commit {
-            self.add_commit(commit, &mut errand);
+            self.add_commit(commit, &terms, &mut errand);
         }
-        errand.head[..4].copy_from_slice(&(errand.keys.len() as u32).to_be_bytes());
+        errand.keys.extend(marker.map(|marker| self.name(marker)));
         errand
     }
 
-    fn add_commit(&self, commit: &Commit, errand: &mut Errand) {
-        let Errand { is_finish, keys, head, values, .. } = errand;
+    fn add_commit(&self, commit: &Commit, terms: &[u8], errand: &mut Errand) {
+        let Errand { keys, head, values, .. } = errand;
         let expect: &[u8] = match &commit.expect {
             Expect::Anything => b"anything",
             Expect::Absent => b"absent",
             Expect::Version(version) => &version.0,
         };
-        let (terms, marker) = self.terms(commit);
-        *is_finish = terms == b"finish";
         keys.push(self.name(commit.key));
-        for part in [expect, &commit.version.0, &terms] {
+        for part in [expect, &commit.version.0, terms] {
             head.put_u8(part.len() as u8);
             head.put(part);
         }
@@ -111,7 +116,6 @@ impl Redis {
             head.put_u8(from_now);
             head.put_u64(time.0);
         }
-        keys.extend(marker.map(|marker| self.name(marker)));
     }
 
     /// The terms of `commit.lua`, and the marker that they check.

@@ -7,9 +7,7 @@ local stem = string.match(KEYS[1], '^.*}:')
 local CARD, LIST = stem .. 'c', stem .. 't'
 
 local function take_out(key, card)
-  for index = 1, #card, 2 do
-    for term in string.gmatch(card[index], '........') do redis.call('ZREM', LIST .. term, key) end
-  end
+  for term in string.gmatch(card[1] or '', '........') do redis.call('ZREM', LIST .. term, key) end
   redis.call('DEL', CARD .. key)
   redis.call('ZREM', KEYS[1], key)
 end

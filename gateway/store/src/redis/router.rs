@@ -33,9 +33,6 @@ pub(super) struct Router {
     complaint: Complaint,
 }
 
-/// How long a call waits for its slot to finish moving.
-pub(super) struct Patience(Option<Instant>, Duration);
-
 impl Router {
     /// Fails if Redis is there but can't be used. If it is down, the gateway starts without it.
     pub(super) async fn open(dialler: Dialler) -> anyhow::Result<Arc<Self>> {
@@ -53,10 +50,6 @@ impl Router {
 
     pub(super) fn owner(&self, partition: u8) -> Result<Arc<Shard>, StoreError> {
         self.owners[usize::from(partition)].load_full().ok_or_else(|| self.complaint.refusal())
-    }
-
-    pub(super) fn patience(&self) -> Patience {
-        Patience(None, self.dialler.config.timeout * 10)
     }
 
     /// The reply, and the shard that gave it. `None` while the call's keys are on two nodes.
@@ -89,12 +82,24 @@ impl Router {
     }
 
     pub(super) async fn run(&self, call: &Call) -> Result<(Value, Arc<Shard>), StoreError> {
-        let mut patience = self.patience();
+        self.patiently(|| self.try_run(call, |_| false)).await
+    }
+
+    /// Repeats an attempt that gives `None` while its slot is moving.
+    pub(super) async fn patiently<T, Attempt: Future<Output = Result<Option<T>, StoreError>>>(
+        &self,
+        attempt: impl Fn() -> Attempt,
+    ) -> Result<T, StoreError> {
+        let mut since = None;
         loop {
-            match self.try_run(call, |_| false).await? {
-                Some(reply) => return Ok(reply),
-                None => patience.pause().await?,
+            if let Some(answer) = attempt().await? {
+                return Ok(answer);
             }
+            let waited = since.get_or_insert_with(Instant::now).elapsed();
+            if waited > self.dialler.config.timeout * 10 {
+                return Err(StoreError::refused("a slot of the cluster is still moving"));
+            }
+            sleep(PAUSE.max(waited / 16)).await;
         }
     }
 
@@ -141,17 +146,6 @@ impl Router {
             (shard, unusable(connected))
         };
         opening.get_or_init(open).await.clone()
-    }
-}
-
-impl Patience {
-    pub(super) async fn pause(&mut self) -> Result<(), StoreError> {
-        let waited = self.0.get_or_insert_with(Instant::now).elapsed();
-        if waited > self.1 {
-            return Err(StoreError::refused("a slot of the cluster is still moving"));
-        }
-        sleep(PAUSE.max(waited / 16)).await;
-        Ok(())
     }
 }
 
