@@ -29,8 +29,8 @@ pub struct Route {
     pub plan: Plan,
     pub idempotency: Option<Arc<Idempotency>>,
     pub verifying: Option<Arc<Verifying>>,
-    pub(super) forms: Option<Forms>,
-    pub(super) read_after: Option<Reader>,
+    pub(super) forms: Option<Box<Forms>>,
+    pub(super) read_after: Option<Box<Reader>>,
     pub(super) upstream: Option<Arc<Upstream>>,
     pub(super) dialect: Option<Arc<Dialect>>,
     pub(super) reads_answer: bool,
@@ -93,8 +93,8 @@ impl Route {
             config: config.clone(),
             idempotency,
             verifying,
-            forms,
-            read_after,
+            forms: forms.map(Box::new),
+            read_after: read_after.map(Box::new),
             dialect,
             reads_answer: config.reads(all).iter().any(|r| r.placeholder.source.is_response_body()),
             is_case_insensitive: config.case_insensitive.unwrap_or(all.server.case_insensitive),
@@ -149,7 +149,7 @@ impl Route {
         request: &'a mut Request,
         gateway: &'a Gateway,
     ) -> Passage<'a> {
-        let reading = self.read_after.as_ref().map(Reader::longest).unwrap_or_default();
+        let reading = self.read_after.as_deref().map(Reader::longest).unwrap_or_default();
         let editing: Duration =
             self.plan.editors.iter().map(|plugin| *plugin.grants.config.timeout).sum();
         let deadline =

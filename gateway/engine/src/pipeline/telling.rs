@@ -64,7 +64,7 @@ pub(super) fn tell(
     request: &mut Request,
     (status, problem, is_replay): (StatusCode, Option<&Problem>, bool),
 ) {
-    let (was_sent, now) = (request.trail.has("outcome"), gateway.store.time_of_day());
+    let was_sent = request.trail.has("outcome");
     let is_of_note =
         route.plan.is_guarded || !route.config.track.is_empty() || !request.trail.spared.is_empty();
     let kind = match problem {
@@ -73,7 +73,7 @@ pub(super) fn tell(
         _ if is_of_note => Kind::Request,
         _ => return,
     };
-    let mut trail = std::mem::take(&mut request.trail);
+    let (mut trail, now) = (std::mem::take(&mut request.trail), gateway.store.time_of_day());
     track(route, &*request, &mut trail);
     // So that it comes before what it has caused.
     let began = Time(now.0.saturating_sub(request.started.elapsed().as_millis() as u64 + 1));
