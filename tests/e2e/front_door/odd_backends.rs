@@ -10,13 +10,14 @@ async fn raw_pair() -> (RawBackend, Gateway) {
     (backend, gateway)
 }
 
-/// What the client gets when the backend answers a GET with these bytes.
+/// What the client gets when the backend answers a GET with these bytes, and closes.
 async fn relayed(response: &str) -> Message {
     let (backend, gateway) = raw_pair().await;
     let mut client = gateway.send_raw(head("GET /", &[])).await;
     let mut server = backend.accept().await;
     server.head().await;
     server.send(response).await;
+    drop(server);
     client.message().await
 }
 
@@ -33,6 +34,35 @@ async fn an_answer_in_an_unknown_transfer_coding_is_502() {
     let response =
         "HTTP/1.1 200 OK\r\nTransfer-Encoding: gzip, chunked\r\n\r\n2\r\nok\r\n0\r\n\r\n";
     assert_eq!(relayed(response).await.status(), 502);
+}
+
+#[tokio::test]
+async fn a_transfer_coding_does_not_matter_where_there_is_no_body() {
+    let response = "HTTP/1.1 304 Not Modified\r\nTransfer-Encoding: gzip, chunked\r\n\r\n";
+    assert_eq!(relayed(response).await.status(), 304);
+}
+
+#[tokio::test]
+async fn extra_spaces_in_the_status_line_are_forgiven() {
+    let answer = relayed("HTTP/1.1  201  Created\r\nContent-Length: 2\r\n\r\nok").await;
+    assert!(answer.head.starts_with("HTTP/1.1 201 Created\r\n"), "{answer:?}");
+}
+
+#[tokio::test]
+async fn a_chunked_answer_is_whole_once_its_last_chunk_has_come() {
+    let backend = RawBackend::start();
+    let gateway = Gateway::start(&proxy_with(&[backend.url()], "", "idempotency = {}")).await;
+    for (key, end, status) in [("a", "0\r\n", 201), ("b", "0", 504), ("c", "", 504)] {
+        let answer = async {
+            let mut server = backend.accept().await;
+            server.head().await;
+            let start = "HTTP/1.1 201 Created\r\nTransfer-Encoding: chunked\r\n\r\n2\r\nok\r\n";
+            server.send([start, end].concat()).await;
+        };
+        let order = || gateway.post("/orders").key(key).answer();
+        let (first, ()) = tokio::join!(order(), answer);
+        assert_eq!([first.status, order().await.status], [status; 2], "{end:?}");
+    }
 }
 
 #[tokio::test]

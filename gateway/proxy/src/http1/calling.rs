@@ -112,7 +112,7 @@ impl Link {
         });
         let head = head.await?;
         let framing = Framing::of_response(&head, &method).ok_or(HeadError::Malformed)?;
-        self.answer = Incoming::new(framing);
+        self.answer = Incoming::answer(framing);
         self.keeps_alive &= framing != Framing::UntilClose
             && !(framing.is_disputed(&head.headers) || framing::may_trail(&head))
             && !framing::ends_http(&method, head.status)

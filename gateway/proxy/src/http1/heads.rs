@@ -142,6 +142,7 @@ fn response(bytes: &Bytes) -> Option<response::Parts> {
     let mut lines = [const { MaybeUninit::<Header>::uninit() }; RESPONSE_LINES];
     let mut parsed = httparse::Response::new(&mut []);
     let status = ParserConfig::default()
+        .allow_multiple_spaces_in_response_status_delimiters(true)
         .allow_spaces_after_header_name_in_responses(true)
         .allow_obsolete_multiline_headers_in_responses(true)
         .ignore_invalid_headers_in_responses(true)

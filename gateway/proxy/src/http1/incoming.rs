@@ -21,6 +21,7 @@ const TRAILER_LINES: usize = 100;
 pub(super) struct Incoming {
     next: Next,
     extension_bytes: usize,
+    is_answer: bool,
 }
 
 /// What the connection must hold next.
@@ -45,7 +46,11 @@ impl Incoming {
             Framing::Chunked => Next::ChunkSize,
             Framing::UntilClose => Next::Everything,
         };
-        Self { next, extension_bytes: 0 }
+        Self { next, extension_bytes: 0, is_answer: false }
+    }
+
+    pub(super) fn answer(framing: Framing) -> Self {
+        Self { is_answer: true, ..Self::new(framing) }
     }
 
     pub(super) fn is_over(&self) -> bool {
@@ -83,7 +88,10 @@ impl Incoming {
                 return Poll::Ready(Ok(Some(frame)));
             }
             if self.next == before && !ready!(reader.poll_fill(cx))? {
-                if self.next != Next::Everything {
+                // Some backends close straight after the last chunk, which makes a body whole (RFC 9112,
+                // section 8).
+                let has_last_chunk = self.next == Next::Trailers && reader.buffer.is_empty();
+                if self.next != Next::Everything && !(self.is_answer && has_last_chunk) {
                     return Poll::Ready(Err(io::ErrorKind::UnexpectedEof.into()));
                 }
                 self.next = Next::Nothing;

@@ -114,7 +114,7 @@ impl Upstream {
             let response = tunnel::open(head, *connection, *self.config.stream_timeout, busy);
             return Attempt::Ended(Outcome::Answered(response.into()));
         }
-        if headers::has_unknown_coding(&head.headers) {
+        if !connection.link.is_over() && headers::has_unknown_coding(&head.headers) {
             return sent.lost(Problem::UpstreamFailed, "its `Transfer-Encoding` is unknown");
         }
         connection.note_answer(&head.headers);
