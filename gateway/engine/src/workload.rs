@@ -7,13 +7,14 @@ use std::time::Duration;
 use futures_util::future::join_all;
 use store::{DueQuery, Group, Queue, Seen, Store, StoreError, Stored};
 use tokio::sync::Notify;
+use tokio::time::{sleep, timeout};
 use tokio_util::sync::CancellationToken;
 
 const POLL: Duration = Duration::from_millis(100);
 
 /// What is done with a queue's records when their time has come.
-pub(crate) trait Worker: Send + Sync {
-    type Record: Stored;
+pub(crate) trait Worker: Clone + Send + Sync + 'static {
+    type Record: Stored + Send;
 
     fn is_paused(&self, _: &Store) -> impl Future<Output = Result<bool, StoreError>> + Send {
         async { Ok(false) }
@@ -65,7 +66,7 @@ impl Workload {
         while let Some(free) = stop.run_until_cancelled(self.places(most)).await {
             // Always from the front: a record that is taken leaves it, so none can be passed over.
             if !start_due(&worker, group, free, &store).await.unwrap_or(false) {
-                stop.run_until_cancelled(tokio::time::sleep(POLL)).await;
+                stop.run_until_cancelled(sleep(POLL)).await;
             }
         }
     }
@@ -96,10 +97,15 @@ async fn start_due(
         return Ok(false);
     }
     let is_full = due.records.len() == places.len();
-    let starts = due.records.into_iter().zip(places).map(|((key, record), place)| async move {
-        worker.start(Seen::new(key, Some(record), due.now)?, place, store).await
+    let (worker, task_store) = (worker.clone(), store.clone());
+    let starting = store.tasks.spawn(async move {
+        let start = async |((key, record), place)| {
+            worker.start(Seen::new(key, Some(record), due.now)?, place, &task_store).await
+        };
+        join_all(due.records.into_iter().zip(places).map(start)).await.iter().any(Result::is_ok)
     });
-    Ok(join_all(starts).await.iter().any(Result::is_ok) && is_full)
+    // One that the store keeps waiting holds its own place, and must not hold up the others.
+    Ok(timeout(POLL, starting).await.map_or(true, |any| is_full && any.unwrap_or(false)))
 }
 
 impl Drop for Place {

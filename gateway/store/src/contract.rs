@@ -147,7 +147,8 @@ pub struct DueQuery {
     /// Go on after this due time and key.
     pub after: Option<(Time, Key)>,
     pub limit: usize,
-    /// Leave out the shards that can't answer, and don't fail for them.
+    /// For whoever will take the records. Shards that can't answer and slots that are moving are left out,
+    /// and those whose writes fail come last.
     pub may_be_partial: bool,
 }
 

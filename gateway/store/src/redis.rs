@@ -1,4 +1,4 @@
-//! The store on Redis. Each call takes one round trip, to a Lua script.
+//! The store on Redis. Its calls go to Lua scripts, and on one server each takes one round trip.
 
 mod batches;
 mod catalog;
@@ -15,6 +15,7 @@ mod vetting;
 
 use std::fmt::Write as _;
 use std::sync::Arc;
+use std::sync::atomic::AtomicBool;
 use std::time::Duration;
 
 use async_trait::async_trait;
@@ -39,6 +40,8 @@ pub(super) struct Redis {
     transit: Transit,
     /// Set if a loss of data must stop claims.
     markers: Option<Arc<Markers>>,
+    /// By partition: whether its last commit that took something has failed.
+    is_failing: [AtomicBool; PARTITIONS as usize],
     waits_for_replicas: bool,
     prefix: String,
     is_cluster: bool,
@@ -63,6 +66,7 @@ impl Redis {
             router,
             transit: Transit::default(),
             markers: (config.on_reset == OnReset::Refuse).then_some(markers),
+            is_failing: Default::default(),
             waits_for_replicas: config.wait_replicas > 0,
             prefix: config.prefix.clone(),
             is_cluster: matches!(config.topology, Topology::Cluster(_)),

@@ -5,6 +5,7 @@ use ordergate_tests::topology::{Cluster, PASSWORD};
 use ordergate_tests::{Backend, Gateway, Setup, eventually};
 
 use super::{config, gateway_on, order, order_patiently};
+use crate::order_rules::shop::queue;
 
 fn keys(batch: &str) -> impl Iterator<Item = String> {
     (0..64).map(move |number| format!("{batch}-{number}"))
@@ -52,6 +53,41 @@ async fn a_shard_that_is_down_stops_neither_the_orders_nor_the_jobs_of_the_other
     );
     assert_eq!(statuses(&gateway, "a").await, first);
     backend.wait_for(taken * 2).await;
+}
+
+/// A gateway with 64 jobs that wait in a paused queue, and with two places for them.
+async fn with_backlog(backend: &Backend, store: &str) -> Gateway {
+    let config =
+        config(backend, store, "0s").replace("max_backoff", "concurrency = 2\nmax_backoff");
+    let gateway = Gateway::start(&config).await;
+    queue(&gateway, "confirm", "pause").await;
+    join_all(keys("a").map(async |key| order_patiently(&gateway, &key).await)).await;
+    gateway
+}
+
+#[tokio::test]
+async fn the_jobs_of_a_moving_slot_hold_up_no_others() {
+    let (backend, redis) = (Backend::orders(), Cluster::start().await);
+    let gateway = with_backlog(&backend, &(redis.store() + "timeout = '30s'")).await;
+    let resharding = redis.begin_resharding().await;
+    let finish = async {
+        backend.wait_for(64 + 32).await;
+        assert!(backend.count() < 128, "no job was in a moving slot");
+        resharding.finish().await;
+    };
+    // The history's note of this action may itself wait for a moving slot.
+    tokio::join!(queue(&gateway, "confirm", "resume"), finish);
+    backend.wait_for(128).await;
+}
+
+#[tokio::test]
+async fn the_jobs_of_a_shard_with_no_replica_hold_up_no_others() {
+    let (backend, redis) = (Backend::orders(), Cluster::start().await);
+    let gateway = with_backlog(&backend, &(redis.store() + "wait_replicas = 1")).await;
+    redis.first_shard().1.process.kill().await;
+    queue(&gateway, "confirm", "resume").await;
+    backend.wait_for(64 + 32).await;
+    assert!(backend.count() < 128, "no job was on that shard");
 }
 
 #[tokio::test]

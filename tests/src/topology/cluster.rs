@@ -72,6 +72,17 @@ impl Cluster {
 
     /// Starts to move the first primary's slots that hold keys to the second, and stops halfway.
     pub async fn reshard(&self) -> Resharding<'_> {
+        let resharding = self.begin_resharding().await;
+        for slot in &resharding.slots {
+            // Queues sort after records, so they arrive before some of the records that they list.
+            let keys = resharding.keys_left(slot).await;
+            resharding.migrate(&keys[keys.len() / 2..]).await;
+        }
+        resharding
+    }
+
+    /// The same, but stops before the first key has moved.
+    pub async fn begin_resharding(&self) -> Resharding<'_> {
         let (from, to) = (&self.primaries[0], &self.primaries[1]);
         let mut slots = BTreeSet::new();
         for partition in 0..32 {
@@ -83,13 +94,7 @@ impl Cluster {
             to.ask(&["SETSLOT", slot, "IMPORTING", &from.id]).await;
             from.ask(&["SETSLOT", slot, "MIGRATING", &to.id]).await;
         }
-        let resharding = Resharding { from, to, slots };
-        for slot in &resharding.slots {
-            // Queues sort after records, so they arrive before some of the records that they list.
-            let keys = resharding.keys_left(slot).await;
-            resharding.migrate(&keys[keys.len() / 2..]).await;
-        }
-        resharding
+        Resharding { from, to, slots }
     }
 
     /// Kills the first primary once its replica has caught up, and has that one elected.

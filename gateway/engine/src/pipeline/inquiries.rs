@@ -18,6 +18,7 @@ use crate::verify::{Attempt, Hearing};
 use crate::workload::{Place, Worker};
 
 /// Works on one route's inquiries.
+#[derive(Clone)]
 pub(super) struct Inquirer(pub Arc<Gateway>, pub Arc<Verifying>);
 
 /// What an operator is shown of a call.

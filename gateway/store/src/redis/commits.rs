@@ -1,5 +1,6 @@
 //! Commits and rate limits on Redis: which way their errands go, and what the replies mean.
 
+use std::sync::atomic::Ordering::Relaxed;
 use std::time::Duration;
 
 use super::Redis;
@@ -19,7 +20,12 @@ impl Redis {
             Ok(rules::refuse(commit, current, now)
                 .filter(|it| matches!(it, Committed::Conflict(..))))
         };
-        self.router.patiently(attempt).await
+        let committed = self.router.patiently(attempt).await;
+        // A conflict writes nothing, so it shows nothing of whether a write would work.
+        if commit.replicated && !matches!(committed, Ok(Committed::Conflict(..))) {
+            self.is_failing[usize::from(commit.key.partition())].store(committed.is_err(), Relaxed);
+        }
+        committed
     }
 
     pub(super) async fn commit_if_admitted(

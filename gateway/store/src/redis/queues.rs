@@ -1,18 +1,31 @@
 //! The earliest records of a queue. Each partition has its own part of the queue, so on a cluster a page
 //! is merged from many answers.
 
-use futures_util::future::{join_all, try_join_all};
+use std::sync::atomic::Ordering::Relaxed;
+
+use futures_util::future::join_all;
 
 use super::lists::Rows;
 use super::script::{Call, DUE, Lane};
-use super::{Redis, parse};
+use super::{Redis, parse, stem};
 use crate::{DueQuery, Key, Listed, Record, StoreError, Time};
 
 /// The earliest records in one reach.
 struct Front {
     reach: Vec<u8>,
-    listed: Listed,
-    may_have_more: bool,
+    now: Time,
+    records: Vec<(Place, Record)>,
+    /// It was asked for less than a page, and has given all of that.
+    is_cut: bool,
+}
+
+/// The order of a page.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+struct Place {
+    /// Records that can't be taken stay at the front of the queue, and would come to fill every page.
+    goes_last: bool,
+    due: Option<Time>,
+    key: Key,
 }
 
 impl Redis {
@@ -25,25 +38,19 @@ impl Redis {
             fronts.retain(Result::is_ok);
         }
         let mut fronts = fronts.into_iter().collect::<Result<Vec<_>, _>>()?;
-        if share < query.limit {
-            let mut places = Vec::from_iter(fronts.iter().flat_map(Front::places));
-            places.sort_unstable();
-            let end = places.get(query.limit - 1);
-            let complete = async |front: Front| {
-                let is_in_page = front.places().all(|place| end.is_none_or(|end| place < *end));
-                match front.may_have_more && is_in_page {
-                    true => self.front(front.reach, query, query.limit).await,
-                    false => Ok(front),
-                }
-            };
-            fronts = try_join_all(fronts.into_iter().map(complete)).await?;
+        while let Some(front) = cut_too_soon(&mut fronts, query.limit) {
+            match self.front(front.reach.clone(), query, query.limit).await {
+                Ok(whole) => *front = whole,
+                Err(_) if query.may_be_partial => front.is_cut = false,
+                Err(error) => return Err(error),
+            }
         }
         // Nodes' clocks differ; each has already judged its own records by its own.
-        let now = fronts.iter().map(|front| front.listed.now).max().unwrap_or_default();
-        let mut records = Vec::from_iter(fronts.into_iter().flat_map(|front| front.listed.records));
-        records.sort_by_key(place);
-        records.truncate(query.limit);
-        Ok(Listed { now, records })
+        let now = fronts.iter().map(|front| front.now).max().unwrap_or_default();
+        let mut all = Vec::from_iter(fronts.into_iter().flat_map(|front| front.records));
+        all.sort_by_key(|(place, _)| *place);
+        let page = all.into_iter().take(query.limit).map(|(place, record)| (place.key, record));
+        Ok(Listed { now, records: page.collect() })
     }
 
     async fn front(
@@ -52,31 +59,49 @@ impl Redis {
         query: &DueQuery,
         limit: usize,
     ) -> Result<Front, StoreError> {
+        let (now, is_at_limit, rows) = self.ask_for_front(&reach, query, limit).await?;
+        let (now, mut records) = (Time(now), self.whole(rows).await?);
+        // A large one may have been taken before it was fetched.
+        let is_due = |due: Time| query.include_future || due <= now;
+        records.retain(|(_, record)| !record.is_large() || record.due().is_some_and(is_due));
+        let is_failing = |partition: &u8| self.is_failing[usize::from(*partition)].load(Relaxed);
+        let goes_last = query.may_be_partial && reach.iter().all(is_failing);
+        let placed =
+            |(key, record): (Key, Record)| (Place { goes_last, due: record.due(), key }, record);
+        let records = records.into_iter().map(placed).collect();
+        Ok(Front { reach, now, records, is_cut: is_at_limit && limit < query.limit })
+    }
+
+    /// The reply of `due.lua`.
+    async fn ask_for_front(
+        &self,
+        reach: &[u8],
+        query: &DueQuery,
+        limit: usize,
+    ) -> Result<(u64, bool, Rows), StoreError> {
         let (after_time, after_key) =
             query.after.map_or((0, String::new()), |(time, key)| (time.0, key.to_string()));
         let args = (query.include_future, after_time, after_key, limit);
-        let keys = reach.iter().map(|it| self.queue_name(*it, query.group, query.queue)).collect();
-        let call = Call::new(&DUE, reach[0], keys, args).on(Lane::Lists);
-        let reply = match query.may_be_partial {
-            true => self.router.try_run(&call, |_| false).await?,
-            false => Some(self.router.run(&call).await?),
-        };
-        let (reply, _) = reply.ok_or_else(|| StoreError::refused("its slot is moving"))?;
-        let (now, may_have_more, rows): (u64, bool, Rows) = parse(reply)?;
-        let mut records = self.whole(rows).await?;
-        // A large one may have been taken before it was fetched.
-        let is_due = |due: Time| query.include_future || due <= Time(now);
-        records.retain(|(_, record)| !record.is_large() || record.due().is_some_and(is_due));
-        Ok(Front { reach, listed: Listed { now: Time(now), records }, may_have_more })
+        let queues = reach.iter().map(|it| self.queue_name(*it, query.group, query.queue));
+        if !(query.may_be_partial && self.is_cluster) {
+            return self
+                .run(&Call::new(&DUE, reach[0], queues.collect(), args).on(Lane::Lists))
+                .await;
+        }
+        // Nothing can be taken from a slot that is moving, and such a slot refuses a key that it lacks.
+        let keys = queues.chain([stem(&self.prefix, reach[0])]).collect();
+        let mut call = Call::new(&DUE, reach[0], keys, args).on(Lane::Lists);
+        call.needs_whole_slot = true;
+        let reply = self.router.try_run(&call, |_| false).await?;
+        parse(reply.ok_or_else(|| StoreError::refused("its slot is moving"))?.0)
     }
 }
 
-impl Front {
-    fn places(&self) -> impl Iterator<Item = (Option<Time>, Key)> {
-        self.listed.records.iter().map(place)
-    }
-}
-
-fn place((key, record): &(Key, Record)) -> (Option<Time>, Key) {
-    (record.due(), *key)
+/// A front whose next record may belong on the page.
+fn cut_too_soon(fronts: &mut [Front], limit: usize) -> Option<&mut Front> {
+    let mut places = Vec::from_iter(fronts.iter().flat_map(|it| &it.records).map(|it| it.0));
+    places.sort_unstable();
+    let end = places.get(limit.checked_sub(1)?);
+    let is_before_end = |(place, _): &(Place, Record)| end.is_none_or(|end| place < end);
+    fronts.iter_mut().find(|front| front.is_cut && front.records.iter().all(is_before_end))
 }
