@@ -6,6 +6,7 @@ use super::shop::{SHORT_LEASES, Shop, TIMER, act, entity, once_unlocked, order, 
 
 on_both_stores!(
     an_observer_with_a_short_timeout_does_not_shorten_a_hold,
+    an_observer_that_is_answered_does_not_lengthen_a_hold,
     without_a_lookup_a_shadow_action_on_a_held_order_stops_its_timer,
     repeating_a_request_id_does_not_get_past_an_uncertain_entity,
     an_entity_created_while_its_id_is_held_gets_its_first_state,
@@ -33,6 +34,17 @@ async fn an_observer_with_a_short_timeout_does_not_shorten_a_hold(store: &Store)
     act(&gateway, &id, "cancel").answer().await.expect_problem(409, "locked");
     gate.open();
     payment.await.unwrap().expect(200);
+}
+
+async fn an_observer_that_is_answered_does_not_lengthen_a_hold(store: &Store) {
+    let shop = Shop::open();
+    let observer = r#"routes.edit = { timeout = "10m", entity.mode = "observe" }"#;
+    let gateway = store.gateway(&shop.config(&[SHORT_LEASES, observer])).await;
+    let id = place(&gateway).await;
+    act(&gateway, &id, "pay").header("x-then", "hang-up").answer().await.expect(504);
+    act(&gateway, &id, "edit").answer().await.expect(200);
+    let lapsed = async || Some(entity(&gateway, &id).await).filter(|order| order["held"] == false);
+    assert_eq!(eventually("the payment's hold to end", lapsed).await["uncertain"], true);
 }
 
 async fn without_a_lookup_a_shadow_action_on_a_held_order_stops_its_timer(store: &Store) {

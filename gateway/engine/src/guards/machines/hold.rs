@@ -108,7 +108,8 @@ impl Hold {
         match (self.fit, judgement) {
             (Fit::Contested, _) => {
                 entity.doubt = Some(Doubt::Several);
-                return Some(self.lapse);
+                // Or a steady flow of observed events would keep it held for ever.
+                return if judgement.is_in_doubt() { Some(self.lapse) } else { self.inherited };
             }
             (_, Judgement::Unclear(_) | Judgement::Unknown) => {
                 *entity = entity.in_doubt(&self.holder);
