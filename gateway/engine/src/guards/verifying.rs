@@ -104,7 +104,8 @@ pub(super) async fn await_verdict(
         Inquiry::hasten(id, until, store).await?;
     }
     // An unclear answer is resolved in its own record, and its key is written just after that.
-    let mut waiter = store.waiter(key.key, until);
+    // It waits in another line than the key's, at whose front this very request may stand.
+    let mut waiter = store.waiter(*unclear, until);
     let is_resolved = store.get(*unclear).await?.1.is_none();
     while is_resolved && store.get(key.key).await?.1 == key.record && waiter.look_again().await {}
     Ok(true)
