@@ -91,6 +91,16 @@ async fn the_jobs_of_a_shard_with_no_replica_hold_up_no_others() {
 }
 
 #[tokio::test]
+async fn jobs_whose_end_a_shard_will_not_store_hold_up_no_others() {
+    let (backend, redis) = (Backend::orders(), Cluster::start().await);
+    let gateway = with_backlog(&backend, &(redis.store() + "timeout = '3s'")).await;
+    // A job can be taken without this command, but not finished.
+    redis.first_shard().0.command::<()>(&["ACL", "SETUSER", "ordergate", "-zrem"]).await;
+    queue(&gateway, "confirm", "resume").await;
+    backend.wait_for(128).await;
+}
+
+#[tokio::test]
 async fn slots_with_no_owner_are_named_in_the_log_and_served_once_they_have_one() {
     let (backend, redis) = (Backend::orders(), Cluster::start().await);
     let start = async {

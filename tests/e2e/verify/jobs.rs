@@ -50,6 +50,11 @@ async fn an_attempt_that_is_not_found_is_made_again(store: &Store) {
     let attempts = shop.requests_to("/timer/1");
     assert_eq!(attempts.len(), 2);
     assert!((attempts[1].time - attempts[0].time).as_secs() >= 4, "before the lease had passed");
+    let is_sure = async || {
+        Some(entity(&gateway, "1").await)
+            .filter(|it| it["uncertain"] == false && it["held"] == false)
+    };
+    assert_eq!(eventually("the entity's doubt to end", is_sure).await["state"], "unpaid");
 }
 
 async fn it_is_held_once_verify_gives_up(store: &Store) {

@@ -1,5 +1,6 @@
 //! One attempt at a job: through its machine, past its key, to the upstream.
 
+use std::pin::pin;
 use std::time::Duration;
 
 use bytes::Bytes;
@@ -19,6 +20,7 @@ use crate::guards::machines::{Actor, Hold, Holder, Intent, Objection};
 use crate::judgement::Judgement;
 use crate::settlement::Settlement;
 use crate::verify::Period;
+use crate::workload::Place;
 
 const MAX_ANSWER: usize = 1 << 20;
 /// The first pause of a job that is put off, and the longest.
@@ -44,7 +46,7 @@ impl Job {
     pub(super) async fn attempt(
         &self,
         mut record: JobRecord,
-        lease: Lease,
+        (lease, place): (Lease, Place),
         deadline: &Deadline,
         store: &Store,
     ) {
@@ -68,8 +70,19 @@ impl Job {
         if let Some(hold) = hold {
             hold.settle(&judgement, &[], &mut settlement);
         }
+        let store = store.retrying();
+        let mut storing = pin!(settlement.apply(&[], &store));
+        let stored = tokio::select! {
+            biased;
+            stored = &mut storing => stored,
+            () = store.first_failure() => {
+                // It may be only this job's shard that is down.
+                drop(place);
+                storing.await
+            }
+        };
         // If even the retries fail, the attempt and its hold lapse, as after a crash.
-        if let Ok(false) = settlement.apply(&[], &store.retrying()).await {
+        if let Ok(false) = stored {
             tracing::warn!(job = self.name, id = %key, "settled too late");
         }
     }
@@ -87,6 +100,9 @@ impl Job {
         self.pass_machine(record, key, hold, deadline, store).await?;
         // After the machine, so that a job that is skipped uses up no key.
         self.claim_key(record, key, store).await?;
+        if Instant::now() >= deadline.send_by {
+            return Err(Obstacle::Delay("the store was slow".into()));
+        }
         let ids = [(IDEMPOTENCY_KEY, &key.to_string()), (REQUEST_ID, &record.origin.request_id)];
         for (name, id) in ids {
             request.headers_mut().entry(name).or_insert_with(|| headers::escaped(id.as_bytes()));

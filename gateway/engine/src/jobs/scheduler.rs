@@ -39,10 +39,9 @@ impl Worker for Arc<Job> {
             let (job, task_store) = (self.clone(), store.clone());
             store.tasks.spawn(async move {
                 match record.state {
-                    State::Verifying => job.verify(record, lease, &task_store).await,
-                    _ => job.attempt(record, lease, &deadline, &task_store).await,
+                    State::Verifying => job.verify(record, (lease, place), &task_store).await,
+                    _ => job.attempt(record, (lease, place), &deadline, &task_store).await,
                 }
-                drop(place);
             });
         }
         Ok(())

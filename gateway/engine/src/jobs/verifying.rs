@@ -11,6 +11,7 @@ use super::{Job, JobRecord, State};
 use crate::guards::machines::Holder;
 use crate::settlement::{Payer, Settlement};
 use crate::verify::{Attempts, Finding, NO_ROOM, Period};
+use crate::workload::Place;
 
 impl Job {
     /// Ends the turn of an attempt that may have taken effect.
@@ -24,7 +25,12 @@ impl Job {
         Fate::due_in(Duration::ZERO)
     }
 
-    pub(super) async fn verify(&self, mut record: JobRecord, lease: Lease, store: &Store) {
+    pub(super) async fn verify(
+        &self,
+        mut record: JobRecord,
+        (lease, _place): (Lease, Place),
+        store: &Store,
+    ) {
         let (Some(verifier), Some(verification)) = (&self.verifier, &mut record.verification)
         else {
             return lease.leave();
@@ -47,12 +53,6 @@ impl Job {
             }
             (Finding::Found(_), _) => {
                 verifier.count_resolution(period, now);
-                if let (Some(machine), Some(entity), Some(id)) =
-                    (&self.machine, &self.config.entity, record.entity.clone())
-                {
-                    let holder = Holder::job(lease.key);
-                    settlement.debts.push(machine.tell_success(id, &entity.action, holder));
-                }
                 self.end(&mut record, State::Delivered, "`verify` found it".into())
             }
             (Finding::NotFound, _) => {
@@ -67,6 +67,13 @@ impl Job {
                 }
             }
         };
+        // A job that will be sent again ends the doubt by its next attempt.
+        if let (Some(machine), Some(entity), Some(id), State::Delivered | State::Dead) =
+            (&self.machine, &self.config.entity, record.entity.clone(), record.state)
+        {
+            let (holder, is_found) = (Holder::job(lease.key), record.state == State::Delivered);
+            settlement.debts.push(machine.tell_finding(id, &entity.action, holder, is_found));
+        }
         let payers = Vec::from_iter(self.machine.iter().map(|it| it.clone() as Arc<dyn Payer>));
         let write = record.write(lease.key, fate);
         settlement.decision = Some((lease, write));
