@@ -42,8 +42,20 @@ impl Settings {
 
     pub async fn breaks(&self, new: &Self, store: &Store) -> Result<Breaks, StoreError> {
         let mut breaks = Breaks::default();
+        let is_kept = |was: &KeySettings| {
+            new.routes.iter().flat_map(|it| &it.keys).any(|is| is.group == was.group)
+        };
         for route in &self.routes {
             breaks.of_route(route, new, store).await?;
+            if let Some(keys) = route.keys.as_ref().filter(|keys| !is_kept(keys))
+                && let Ok(true) =
+                    has_any(DueQuery::first(Group(keys.group), Queue::Active, 1), store).await
+            {
+                breaks.warnings.push(format!(
+                    "routes.{} has unknown requests, which are not listed until it has its keys again",
+                    route.name
+                ));
+            }
         }
         for name in self.machines.iter().filter(|name| !new.machines.contains(name)) {
             if has_records(Group::new(Space::Entity, name), store).await? {
@@ -91,6 +103,18 @@ impl Breaks {
                 breaks.losses.push(format!(
                     "requests in flight may still schedule jobs.{name}; take it off its routes \
                      and keep its table for now"
+                ));
+            }
+        }
+        let kept =
+            Vec::from_iter(new.routes.values().filter_map(|it| Some(it.verifying.as_ref()?.group)));
+        for (name, route) in &old.routes {
+            if let Some(verifying) = route.verifying.as_ref().filter(|it| !kept.contains(&it.group))
+                && let Ok(true) = has_any(all_in(verifying.group, Queue::Active), store).await
+            {
+                breaks.warnings.push(format!(
+                    "routes.{name} has requests that `verify` is not done with; a success among them \
+                     that lacks a value gets no jobs until the route has its `verify` again"
                 ));
             }
         }
@@ -170,8 +194,14 @@ async fn has_records(group: Group, store: &Store) -> Result<bool, StoreError> {
 
 async fn has_jobs(name: &str, store: &Store) -> Result<bool, StoreError> {
     let group = Group::new(Space::Job, name);
-    let first = |queue| DueQuery { include_future: true, ..DueQuery::first(group, queue, 1) };
-    let (active, parked) =
-        (store.due(&first(Queue::Active)).await?, store.due(&first(Queue::Parked)).await?);
-    Ok(!active.records.is_empty() || !parked.records.is_empty())
+    Ok(has_any(all_in(group, Queue::Active), store).await?
+        || has_any(all_in(group, Queue::Parked), store).await?)
+}
+
+fn all_in(group: Group, queue: Queue) -> DueQuery {
+    DueQuery { include_future: true, ..DueQuery::first(group, queue, 1) }
+}
+
+async fn has_any(query: DueQuery, store: &Store) -> Result<bool, StoreError> {
+    Ok(!store.due(&query).await?.records.is_empty())
 }

@@ -93,3 +93,24 @@ async fn explain_shows_the_stage_and_older_requests_are_left_to_a_person() {
     assert!(refusal.text().contains("before its route had"), "{refusal:?}");
     order(&gateway, "k").answer().await.expect(504);
 }
+
+#[tokio::test]
+async fn a_reload_that_drops_verify_or_the_keys_warns_of_the_requests_that_need_them() {
+    let shop = Shop::open();
+    shop.tell(DOWN);
+    let config = shop.config(&["server.watch = false"]);
+    let gateway = Gateway::start(&config).await;
+    order(&gateway, "k").header("x-then", "hang-up").answer().await.expect(504);
+    let warnings = async |setting| {
+        let mut config: toml::Table = config.parse().unwrap();
+        config["routes"]["create"].as_table_mut().unwrap().remove(setting);
+        gateway.write_config(&config.to_string());
+        let report = gateway.api_post("/reload?dry_run=true", json!({})).await.expect(200).json();
+        report["warnings"].to_string()
+    };
+    assert!(warnings("verify").await.contains("routes.create has requests that `verify` is not"));
+    let is_told =
+        async || warnings("idempotency").await.contains("has unknown requests").then_some(());
+    eventually("the lease to end", is_told).await;
+    assert_eq!(warnings("jobs").await, "[]");
+}
