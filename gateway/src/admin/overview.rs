@@ -81,11 +81,7 @@ pub(super) async fn status(State(admin): Shared, Extension(access): Extension<Ac
         .zip(pauses)
         .map(|(name, paused)| json!({ "name": name, "paused": paused.ok() }));
     let jobs: Value = jobs.collect();
-    let kind = if matches!(edition.config.store, config::Store::Embedded(_)) {
-        "embedded"
-    } else {
-        "redis"
-    };
+    let kind = if store.is_exclusive() { "embedded" } else { "redis" };
     let is_up = is_up(store).await;
     Ok(Json(json!({
         "version": env!("CARGO_PKG_VERSION"),

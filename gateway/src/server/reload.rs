@@ -122,7 +122,11 @@ impl Reloader {
             self.watcher.loaded = self.watcher.loaded.again();
         }
         let config = tokio::task::spawn_blocking(move || Config::load(&path)).await;
-        let config = config.map_err(|panic| vec![panic.to_string()])?.map_err(lines)?;
+        let mut config = config.map_err(|panic| vec![panic.to_string()])?.map_err(lines)?;
+        // Until a restart, nothing listens where clients would be sent.
+        if let (Some(tls), None) = (&mut config.tls, old.edition.parts.https_port.get()) {
+            tls.redirect = false;
+        }
         // Even if the build fails: the file that it lacks may be the next to change.
         stamps.add(config.named_files());
         if !dry_run {
@@ -142,8 +146,10 @@ impl Reloader {
         }
 
         // The admin listener stays where it is, and must not lose the token that it needs there.
-        if !report.needs_restart.iter().any(|setting| setting.starts_with("admin")) {
-            self.admin.access.store(Arc::new(edition.config.admin.clone().unwrap_or_default()));
+        let access = edition.config.admin.clone().unwrap_or_default();
+        if access.token.is_some() || !report.needs_restart.iter().any(|it| it.starts_with("admin"))
+        {
+            self.admin.access.store(Arc::new(access));
         }
         if tls.is_some() {
             self.front.tls.store(tls);

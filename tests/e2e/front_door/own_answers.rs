@@ -96,8 +96,12 @@ async fn plain_http_is_sent_to_https() {
     let (backend, authority) = (Backend::orders(), Authority::generate());
     let tls = "[tls]\nlisten = '127.0.0.1:0'\nredirect = true\ncertificates = [{ cert = 'c', key = 'k' }]";
     let identity = authority.issue(&["127.0.0.1"]);
-    let setup = Setup::new(&proxy(&backend, tls)).file("c", identity.cert).file("k", identity.key);
-    let gateway = setup.start().await;
+    let setup = Setup::new(&proxy(&backend, "")).file("c", identity.cert).file("k", identity.key);
+    let mut gateway = setup.start().await;
+    gateway.reload(&proxy(&backend, tls)).await;
+    assert_eq!(location(&gateway, "/before-the-listener").await, (201, String::new()));
+
+    gateway.restart().await;
     assert_eq!(
         location(&gateway, "//evil.test?a=\"").await,
         (308, "https://shop.test//evil.test?a=%22".into())
@@ -106,7 +110,7 @@ async fn plain_http_is_sent_to_https() {
     let secure = claiming().await.expect(308).header("location").unwrap().to_owned();
     assert_eq!(
         (&secure, backend.count()),
-        (&format!("https://{}/a?b", gateway.listener("https")), 0)
+        (&format!("https://{}/a?b", gateway.listener("https")), 1)
     );
     authority.client().build().unwrap().post(secure).answer().await.expect(201);
 

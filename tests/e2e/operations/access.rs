@@ -112,3 +112,16 @@ async fn secrets_are_never_shown() {
     shown += &(logs.stdout + &logs.stderr);
     assert!(!shown.contains("s3cret") && !shown.contains(&credential), "{shown}");
 }
+
+#[tokio::test]
+async fn a_new_token_counts_at_once_although_a_new_address_waits_for_a_restart() {
+    let shop = Shop::open();
+    let gateway = Gateway::start(&shop.config(&[r#"admin.token = "leaked""#])).await;
+    let url = gateway.admin_url("/metrics");
+    let status =
+        async |token| client().build().unwrap().get(&url).bearer_auth(token).answer().await.status;
+    for change in [r#"token = "fresh", listen = "127.0.0.2:0""#, r#"listen = "127.0.0.3:0""#] {
+        gateway.reload(&shop.config(&[&format!("admin = {{ {change} }}")])).await;
+        assert_eq!([status("leaked").await, status("fresh").await], [401, 200], "{change}");
+    }
+}
