@@ -99,7 +99,7 @@ impl History {
 
     /// Whether the catalog has every record, as far as this gateway knows. It writes its own notes first,
     /// unless it is busy: a search must not cost what everyone else's orders do.
-    pub async fn has_catalog(&self, store: &Store) -> Result<bool, StoreError> {
+    pub async fn has_catalog(self: &Arc<Self>, store: &Store) -> Result<bool, StoreError> {
         if !self.busyness.is_busy() {
             self.catch_up(store).await;
         }
@@ -107,7 +107,7 @@ impl History {
     }
 
     /// Lets what this gateway has noted so far be found.
-    pub async fn catch_up(&self, store: &Store) {
+    pub async fn catch_up(self: &Arc<Self>, store: &Store) {
         self.flush(store).await;
         self.sweeper.wait_briefly().await;
     }
@@ -140,10 +140,15 @@ impl History {
         store.commit_if(Expect::Anything, write, Vec::new()).await.map(drop)
     }
 
-    pub async fn flush(&self, store: &Store) {
-        // First, since the events' own records get cards.
-        self.write_events(store).await;
-        self.file_cards(store).await;
+    /// It goes on if its caller leaves, since the notes that it has taken out are nowhere else.
+    pub async fn flush(self: &Arc<Self>, store: &Store) {
+        let (history, store) = (self.clone(), store.clone());
+        let flushing = tokio::spawn(async move {
+            // First, since the events' own records get cards.
+            history.write_events(&store).await;
+            history.file_cards(&store).await;
+        });
+        let _ = flushing.await;
     }
 
     async fn write_events(&self, store: &Store) {
@@ -154,8 +159,9 @@ impl History {
         };
         let unwritten = rings.orders.append(orders, &settings, store).await;
         let lost = rings.noise.append(noise, &settings, store).await.len();
-        tallies.store(*settings.keep, store).await;
-        let orders = &mut self.waiting.lock().orders;
+        let unstored = tallies.store(*settings.keep, store).await;
+        let Waiting { orders, tallies, .. } = &mut *self.waiting.lock();
+        unstored.into_iter().for_each(|tally| tallies.add(tally));
         let room = MAX_WAITING.saturating_sub(orders.len());
         METRICS.history_dropped.inc_by((lost + unwritten.len().saturating_sub(room)) as u64);
         orders.splice(..0, unwritten.into_iter().take(room));

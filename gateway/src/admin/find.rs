@@ -119,6 +119,11 @@ pub(super) async fn shadow(State(admin): Shared, Query(Period { since }): Query<
             "the history is off, so only the log and the metrics have this",
         ));
     }
+    if gateway.store.is_crowded() {
+        return Err(ApiError::conflict(
+            "the store has no room for the history, so only the log and the metrics are up to date",
+        ));
+    }
     gateway.history.flush(&gateway.store).await;
     let example = |Example { time, request_id, detail }: &Example| json!({ "time": Time(*time).to_string(), "request_id": request_id, "detail": detail });
     let check = |Tally { route, check, reasons }: &Tally| {

@@ -1,6 +1,7 @@
 //! Finding an order, and what its story holds.
 
 use futures_util::{StreamExt, stream};
+use ordergate_tests::topology::Server;
 use ordergate_tests::{Gateway, Redis, RequestExt, Store, eventually, on_both_stores};
 use serde_json::{Value, json};
 
@@ -196,4 +197,25 @@ async fn events_expire_after_keep() {
             .then_some(())
     })
     .await;
+}
+
+#[tokio::test]
+async fn a_crowded_redis_gives_no_shadow_report_and_loses_no_count() {
+    let (shop, redis) = (Shop::open(), Server::start().await);
+    let config = shop.config(&[SMALL, r#"rules.small.mode = "shadow""#, &redis.store()]);
+    let gateway = Gateway::start(&config).await;
+    redis.command::<()>(&["SETRANGE", "ballast", "40000000", "x"]).await;
+    let memory: redis::InfoDict = redis.command(&["INFO", "memory"]).await;
+    let limit = memory.get::<u64>("used_memory").unwrap() * 5 / 4;
+    redis.command::<()>(&["CONFIG", "SET", "maxmemory", &limit.to_string()]).await;
+    gateway.wait_for_log("over 70%").await;
+    order(&gateway, "alice").json(&json!({"total": 901})).answer().await.expect(201);
+    let report = || gateway.admin_cli(&["shadow", "report"]);
+    assert!(report().await.stderr.contains("no room for the history"));
+    // A search has the history try to write its notes.
+    gateway.api_get("/actions").await;
+
+    redis.command::<()>(&["DEL", "ballast"]).await;
+    let given = async || Some(report().await).filter(|output| output.code == Some(0));
+    assert!(eventually("a report", given).await.stdout.contains("would have refused 1\n"));
 }

@@ -51,34 +51,39 @@ impl Tallies {
         self.add(Tally { route: fact("route"), check: fact("check"), reasons });
     }
 
-    fn add(&mut self, more: Tally) {
+    pub(super) fn add(&mut self, more: Tally) {
         self.0.entry((more.route.clone(), more.check.clone())).or_default().add(more);
     }
 
-    /// What can't be stored now is lost.
-    pub(super) async fn store(self, keep: Duration, store: &Store) {
-        let hour = store.time_of_day().0 / HOUR;
-        for more in self.0.into_values().filter(|_| !store.is_crowded()) {
-            let digest = Hasher::default()
-                .part(&more.route)
-                .part(&more.check)
-                .part(hour.to_be_bytes())
-                .finish();
-            while let Ok(seen) =
-                store.read::<Tally>(Group::new(Space::Tally, "").key(&digest)).await
-            {
-                let mut tally = seen.value.clone().unwrap_or_default();
-                tally.add(more.clone());
-                let write = tally.write(seen.key, Fate::lasting(Some(keep)));
-                if !matches!(store.replace(&seen, write, Vec::new()).await, Ok(false)) {
-                    break;
-                }
+    /// Returns those that it could not store. One that may have been stored is not among them, or it might
+    /// count twice.
+    pub(super) async fn store(self, keep: Duration, store: &Store) -> Vec<Tally> {
+        let mut unstored = Vec::new();
+        for tally in self.0.into_values() {
+            if store.is_crowded() || tally.store(keep, store).await.is_err_and(|it| !it.in_doubt) {
+                unstored.push(tally);
             }
         }
+        unstored
     }
 }
 
 impl Tally {
+    /// Adds it to this hour's.
+    async fn store(&self, keep: Duration, store: &Store) -> Result<(), StoreError> {
+        let hour = (store.time_of_day().0 / HOUR).to_be_bytes();
+        let digest = Hasher::default().part(&self.route).part(&self.check).part(hour).finish();
+        let key = Group::new(Space::Tally, "").key(&digest);
+        loop {
+            let seen = store.read::<Self>(key).await.map_err(StoreError::refused)?;
+            let mut sum = seen.value.clone().unwrap_or_default();
+            sum.add(self.clone());
+            if store.replace(&seen, sum.write(key, Fate::lasting(Some(keep))), Vec::new()).await? {
+                return Ok(());
+            }
+        }
+    }
+
     fn add(&mut self, more: Self) {
         (self.route, self.check) = (more.route, more.check);
         for (code, more) in more.reasons {
