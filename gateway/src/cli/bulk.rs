@@ -93,7 +93,7 @@ async fn apply(target: &Target, selection: &str) -> anyhow::Result<()> {
                     word(&result["id"]),
                     result["error"].as_str().unwrap_or(word(&result["result"])),
                 );
-                say(format!("{}/{} {id}: {outcome}", results.len(), step["count"]))?;
+                output::progress(format!("{}/{} {id}: {outcome}", results.len(), step["count"]));
             }
         }
         next = step["next"].take();

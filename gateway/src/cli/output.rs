@@ -8,6 +8,11 @@ pub(super) fn say(line: impl AsRef<str>) -> anyhow::Result<()> {
     Ok(writeln!(io::stdout(), "{}", harmless(line.as_ref()))?)
 }
 
+/// For work that must go on even if nobody reads of it any more, as when the output goes to `head`.
+pub(super) fn progress(line: impl AsRef<str>) {
+    let _ = say(line);
+}
+
 pub(super) fn json(value: &impl serde::Serialize) -> anyhow::Result<()> {
     // JSON leaves some controls bare, and allows them escaped.
     let text = escape(&serde_json::to_string_pretty(value)?, |c| match c {

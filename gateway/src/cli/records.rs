@@ -5,7 +5,7 @@ use clap::{Args, Subcommand};
 use serde_json::{Value, json};
 
 use super::api::Target;
-use super::output::{self, say};
+use super::output;
 use super::sample::header;
 
 pub(super) const REQUEST_COLUMNS: &[&str] =
@@ -259,7 +259,7 @@ async fn each(
     for id in ids {
         let error = api.post(&[kind, id, verb], body).await.err().map(|error| format!("{error:#}"));
         if !target.json {
-            say(format!("{id}: {}", error.as_deref().unwrap_or("done")))?;
+            output::progress(format!("{id}: {}", error.as_deref().unwrap_or("done")));
         }
         results.push(json!({ "id": id, "error": error }));
     }

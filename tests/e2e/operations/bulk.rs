@@ -78,3 +78,22 @@ async fn the_read_token_finds_and_lists_but_changes_nothing() {
     }
     listed(&gateway, "/requests?state=unknown", 1).await;
 }
+
+#[tokio::test]
+async fn an_action_goes_on_when_nobody_reads_its_output() {
+    let shop = Shop::open();
+    let gateway = Gateway::start(&shop.config(&[DOOMED_JOB])).await;
+    join_all((0..60).map(|_| place(&gateway))).await;
+    let dead = listed(&gateway, "/jobs?state=dead", 60).await;
+    let unread = async |args: &[&str]| {
+        let mut command = gateway.command(&[args, &["--admin", &gateway.admin_url("")]].concat());
+        command.stdout(std::io::pipe().unwrap().1);
+        let status = tokio::task::spawn_blocking(move || command.status()).await;
+        assert!(status.unwrap().unwrap().success());
+    };
+    unread(&["jobs", "cancel", text(&dead[0]["id"]), text(&dead[1]["id"])]).await;
+    listed(&gateway, "/jobs?state=cancelled", 2).await;
+    let counted = gateway.admin_cli(&["bulk", "cancel", "--state", "dead"]).await.ok().stdout;
+    unread(&["bulk", "apply", counted.split_whitespace().last().unwrap()]).await;
+    listed(&gateway, "/jobs?state=cancelled", 60).await;
+}
