@@ -87,6 +87,20 @@ async fn a_session_stays_on_the_server_that_started_it() {
 }
 
 #[tokio::test]
+async fn a_session_that_replaces_another_in_one_answer_is_pinned_too() {
+    let backend = Backend::answering(|_| {
+        let ended = Reply::new(200, "").header("set-cookie", "sid=deleted; Max-Age=0");
+        ended.header("set-cookie", "sid=new; Path=/")
+    });
+    let config = proxy_with(&[backend.url()], "sticky = '{cookie.sid}'", "");
+    let login = Gateway::start(&config).await.post("/login").answer().await;
+    let lines = login.headers.get_all("set-cookie").iter().map(|line| line.to_str().unwrap());
+    let pins =
+        lines.filter_map(|line| Some(line.strip_prefix("ordergate-shop=")?.split_once("; ")?.1));
+    assert_eq!(Vec::from_iter(pins), ["Max-Age=0", "Path=/"]);
+}
+
+#[tokio::test]
 async fn requests_over_the_cap_queue_and_those_over_the_queue_are_refused() {
     let backend = Backend::orders();
     let upstream = "max_requests = 2\nmax_queue = 3\nqueue_timeout = '50s'";

@@ -54,14 +54,14 @@ impl Upstream {
     pub(super) fn pin(&self, server: &Server, headers: &mut HeaderMap) {
         let sticky = self.config.sticky.as_ref().and_then(|template| template.sole());
         let Some(Source::Cookie(name)) = sticky.map(|sole| &sole.source) else { return };
-        let session = headers
-            .get_all(SET_COOKIE)
-            .iter()
-            .find_map(|line| line.to_str().ok()?.strip_prefix(name.as_str())?.strip_prefix('='));
-        let Some(session) = session else { return };
-        let attributes = session.find(';').map_or("", |at| &session[at..]);
-        let pin = format!("{}={}{attributes}", self.pin_name(), pin_value(server));
-        if let Ok(pin) = HeaderValue::try_from(pin) {
+        let pin = |line: &HeaderValue| {
+            let session = line.to_str().ok()?.strip_prefix(name.as_str())?.strip_prefix('=')?;
+            let attributes = session.find(';').map_or("", |at| &session[at..]);
+            format!("{}={}{attributes}", self.pin_name(), pin_value(server)).try_into().ok()
+        };
+        // One answer may end a session and begin the next.
+        let pins: Vec<HeaderValue> = headers.get_all(SET_COOKIE).iter().filter_map(pin).collect();
+        for pin in pins {
             headers.append(SET_COOKIE, pin);
         }
     }
