@@ -29,7 +29,8 @@ async fn a_server_is_out_of_turn_while_it_fails_its_check() {
     let reported = is_well.clone();
     let ailing =
         Backend::answering(move |_| Reply::json(200, json!({"ok": reported.load(SeqCst)})));
-    let sound = Backend::answering(|_| Reply::json(200, json!({"ok": true})));
+    let sound =
+        Backend::answering(|_| Reply::json(200, json!({"page": "x".repeat(200_000), "ok": true})));
     let upstream = r#"
         health = { path = "/health", interval = "50ms", success = { "{response.json.ok}" = "true" } }
         service_headers = { X-Service = "gateway" }

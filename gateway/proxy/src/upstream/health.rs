@@ -54,10 +54,11 @@ impl Upstream {
     }
 
     async fn examine(&self, server: &Arc<Server>, health: &Health) {
-        const KEEP: usize = 64 << 10;
+        // A home page may be long, but only a condition reads it.
+        let keep = if health.success.is_some() { 1 << 20 } else { 64 << 10 };
         let Ok(mut request) = http::Request::get(&health.path).body(Bytes::new()) else { return };
         request.headers_mut().extend(self.config.host.iter().map(|host| (HOST, host.0.clone())));
-        let terms = Terms { timeout: *health.timeout, is_repeatable: true, ..self.terms(KEEP) };
+        let terms = Terms { timeout: *health.timeout, is_repeatable: true, ..self.terms(keep) };
         let mut request = self.as_own(request);
         server.availability.begin_check();
         let (passes, timed_out) = loop {
