@@ -3,6 +3,7 @@
 use bytes::Bytes;
 use http::header::{CONTENT_ENCODING, CONTENT_LENGTH, ETAG, TRANSFER_ENCODING};
 use http::{HeaderName, HeaderValue, StatusCode};
+use proxy::request::headers::DIGESTS;
 use proxy::request::{Answer, Response};
 
 /// What a plugin is told of the request that an answer is for.
@@ -35,7 +36,7 @@ impl AnswerEdit {
                 }
                 Self::Body(body) => {
                     // A digest of the old body could give away what was masked in it.
-                    for name in ["content-md5", "content-digest", "repr-digest", "digest"] {
+                    for name in DIGESTS {
                         headers.remove(name);
                     }
                     for name in [CONTENT_ENCODING, TRANSFER_ENCODING, ETAG] {

@@ -60,6 +60,11 @@ pub(crate) fn to_text<'a>(bytes: Cow<'a, [u8]>, charset: &'static Encoding) -> C
     }
 }
 
+/// A character that the set lacks becomes a character reference, as in a browser's form.
+pub(crate) fn encode(text: &str, charset: Option<Charset>) -> Cow<'_, [u8]> {
+    charset.map_or(UTF_8, |it| it.0).encode(text).0
+}
+
 /// Encodes the gateway's own XML as it is labelled. Also gives a `Content-Type` that says so.
 pub(crate) fn encode_xml(headers: &HeaderMap, utf8: &[u8]) -> (String, Vec<u8>) {
     let text = String::from_utf8_lossy(utf8);

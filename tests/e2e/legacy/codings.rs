@@ -109,3 +109,16 @@ async fn a_compressed_request_is_read_only_if_its_backend_decodes_it() {
     }
     assert_eq!(backend.count(), 1);
 }
+
+#[tokio::test]
+async fn a_character_set_in_the_place_of_a_coding_compresses_nothing() {
+    let backend = Backend::answering(|request| {
+        Reply::new(200, ANSWER).header("content-encoding", request.header("x-coding").unwrap_or(""))
+    });
+    let gateway = Gateway::start(&orders(&backend, BY_CODE)).await;
+    let labels = ["utf-8", "UTF8", "GBK", "ISO-8859-1", "8bit"];
+    for label in labels {
+        order(&gateway, label).header("x-coding", label).answer().await.expect(200);
+    }
+    listed(&gateway, "/jobs?state=delivered", labels.len()).await;
+}

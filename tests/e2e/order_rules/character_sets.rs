@@ -1,6 +1,6 @@
 //! Callers and ids that are not UTF-8.
 
-use ordergate_tests::{RequestExt, Store, on_both_stores};
+use ordergate_tests::{Gateway, RequestExt, Store, on_both_stores};
 
 use super::shop::{Shop, listed};
 
@@ -40,4 +40,17 @@ async fn a_gbk_id_is_listed_shown_and_resolved_percent_encoded(store: &Store) {
     assert!(shown["id"] == id && shown["state"] == "paid", "{shown}");
     gateway.admin_cli(&["entities", "resolve", "order", id, "--state", "unpaid"]).await.ok();
     pay().await.expect(200);
+}
+
+#[tokio::test]
+async fn a_value_is_escaped_in_a_jobs_xml_whatever_the_case_of_its_label() {
+    let shop = Shop::open();
+    let rules = r#"
+        routes.note = { path = "/note", upstream = "shop", jobs = ["file"] }
+        jobs.file = { upstream = "shop", path = "/file", headers.Content-Type = "text/XML", body = "<a>{form.u}</a>" }
+    "#;
+    let gateway = Gateway::start(&shop.config(&[rules])).await;
+    gateway.post("/note").form_body("u=%3C%26").answer().await.expect(200);
+    shop.wait_for(2).await;
+    assert_eq!(shop.last().text(), "<a>&lt;&amp;</a>");
 }

@@ -168,3 +168,27 @@ async fn an_oauth_token_is_fetched_again_after_a_401() {
     listed(&gateway, "/jobs?state=delivered", 2).await;
     assert_eq!(issuer.count(), 2, "a reload ended the session");
 }
+
+#[tokio::test]
+async fn a_gbk_backend_gets_the_login_and_the_job_all_in_gbk_and_with_its_latest_cookie() {
+    let backend = Backend::answering(|request| match &*request.path {
+        "/start" => Reply::new(200, b"<i>\xD5\xC5</i>".to_vec()).header("set-cookie", "sid=guest"),
+        _ => Reply::new(200, "").header("set-cookie", "sid=staff; Path=/"),
+    });
+    let rules = r#"
+        routes.order = { path = "/orders", upstream = "shop", jobs = ["cancel"] }
+        upstreams.shop.charset = "gbk"
+        upstreams.shop.login.steps = [
+          { path = "/start", vars.name = { select = "i" } },
+          { method = "POST", path = "/login", form.user = "李{login.name}" },
+        ]
+        jobs.cancel = { upstream = "shop", path = "/cancel?by={login.name}", form."四" = "三" }
+    "#;
+    let gateway = Gateway::start(&merge(&[&upstream("shop", &backend), rules])).await;
+    gateway.post("/orders").answer().await.expect(200);
+    listed(&gateway, "/jobs?state=delivered", 1).await;
+    assert_eq!(backend.requests_to("/login")[0].text(), "user=%C0%EE%D5%C5");
+    let job = backend.last();
+    assert_eq!((&*job.target, &*job.text()), ("/cancel?by=%D5%C5", "%CB%C4=%C8%FD"));
+    assert_eq!(job.header("cookie"), Some("sid=staff"));
+}

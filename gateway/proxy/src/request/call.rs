@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use bytes::Bytes;
-use config::template::{Placeholder, Source, Template};
+use config::template::{Part, Placeholder, Source, Template};
 use config::{Call, CallBody, Charset, Document, FieldName};
 use http::header::CONTENT_TYPE;
 use http::{HeaderMap, HeaderValue, Uri};
@@ -11,8 +11,8 @@ use percent_encoding::{CONTROLS, percent_encode};
 use serde_json::Value;
 
 use super::blanks::{self, WithBlanks};
-use super::media_type::MediaType;
-use super::values::unreadable;
+use super::media_type::{MediaType, is_markup};
+use super::values::{required, unreadable};
 use super::{Found, Reading, Values};
 use crate::charset;
 use crate::escape::{RESERVED, put_as_it_is, put_in_json, put_in_markup, put_in_url, put_in_xml};
@@ -82,7 +82,7 @@ pub fn render_message(
             ("application/json".into(), json(document, values)?.to_string().into_bytes())
         }
         Some(CallBody::Form(fields)) => {
-            ("application/x-www-form-urlencoded".into(), form(fields, &Encoded(values, charset))?)
+            ("application/x-www-form-urlencoded".into(), form(fields, values, charset)?)
         }
         Some(CallBody::Xml(template)) => {
             let text = values.render(template, Reading::as_text, put_in_xml)?;
@@ -104,22 +104,29 @@ fn text(
     values: &impl Values,
     charset: Option<Charset>,
 ) -> Result<Vec<u8>, Problem> {
-    let label = headers.get(CONTENT_TYPE).and_then(|label| label.to_str().ok());
     match MediaType::of(headers) {
         MediaType::Json => values.render(template, Reading::as_text, put_in_json),
         MediaType::Form => Encoded(values, charset).render(template, Reading::as_bytes, put_in_url),
-        _ if label.is_some_and(|label| label.contains("xml") || label.contains("html")) => {
-            values.render(template, Reading::as_text, put_in_markup)
-        }
+        _ if is_markup(headers) => values.render(template, Reading::as_text, put_in_markup),
         _ => values.render(template, Reading::as_bytes, put_as_it_is),
     }
 }
 
-fn form(fields: &BTreeMap<String, Template>, values: &impl Values) -> Result<Vec<u8>, Problem> {
-    let pair = |(name, template): (&String, _)| {
-        let value = values.render(template, Reading::as_bytes, put_as_it_is)?;
-        let name = percent_encode(name.as_bytes(), RESERVED);
-        Ok(format!("{name}={}", percent_encode(&value, RESERVED)))
+/// The config's own text is in the backend's character set too, as a browser would send it.
+fn form(
+    fields: &BTreeMap<String, Template>,
+    values: &impl Values,
+    charset: Option<Charset>,
+) -> Result<Vec<u8>, Problem> {
+    let values = Encoded(values, charset);
+    let bytes = |part: &Part| match part {
+        Part::Text(text) => Ok(charset::encode(text, charset).into_owned()),
+        Part::Value(it) => required(values.value(it, Reading::as_bytes(it)), it).map(Vec::from),
+    };
+    let pair = |(name, template): (&String, &Template)| {
+        let value = template.parts.iter().map(bytes).collect::<Result<Vec<_>, _>>()?.concat();
+        let name = charset::encode(name, charset);
+        Ok(format!("{}={}", percent_encode(&name, RESERVED), percent_encode(&value, RESERVED)))
     };
     Ok(fields.iter().map(pair).collect::<Result<Vec<_>, Problem>>()?.join("&").into_bytes())
 }

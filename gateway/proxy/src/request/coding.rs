@@ -4,6 +4,7 @@ use std::collections::VecDeque;
 use std::io::{self, Cursor, Read};
 
 use bytes::Bytes;
+use encoding_rs::Encoding;
 use flate2::read::{MultiGzDecoder, ZlibDecoder};
 use http::HeaderMap;
 use http::header::{ACCEPT_ENCODING, CONTENT_ENCODING, CONTENT_LENGTH};
@@ -62,7 +63,10 @@ pub fn decode_for(request: &HeaderMap, response: &mut http::Response<Body>, limi
 pub(super) fn codings(headers: &HeaderMap) -> impl DoubleEndedIterator<Item = &str> {
     // Old software also puts a charset or a MIME encoding here, which compresses nothing.
     let is_plain = |coding: &str| {
-        ["", "identity", "none", "binary", "utf-8"].iter().any(|p| coding.eq_ignore_ascii_case(p))
+        ["", "identity", "none", "binary", "7bit", "8bit"]
+            .iter()
+            .any(|it| coding.eq_ignore_ascii_case(it))
+            || Encoding::for_label(coding.as_bytes()).is_some_and(Encoding::is_ascii_compatible)
     };
     headers::list(headers, &CONTENT_ENCODING).filter(move |coding| !is_plain(coding))
 }

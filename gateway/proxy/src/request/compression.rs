@@ -94,7 +94,7 @@ impl Compression {
         let Some(body) = body else { return };
         *response.body_mut() = body;
         let headers = response.headers_mut();
-        for name in ["content-md5", "content-digest", "repr-digest", "digest"] {
+        for name in headers::DIGESTS {
             headers.remove(name);
         }
         headers.remove(ACCEPT_RANGES);

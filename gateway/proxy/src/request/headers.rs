@@ -22,6 +22,9 @@ pub const TOKEN: HeaderName = HeaderName::from_static("ordergate-token");
 pub const STATE: HeaderName = HeaderName::from_static("ordergate-state");
 pub const VERSION: HeaderName = HeaderName::from_static("ordergate-version");
 
+/// The headers that hold a digest of the body.
+pub const DIGESTS: [&str; 4] = ["content-md5", "content-digest", "repr-digest", "digest"];
+
 pub const TRUE: HeaderValue = HeaderValue::from_static("true");
 
 /// In a request's extensions: the client has asked for a WebSocket, and may have one.

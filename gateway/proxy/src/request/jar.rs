@@ -52,7 +52,13 @@ impl Jar {
         let lines = request.get_all(COOKIE).iter();
         let own = lines.flat_map(|line| line.as_bytes().split(|byte| *byte == b';'));
         let own = own.map(<[u8]>::trim_ascii).filter(|it| !it.is_empty() && !is_replaced(it));
-        let live = cookies.iter().filter(|cookie| !is_deleted(cookie));
+        // One with no path is sent everywhere, so it and one for `/` replace each other.
+        let scope =
+            |cookie: &Cookie| [cookie.name(), cookie.path().unwrap_or("/")].map(String::from);
+        let is_latest =
+            |at: usize| cookies[at + 1..].iter().all(|it| scope(it) != scope(&cookies[at]));
+        let latest = (0..cookies.len()).filter(|at| is_latest(*at)).map(|at| &cookies[at]);
+        let live = latest.filter(|cookie| !is_deleted(cookie));
         let new = live.map(|cookie| format!("{}={}", cookie.name(), cookie.value()).into_bytes());
         let crumbs: Vec<Vec<u8>> = own.map(Vec::from).chain(new).collect();
         match HeaderValue::try_from(crumbs.join(&b"; "[..])) {

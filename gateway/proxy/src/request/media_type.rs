@@ -26,3 +26,10 @@ impl MediaType {
         }
     }
 }
+
+/// Whether it is some kind of XML or HTML.
+pub(super) fn is_markup(headers: &HeaderMap) -> bool {
+    let label = headers.get(CONTENT_TYPE).and_then(|label| label.to_str().ok());
+    let label = label.unwrap_or_default().to_ascii_lowercase();
+    label.contains("xml") || label.contains("html")
+}

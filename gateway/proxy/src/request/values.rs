@@ -154,7 +154,10 @@ pub(super) fn one<'a>(
     Ok(first.filter(|value| !value.is_empty()))
 }
 
-fn required<'a>(found: Found<'a>, placeholder: &Placeholder) -> Result<Cow<'a, [u8]>, Problem> {
+pub(super) fn required<'a>(
+    found: Found<'a>,
+    placeholder: &Placeholder,
+) -> Result<Cow<'a, [u8]>, Problem> {
     found?.ok_or_else(|| Problem::MissingValue(placeholder.name.clone()))
 }
 

@@ -62,7 +62,7 @@ impl Upstream {
             let session = timeout_at(terms.send_by, self.session(index)).await.ok().flatten();
             let Some(session) = session.filter(|_| Instant::now() < terms.send_by) else { break };
             let headers = render_message(&login.headers, None, &*session, None).ok();
-            let call = blanks::fill(request.clone(), |name| session.get(name));
+            let call = blanks::fill(request.clone(), self.config.charset, |name| session.get(name));
             let Some((mut call, (headers, _))) = call.zip(headers) else {
                 self.give_up(index, &session, "it gave no value for a `{login...}` of the call");
                 break;
@@ -123,10 +123,12 @@ impl Upstream {
         index: usize,
     ) -> Result<(), Failure> {
         let refused = |why: String| Failure { why, was_refused: true };
-        let call = render_call(&step.call(), &*session, None).ok();
-        let call = call.and_then(|call| blanks::fill(call, |name| session.get(name)));
+        let issuer = step.upstream.as_ref().and_then(|name| self.issuers.get(name));
+        let charset = issuer.map_or(self.config.charset, |issuer| issuer.config.charset);
+        let call = render_call(&step.call(), &*session, charset).ok();
+        let call = call.and_then(|call| blanks::fill(call, charset, |name| session.get(name)));
         let call = call.ok_or_else(|| refused("a `{login...}` has no value".into()))?;
-        let outcome = match step.upstream.as_ref().and_then(|name| self.issuers.get(name)) {
+        let outcome = match issuer {
             Some(issuer) => issuer.send(issuer.as_own(call), &issuer.terms(MAX_PAGE)).await,
             None => self.send_in(session, index, call, &self.terms(MAX_PAGE)).await,
         };
