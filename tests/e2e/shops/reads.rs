@@ -175,3 +175,13 @@ async fn both_pages_come_from_the_server_that_takes_the_order() {
         assert_eq!(reads, [site.taken(); 2]);
     }
 }
+
+#[tokio::test]
+async fn a_rewrite_is_for_the_order_and_not_for_its_pages() {
+    let site = Site::open();
+    let change = "routes.order = { rewrite = '/checkout?action=pay', read_after.path = '/thanks' }";
+    let gateway = Gateway::start(&site.config(&[READS, change])).await;
+    submit(&gateway, "ann", &token(&gateway, "ann").await).answer().await.expect(302);
+    let heard = Vec::from_iter(site.requests().iter().map(|request| request.target.clone()));
+    assert_eq!(heard[1..4], ["/basket", "/checkout?action=pay", "/thanks"]);
+}

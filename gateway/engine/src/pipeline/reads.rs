@@ -20,7 +20,7 @@ const MAX_PAGE: usize = 4 << 20;
 
 pub(super) struct Reader {
     pub page: PageRead,
-    /// The route's settings, but with no `strip_prefix`: a page's path is the backend's own.
+    /// The route's settings, less those that change the path: a page's path is the backend's own.
     route: config::Route,
     upstream: Arc<Upstream>,
     pub charset: Option<Charset>,
@@ -40,7 +40,7 @@ impl Reader {
     ) -> Self {
         Self {
             page: page.clone(),
-            route: config::Route { strip_prefix: None, ..route.clone() },
+            route: config::Route { strip_prefix: None, rewrite: None, ..route.clone() },
             upstream: upstream.clone(),
             charset: route.charset.or(upstream.config.charset),
             timeout: *route.timeout.unwrap_or(upstream.config.timeout),

@@ -62,16 +62,10 @@ impl Payer for Machine {
 }
 
 impl Machine {
-    /// The debt that ends an entity's doubt about a job's attempt, once `verify` has decided.
-    pub(crate) fn tell_finding(
-        &self,
-        id: Bytes,
-        action: &str,
-        holder: Holder,
-        is_found: bool,
-    ) -> Debt {
+    /// The debt that moves an entity on, once a job's attempt at it has been found.
+    pub(crate) fn tell_success(&self, id: Bytes, action: &str, holder: Holder) -> Debt {
         let (is_birth, reserved, is_awaited) = Default::default();
-        let (action, resolved) = (action.into(), Some((holder, is_found)));
+        let (action, resolved) = (action.into(), Some((holder, true)));
         let news = News { id, action, is_birth, reserved, is_awaited, resolved };
         Debt::Guard(self.group, news.encode())
     }
