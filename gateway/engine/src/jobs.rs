@@ -123,6 +123,11 @@ impl Job {
         Ok(store.get(self.pause_key()).await?.1.is_some())
     }
 
+    /// The machine, the entity's id and the action, if the job acts on an entity.
+    fn entity_of(&self, record: &JobRecord) -> Option<(&Arc<Machine>, Bytes, &str)> {
+        Some((self.machine.as_ref()?, record.entity.clone()?, &self.config.entity.as_ref()?.action))
+    }
+
     fn pause_key(&self) -> Key {
         Group::new(Space::JobPause, &self.name).key(&Default::default())
     }

@@ -43,7 +43,8 @@ async fn an_attempt_that_is_found_is_delivered_and_moves_its_entity(store: &Stor
 
 async fn an_attempt_that_is_not_found_is_made_again(store: &Store) {
     let shop = Shop::open();
-    let gateway = store.gateway(&shop.config(&[JOB, "jobs.timer.attempts = 2"])).await;
+    let change = "jobs.timer = { attempts = 2, verify.free_after = '2s' }";
+    let gateway = store.gateway(&shop.config(&[JOB, change])).await;
     order(&gateway, "k").header("x-job", "lost-502").answer().await.expect(201);
     let dead = listed(&gateway, "/jobs?state=dead", 1).await.remove(0);
     assert!(text(&dead["note"]).contains("did not find"), "{dead}");

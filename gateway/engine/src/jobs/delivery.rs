@@ -129,14 +129,9 @@ impl Job {
         deadline: &Deadline,
         store: &Store,
     ) -> Result<(), Obstacle> {
-        let (Some(machine), Some(entity), Some(id)) =
-            (&self.machine, &self.config.entity, &record.entity)
-        else {
-            return Ok(());
-        };
-        let action = &machine.config.actions[&entity.action];
-        let holder = Holder::job(key);
-        let intent = Intent::retry(id.clone(), &entity.action, action, holder);
+        let Some((machine, id, name)) = self.entity_of(record) else { return Ok(()) };
+        let action = &machine.config.actions[name];
+        let intent = Intent::retry(id, name, action, Holder::job(key));
         let intent = Intent { actor: Actor::Job, ..intent };
         let skip = |why: String| Obstacle::Lasting(State::Skipped, why);
         machine.admit(&intent, hold, store, deadline).await.map_err(

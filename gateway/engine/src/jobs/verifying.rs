@@ -53,10 +53,17 @@ impl Job {
             }
             (Finding::Found(_), _) => {
                 verifier.count_resolution(period, now);
+                if let Some((machine, id, action)) = self.entity_of(&record) {
+                    settlement.debts.push(machine.tell_success(id, action, Holder::job(lease.key)));
+                }
                 self.end(&mut record, State::Delivered, "`verify` found it".into())
             }
             (Finding::NotFound, _) => {
                 verifier.count_resolution(period, now);
+                // Before the job can be taken again. If this fails, the entity only stays in doubt.
+                if let Some((machine, id, action)) = self.entity_of(&record) {
+                    let _ = machine.rule_out(id, action, Holder::job(lease.key), store).await;
+                }
                 let note = "`verify` did not find the last attempt".into();
                 match self.config.attempts.used_up(record.attempts) {
                     true => self.end(&mut record, State::Dead, note),
@@ -67,13 +74,6 @@ impl Job {
                 }
             }
         };
-        // A job that will be sent again ends the doubt by its next attempt.
-        if let (Some(machine), Some(entity), Some(id), State::Delivered | State::Dead) =
-            (&self.machine, &self.config.entity, record.entity.clone(), record.state)
-        {
-            let (holder, is_found) = (Holder::job(lease.key), record.state == State::Delivered);
-            settlement.debts.push(machine.tell_finding(id, &entity.action, holder, is_found));
-        }
         let payers = Vec::from_iter(self.machine.iter().map(|it| it.clone() as Arc<dyn Payer>));
         let write = record.write(lease.key, fate);
         settlement.decision = Some((lease, write));
