@@ -25,7 +25,7 @@ use tokio_util::task::AbortOnDropHandle;
 
 use self::catalog::Catalog;
 use self::disk::Disk;
-pub(crate) use self::recovery::InUse;
+pub(crate) use self::recovery::{InUse, require_store};
 pub use self::recovery::{Repair, repair};
 pub(crate) use self::snapshots::fetch as fetch_snapshot;
 use self::writer::{Reply, Task};

@@ -1,14 +1,16 @@
 //! An export: every record, in a file that any store can read.
 //!
 //! The file is text: a first line that names the format, a line for each record with its key and
-//! its bytes in hex, and a last line with their count.
+//! its bytes in hex, a line with their count, and one with their checksum. The first release wrote no
+//! checksum.
 
 use std::io::{self, BufRead, BufReader};
 
 use anyhow::{Context, bail, ensure};
 use config::ConfigFile;
+use xxhash_rust::xxh3::Xxh3Default;
 
-use super::embedded::{InUse, fetch_snapshot};
+use super::embedded::{InUse, fetch_snapshot, require_store};
 use super::{Key, Record, Space, Store};
 
 const FIRST_LINE: &str = "ordergate-export 1";
@@ -17,12 +19,14 @@ const BATCH: usize = 512;
 pub(crate) struct Exporter<W> {
     out: W,
     count: usize,
+    checksum: Xxh3Default,
 }
 
 /// Gives an export's records, and an error unless it is whole.
 pub struct Records<R> {
     lines: io::Lines<R>,
     count: usize,
+    checksum: Xxh3Default,
 }
 
 /// Writes the config's store out, and returns the number of records.
@@ -31,6 +35,10 @@ pub async fn export(
     file: &ConfigFile,
     out: impl io::Write,
 ) -> anyhow::Result<usize> {
+    // Opening would make a new store, and the backup would be empty.
+    if let config::Store::Embedded(folder) = config {
+        require_store(&file.resolve(folder))?;
+    }
     let mut exporter = Exporter::new(out)?;
     match Store::open(config, file).await {
         Ok(store) => {
@@ -58,7 +66,7 @@ pub async fn export(
 impl<W: io::Write> Exporter<W> {
     pub(crate) fn new(mut out: W) -> io::Result<Self> {
         writeln!(out, "{FIRST_LINE}")?;
-        Ok(Self { out, count: 0 })
+        Ok(Self { out, count: 0, checksum: Xxh3Default::new() })
     }
 
     /// Leaves out what belongs to one store, or to one moment.
@@ -67,11 +75,13 @@ impl<W: io::Write> Exporter<W> {
             return Ok(());
         }
         self.count += 1;
-        writeln!(self.out, "{key} {}", hex::encode(record.encode()))
+        let line = format!("{key} {}", hex::encode(record.encode()));
+        self.checksum.update(line.as_bytes());
+        writeln!(self.out, "{line}")
     }
 
     pub(crate) fn finish(mut self) -> io::Result<usize> {
-        writeln!(self.out, "end {}", self.count)?;
+        writeln!(self.out, "end {}\n{}", self.count, last_line(&self.checksum))?;
         self.out.flush().map(|()| self.count)
     }
 }
@@ -82,20 +92,28 @@ impl<R: BufRead> Records<R> {
         let first = lines.next().and_then(Result::ok).unwrap_or_default();
         let is_ours = first.trim_start_matches('\u{feff}').trim() == FIRST_LINE;
         ensure!(is_ours, "it is not an export that this version of ordergate can read");
-        Ok(Self { lines, count: 0 })
+        Ok(Self { lines, count: 0, checksum: Xxh3Default::new() })
     }
 
     /// `None` at the end.
     pub fn read(&mut self) -> anyhow::Result<Option<(Key, Record)>> {
         let Some(line) = self.lines.next().transpose()? else { bail!("it is cut short") };
         if line.trim() == format!("end {}", self.count) {
+            let last = self.lines.next().transpose()?.unwrap_or_default();
+            let is_sound = ["", &last_line(&self.checksum)].contains(&last.trim());
+            ensure!(is_sound, "it is damaged: its checksum is wrong");
             return Ok(None);
         }
         self.count += 1;
+        self.checksum.update(line.trim().as_bytes());
         let parse = || {
             let (key, record) = line.trim().split_once(' ')?;
             Some((key.parse().ok()?, Record::parse(hex::decode(record).ok()?.into())?))
         };
         parse().map(Some).with_context(|| format!("line {} is damaged", self.count + 1))
     }
+}
+
+fn last_line(checksum: &Xxh3Default) -> String {
+    format!("checksum {:016x}", checksum.digest())
 }

@@ -44,6 +44,29 @@ async fn a_cut_export_is_refused() {
     assert_eq!(setup.cli(&["store", "import", "cut"]).await.code, Some(1));
 }
 
+#[tokio::test]
+async fn an_export_with_one_digit_changed_is_refused_and_one_with_crlf_is_not() {
+    let setup = Setup::new(&config(&shop()));
+    fill_and_export(&Store::Embedded, &setup.folder().join("whole")).await;
+    let whole = std::fs::read_to_string(setup.folder().join("whole")).unwrap();
+    let mut changed = whole.clone().into_bytes();
+    let digit = &mut changed[whole.find('\n').unwrap() + 30];
+    *digit = if *digit == b'0' { b'1' } else { b'0' };
+    let setup = setup.file("changed", changed).file("crlf", whole.replace('\n', "\r\n"));
+    let refusal = setup.cli(&["store", "import", "changed"]).await;
+    assert!(refusal.code == Some(1) && refusal.stderr.contains("checksum"), "{refusal:?}");
+    let import = setup.cli(&["store", "import", "crlf"]).await.ok();
+    assert!(import.stdout.contains("; 0 were in the store already"), "{import:?}");
+}
+
+#[tokio::test]
+async fn a_folder_with_no_store_gives_no_export() {
+    let setup = Setup::new(&config(&shop()));
+    let refusal = setup.cli(&["store", "export", "backup"]).await;
+    assert!(refusal.code == Some(1) && refusal.stderr.contains("holds no store"), "{refusal:?}");
+    assert!(!setup.folder().join("backup").exists());
+}
+
 fn fixture() -> PathBuf {
     root().join("tests/fixtures/store-1.export")
 }

@@ -49,7 +49,8 @@ pub(super) fn inspect(folder: &Path) -> anyhow::Result<u64> {
 
 /// Keeps every whole batch, those after the damage too. `None` if nothing is lost.
 pub fn repair(folder: &Path) -> anyhow::Result<Option<Repair>> {
-    let lock = lock(folder)?.with_context(|| format!("{} holds no store", folder.display()))?;
+    require_store(folder)?;
+    let lock = lock(folder)?;
     let journals = Journal::all(folder)?;
     let losses = losses(folder, &journals);
     if losses.is_empty() {
@@ -73,6 +74,11 @@ pub fn repair(folder: &Path) -> anyhow::Result<Option<Repair>> {
     drop(lock);
     Tables::open(folder)?;
     Ok(Some(Repair { copy, losses }))
+}
+
+pub(crate) fn require_store(folder: &Path) -> anyhow::Result<()> {
+    anyhow::ensure!(folder.join("lock").try_exists()?, "{} holds no store", folder.display());
+    Ok(())
 }
 
 /// fjall's own lock. `None` if there is no store yet.
