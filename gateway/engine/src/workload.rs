@@ -104,7 +104,7 @@ async fn start_due(
         };
         join_all(due.records.into_iter().zip(places).map(start)).await.iter().any(Result::is_ok)
     });
-    // One that the store keeps waiting holds its own place, and must not hold up the others.
+    // One that the store keeps waiting must not hold up the next look at the queue.
     Ok(timeout(POLL, starting).await.map_or(true, |any| is_full && any.unwrap_or(false)))
 }
 

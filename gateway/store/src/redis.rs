@@ -15,12 +15,13 @@ mod vetting;
 
 use std::fmt::Write as _;
 use std::sync::Arc;
-use std::sync::atomic::AtomicBool;
 use std::time::Duration;
 
 use async_trait::async_trait;
 use config::{ConfigFile, OnReset, Topology};
+use parking_lot::Mutex;
 use redis::{FromRedisValue, Value};
+use tokio::time::Instant;
 
 use self::batches::Batches;
 use self::link::Dialler;
@@ -40,8 +41,8 @@ pub(super) struct Redis {
     transit: Transit,
     /// Set if a loss of data must stop claims.
     markers: Option<Arc<Markers>>,
-    /// By partition: whether its last commit that took something has failed.
-    is_failing: [AtomicBool; PARTITIONS as usize],
+    /// By partition: when its last commit that took something failed, if it did.
+    failed_at: [Mutex<Option<Instant>>; PARTITIONS as usize],
     waits_for_replicas: bool,
     prefix: String,
     is_cluster: bool,
@@ -66,7 +67,7 @@ impl Redis {
             router,
             transit: Transit::default(),
             markers: (config.on_reset == OnReset::Refuse).then_some(markers),
-            is_failing: Default::default(),
+            failed_at: Default::default(),
             waits_for_replicas: config.wait_replicas > 0,
             prefix: config.prefix.clone(),
             is_cluster: matches!(config.topology, Topology::Cluster(_)),

@@ -1,7 +1,8 @@
 //! Commits and rate limits on Redis: which way their errands go, and what the replies mean.
 
-use std::sync::atomic::Ordering::Relaxed;
 use std::time::Duration;
+
+use tokio::time::Instant;
 
 use super::Redis;
 use super::errand::{self, APPLIED, CONFLICT, Errand, Outcome, Reply, UNTRIED};
@@ -23,7 +24,8 @@ impl Redis {
         let committed = self.router.patiently(attempt).await;
         // A conflict writes nothing, so it shows nothing of whether a write would work.
         if commit.replicated && !matches!(committed, Ok(Committed::Conflict(..))) {
-            self.is_failing[usize::from(commit.key.partition())].store(committed.is_err(), Relaxed);
+            *self.failed_at[usize::from(commit.key.partition())].lock() =
+                committed.is_err().then(Instant::now);
         }
         committed
     }

@@ -1,7 +1,7 @@
 //! The earliest records of a queue. Each partition has its own part of the queue, so on a cluster a page
 //! is merged from many answers.
 
-use std::sync::atomic::Ordering::Relaxed;
+use std::time::Duration;
 
 use futures_util::future::join_all;
 
@@ -9,6 +9,9 @@ use super::lists::Rows;
 use super::script::{Call, DUE, Lane};
 use super::{Redis, parse, stem};
 use crate::{DueQuery, Key, Listed, Record, StoreError, Time};
+
+/// A partition whose commit has failed goes last for this long, unless another one works before.
+const LAST_FOR: Duration = Duration::from_secs(60);
 
 /// The earliest records in one reach.
 struct Front {
@@ -64,7 +67,9 @@ impl Redis {
         // A large one may have been taken before it was fetched.
         let is_due = |due: Time| query.include_future || due <= now;
         records.retain(|(_, record)| !record.is_large() || record.due().is_some_and(is_due));
-        let is_failing = |partition: &u8| self.is_failing[usize::from(*partition)].load(Relaxed);
+        let is_failing = |partition: &u8| {
+            self.failed_at[usize::from(*partition)].lock().is_some_and(|it| it.elapsed() < LAST_FOR)
+        };
         let goes_last = query.may_be_partial && reach.iter().all(is_failing);
         let placed =
             |(key, record): (Key, Record)| (Place { goes_last, due: record.due(), key }, record);
