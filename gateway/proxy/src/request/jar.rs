@@ -41,30 +41,40 @@ impl Jar {
 
     /// Updates a request's `Cookie` with those for its `path`, or with all of them.
     pub fn send_with(&self, request: &mut HeaderMap, path: Option<&str>) {
-        let is_for_path = |cookie: &Cookie| path.zip(cookie.path()).is_none_or(is_within);
-        let cookies: Vec<Cookie> = self.0.iter().filter_map(parse).filter(is_for_path).collect();
+        let cookies = self.cookies_for(path);
         if cookies.is_empty() {
             return;
         }
-        let is_replaced = |crumb: &[u8]| {
-            cookies.iter().any(|cookie| cookie.name().as_bytes() == split_pair(crumb).0)
-        };
         let lines = request.get_all(COOKIE).iter();
         let own = lines.flat_map(|line| line.as_bytes().split(|byte| *byte == b';'));
-        let own = own.map(<[u8]>::trim_ascii).filter(|it| !it.is_empty() && !is_replaced(it));
-        // One with no path is sent everywhere, so it and one for `/` replace each other.
-        let scope =
-            |cookie: &Cookie| [cookie.name(), cookie.path().unwrap_or("/")].map(String::from);
-        let is_latest =
-            |at: usize| cookies[at + 1..].iter().all(|it| scope(it) != scope(&cookies[at]));
-        let latest = (0..cookies.len()).filter(|at| is_latest(*at)).map(|at| &cookies[at]);
-        let live = latest.filter(|cookie| !is_deleted(cookie));
-        let new = live.map(|cookie| format!("{}={}", cookie.name(), cookie.value()).into_bytes());
-        let crumbs: Vec<Vec<u8>> = own.map(Vec::from).chain(new).collect();
+        let own = Vec::from_iter(own.map(<[u8]>::trim_ascii).filter(|it| !it.is_empty()));
+        let crumb = |cookie: &Cookie| format!("{}={}", cookie.name(), cookie.value()).into_bytes();
+        // A cookie that is only set again leaves another of its name, such as a parent domain's, in place.
+        let is_changed = |name: &[u8]| {
+            let mut named = cookies.iter().filter(|cookie| cookie.name().as_bytes() == name);
+            named.any(|cookie| is_deleted(cookie) || !own.contains(&&*crumb(cookie)))
+        };
+        let kept = own.iter().filter(|it| !is_changed(split_pair(it).0)).map(|it| it.to_vec());
+        let new = cookies.iter().filter(|it| !is_deleted(it) && is_changed(it.name().as_bytes()));
+        let crumbs = Vec::from_iter(kept.chain(new.map(crumb)));
         match HeaderValue::try_from(crumbs.join(&b"; "[..])) {
             Ok(line) if !line.is_empty() => request.insert(COOKIE, line),
             _ => request.remove(COOKIE),
         };
+    }
+
+    /// One with no path is sent everywhere, so it and one for `/` replace each other.
+    fn cookies_for(&self, path: Option<&str>) -> Vec<Cookie<'_>> {
+        fn scope<'a>(cookie: &'a Cookie) -> (&'a str, &'a str, Option<&'a str>) {
+            (cookie.name(), cookie.path().unwrap_or("/"), cookie.domain())
+        }
+        let is_for_path = |cookie: &Cookie| path.zip(cookie.path()).is_none_or(is_within);
+        let mut cookies = Vec::<Cookie>::new();
+        for cookie in self.0.iter().filter_map(parse).filter(is_for_path) {
+            cookies.retain(|earlier| scope(earlier) != scope(&cookie));
+            cookies.push(cookie);
+        }
+        cookies
     }
 
     pub(crate) fn get(&self, name: &str) -> Option<String> {
@@ -88,4 +98,29 @@ fn is_deleted(cookie: &Cookie) -> bool {
 fn is_within((path, scope): (&str, &str)) -> bool {
     let rest = path.strip_prefix(scope);
     rest.is_some_and(|rest| rest.is_empty() || rest.starts_with('/') || scope.ends_with('/'))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_request_gets_the_cookies_that_a_browser_would_send() {
+        let elsewhere = "sid=; Max-Age=0; Domain=shop.test; Path=/";
+        for (own, set, sent) in [
+            ("sid=a; x=1", &["sid=b"][..], "x=1; sid=b"),
+            ("x=1", &["sid=a", "sid=b; Path=/"], "x=1; sid=b"),
+            ("sid=a; sid=b", &["sid=a; Max-Age=60"], "sid=a; sid=b"),
+            ("sid=a; x=1", &["sid=a; Max-Age=0"], "x=1"),
+            ("sid=a", &["sid=b; Path=/", elsewhere], "sid=b"),
+            ("sid=a", &["sid=a; Path=/", elsewhere], "sid=a"),
+            ("sid=a", &["sid=b; Path=/admin"], "sid=a"),
+        ] {
+            let mut jar = Jar::default();
+            jar.learn(&set.iter().map(|line| (SET_COOKIE, line.parse().unwrap())).collect());
+            let mut request = HeaderMap::from_iter([(COOKIE, own.parse().unwrap())]);
+            jar.send_with(&mut request, Some("/cart"));
+            assert_eq!(request[COOKIE], sent, "{own} after {set:?}");
+        }
+    }
 }
