@@ -196,6 +196,13 @@ impl<'a> Compiler<'a> {
             ("matches", [text, pattern]) => {
                 Kind::Matches(self.term(text)?.into(), self.regex(pattern)?)
             }
+            ("duration", [only])
+                if let Expr::Literal(LiteralValue::String(text)) = &only.expr
+                    && !library::is_duration(text.inner()) =>
+            {
+                let advice = "write a duration in hours, minutes and seconds, as in '36h30m'";
+                return Err(self.mistake(only, advice));
+            }
             ("map", [list, local, test, each]) => {
                 let kept =
                     self.term(list).and_then(|it| self.over(Loop::Filter, it, local, test))?;

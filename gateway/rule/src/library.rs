@@ -4,6 +4,7 @@ use std::sync::{Arc, LazyLock};
 
 use cel::common::ast::{CallExpr, Expr};
 use cel::{Context, Env, IdedExpr};
+use regex::Regex;
 
 use crate::evaluate::{Evaluated, Run, unfit};
 use crate::term::Term;
@@ -30,6 +31,15 @@ pub(crate) struct Borrowed {
 
 pub(crate) fn names() -> impl Iterator<Item = &'static str> {
     PLAIN.split_whitespace().chain(METHODS.split_whitespace())
+}
+
+/// The crate reads as far as it can and drops the rest, so it would take `1h 30m` for an hour.
+pub(crate) fn is_duration(text: &str) -> bool {
+    static WHOLE: LazyLock<Regex> = LazyLock::new(|| {
+        Regex::new(r"^[+-]?(0|(([0-9]+\.?[0-9]*|\.[0-9]+)(h|m|s|ms|us|ns))+)$")
+            .expect("a valid pattern")
+    });
+    WHOLE.is_match(text)
 }
 
 impl Borrowed {
@@ -60,6 +70,9 @@ impl<'a> Run<'_, 'a> {
         }
         self.spend(cost.saturating_add(64))?;
         let result = cel::Value::resolve(&function.call, &context).ok().and_then(take_back);
+        let is_misread = |value: &Value| matches!(value, Value::Text(it) if !is_duration(it));
+        let result =
+            result.filter(|_| function.name != "duration" || !values.iter().any(is_misread));
         result.ok_or_else(|| unfit(&function.name, &Vec::from_iter(values.iter().zip(terms))))
     }
 
@@ -78,7 +91,7 @@ impl<'a> Run<'_, 'a> {
             Value::Int(number) | Value::Decimal(number) if number.is_integer() => {
                 i64::try_from(*number).map_or(cel::Value::Null, cel::Value::Int)
             }
-            Value::Time(time) => cel::Value::Timestamp(*time),
+            Value::Time(time) => cel::Value::Timestamp(time.to_utc().fixed_offset()),
             Value::Duration(span) => cel::Value::Duration(*span),
             Value::List(_) | Value::Array(_) | Value::Elements(_) if *size == 1 => {
                 *size += 1;

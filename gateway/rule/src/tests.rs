@@ -53,6 +53,7 @@ fn these_hold() {
         "'abc'.substring(1, 2) == 'b' && 'abc'.replace('b', '') == 'ac' && 'abc'.indexOf('c') == 2",
         "now.getHours() == 10 && now.getHours('Asia/Tokyo') == 19 && now.getFullYear() == 2030",
         "now - timestamp('2030-01-01T09:00:00Z') == duration('1h') && now + duration('1s') > now",
+        "timestamp('2030-01-01T23:00:00+08:00').getHours() == 15 && duration('1h30m') == duration('1.5h')",
         "(it.qty == '2' ? 1 : it.other) == 1",
     ] {
         assert_eq!(judge(text), Ok(true), "{text}");
@@ -71,6 +72,7 @@ fn a_fault_names_its_cause_and_quotes_no_value() {
         ("decimal('1_0') > 0", "a value has text where a plain number is needed"),
         ("1 / 0 > 0", "a result is too large, or comes from dividing by zero"),
         ("it.id * it.id > 0", "a result is too large, or comes from dividing by zero"),
+        ("duration('1h' + ' 30m') > duration('0')", "`duration` can't take text"),
         ("timestamp(it.note) > now", "`timestamp` can't take text (it.note)"),
     ] {
         assert_eq!(judge(text), Err(Fault::Invalid(cause.into())), "{text}");
@@ -103,6 +105,8 @@ fn a_mistake_has_its_place() {
         ("it.a <", 6, "ends too soon"),
         ("it.a.matches('(')", 13, "the pattern won't do"),
         ("'é' == jsn", 8, "unknown variable"),
+        ("duration('7d')", 9, "as in '36h30m'"),
+        ("duration('1h 30m')", 9, "as in '36h30m'"),
         ("summ(it)", 4, "unknown function `summ`"),
         ("size(it, 1)", 4, "takes other arguments"),
     ] {
