@@ -47,13 +47,12 @@ fn see(answer: &Answer, config: &Config) -> Result<Changes> {
 }
 
 impl Config {
-    /// A JSON escape or UTF-16 could spell any name.
+    /// UTF-16 could spell any name.
     fn may_be_in(&self, body: &[u8]) -> bool {
+        let is_wide = body.starts_with(b"\xFF\xFE") || body.starts_with(b"\xFE\xFF");
         let text = String::from_utf8_lossy(body);
-        let is_plain = !text.contains("\\u")
-            && !body.starts_with(b"\xFF\xFE")
-            && !body.starts_with(b"\xFE\xFF");
-        self.fields.iter().any(|name| !is_plain || text.contains(name))
+        let spelled = if text.contains("\\u") { unescaped(&text) } else { String::new() };
+        self.fields.iter().any(|name| is_wide || text.contains(name) || spelled.contains(name))
     }
 
     /// Only letters and digits stay, so that the mask needs no escaping.
@@ -63,6 +62,20 @@ impl Config {
         let kept = value.chars().skip(hidden).filter(|c| c.is_alphanumeric());
         "****".chars().chain(kept).collect()
     }
+}
+
+/// The text with each of JSON's `\uXXXX` replaced by its character.
+fn unescaped(text: &str) -> String {
+    let mut pieces = text.split("\\u");
+    let mut units = Vec::from_iter(pieces.next().unwrap_or_default().encode_utf16());
+    for piece in pieces {
+        let (digits, rest) = piece.split_at_checked(4).unwrap_or(("", piece));
+        match u16::from_str_radix(digits, 16) {
+            Ok(unit) => units.extend([unit].into_iter().chain(rest.encode_utf16())),
+            Err(_) => units.extend(piece.encode_utf16()),
+        }
+    }
+    String::from_utf16_lossy(&units)
 }
 
 /// Where in `whole` its `part` is.
@@ -102,7 +115,10 @@ mod tests {
 
     #[test]
     fn what_cannot_be_read_passes_only_if_it_has_none_of_the_names() {
-        assert_eq!(shown("<b>Bad gateway").unwrap(), "<b>Bad gateway");
+        for body in ["<b>Bad gateway", r#"<script>x = "\u00a0\ué"</script><br>"#] {
+            assert_eq!(shown(body).unwrap(), body);
+        }
+        assert!(shown(r#"Notice {"c\u0061rd": "4111"}"#).is_err());
         for body in [r#"<b>Notice</b> {"card": "4111"}"#, "card=4111", r#"{"card": "4111""#] {
             assert!(shown(body).is_err(), "{body}");
         }
