@@ -144,3 +144,17 @@ async fn a_limit_by_address_counts_requests_that_fail_to_authenticate() {
         gateway.get("/").bearer_auth("guess").answer().await.expect(status);
     }
 }
+
+#[tokio::test]
+async fn a_jwt_is_valid_from_the_very_fraction_of_a_second_that_it_names() {
+    let (_backend, gateway) = pair(CUSTOMERS).await;
+    for _ in 0..5 {
+        let now = std::time::UNIX_EPOCH.elapsed().unwrap().as_secs_f64();
+        gateway
+            .post("/orders")
+            .bearer_auth(token_with(json!({"nbf": now})))
+            .answer()
+            .await
+            .expect(201);
+    }
+}

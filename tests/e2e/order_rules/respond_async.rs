@@ -79,3 +79,25 @@ async fn polling_tells_of_an_unknown_outcome(store: &Store) {
     gate.open();
     result(&gateway, &accepted).await.expect_problem(504, "outcome-unknown");
 }
+
+#[tokio::test]
+async fn a_caller_that_comes_from_a_var_can_poll() {
+    let shop = Shop::open();
+    let route = r#"
+        [routes.buy]
+        path = "/buy"
+        upstream = "shop"
+        vars.user = { from = "{header.x-session}", matches = '^(\w+):' }
+        caller = "{var.user}"
+        idempotency = {}
+        respond_async = true
+    "#;
+    let gateway = Gateway::start(&shop.config(&[route])).await;
+    let order = gateway.post("/buy").key("k").header("prefer", "respond-async");
+    let accepted = order.header("x-session", "ann:1").answer().await.expect(202);
+    let status = async |session| {
+        poll(&gateway, &accepted).header("x-session", session).answer().await.status
+    };
+    let ended = async || Some(status("ann:2").await).filter(|status| *status != 202);
+    assert_eq!([eventually("the result", ended).await, status("bob:1").await], [200, 404]);
+}

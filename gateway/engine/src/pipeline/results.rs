@@ -24,6 +24,7 @@ pub(super) async fn poll(gateway: &Gateway, request: &mut Request) -> Reply {
         return Err(Problem::MethodNotAllowed("GET, HEAD".into()));
     }
     request.reply_headers.insert(CACHE_CONTROL, HeaderValue::from_static("no-store"));
+    request.read_as(route.dialect.as_ref());
     let identify = route.plan.only(&[Purpose::Screen, Purpose::Identify, Purpose::Authenticate]);
     let mut passage = route.passage(request, gateway);
     let mut reply = match plan::run(&identify, &mut passage).await {

@@ -45,13 +45,13 @@ impl<'a> Token<'a> {
             [("exp", true), ("iss", config.issuer.is_some()), ("aud", config.audience.is_some())];
         let lacks_one =
             required.iter().any(|(name, is_required)| *is_required && claims[name].is_null());
-        let now = UNIX_EPOCH.elapsed().unwrap_or_default().as_secs() as f64;
+        let now = UNIX_EPOCH.elapsed().unwrap_or_default().as_secs_f64();
         let leeway = config.leeway.as_secs() as f64;
         let why = match (claims["exp"].as_f64(), &claims["nbf"]) {
             _ if lacks_one => "The token lacks `exp`, `iss` or `aud`.",
             (None, _) => INVALID,
             (_, start) if !start.is_null() && !start.is_number() => INVALID,
-            (Some(end), _) if end < now - leeway => "The token has expired.",
+            (Some(end), _) if end < now.floor() - leeway => "The token has expired.",
             (_, start) if start.as_f64() > Some(now + leeway) => "The token is not valid yet.",
             _ if !names_one(&claims["iss"], &config.issuer) => "The token is from another issuer.",
             _ if !names_one(&claims["aud"], &config.audience) => {
