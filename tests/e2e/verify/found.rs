@@ -66,12 +66,14 @@ async fn a_request_with_no_key_or_with_a_token_is_verified_too(store: &Store) {
 async fn fifty_retries_make_one_call_and_get_its_result(store: &Store) {
     let shop = Shop::open();
     let gateways = store.gateways(&shop.config(&[])).await;
-    for then in ["hang-up", "502"] {
+    for (then, state) in [("hang-up", "unknown"), ("502", "unclear")] {
         shop.tell(DOWN);
         let before = shop.search.count();
         order(&gateways[0], then).header("x-then", then).answer().await;
         shop.search.wait_for(before + 1).await;
         let gate = shop.search.hold();
+        // A retry that came sooner would take the result of that first call.
+        attempt_with(&gateways[0], &only(&gateways[0], state).await, "neither").await;
         let retries = gateways.iter().cycle().take(50).map(|gateway| order(gateway, then));
         let retries = tokio::spawn(all_at_once(Vec::from_iter(retries)));
         gate.wait_for(1).await;
