@@ -44,7 +44,7 @@ groups:
         labels: { severity: page }
         annotations:
           summary: Redis has lost its data, so retries of earlier orders would be duplicates.
-          action: Restore it, or run ordergate store accept-loss.
+          action: Restore it if you can, and then run ordergate store accept-loss.
 
       - alert: OrdergateJobsOrphaned
         expr: max without (instance) (ordergate_oldest_orphaned_job_seconds) > 60

@@ -6,7 +6,7 @@ use std::time::Duration;
 use schemars::JsonSchema;
 use serde::Deserialize;
 
-use super::units::{Span, same_schema};
+use super::units::{List, Span, same_schema};
 
 #[derive(Deserialize)]
 #[serde(try_from = "StoreTable")]
@@ -39,7 +39,7 @@ pub enum OnReset {
 pub enum Topology {
     Single(String),
     Sentinel(Sentinel),
-    Cluster(Vec<String>),
+    Cluster(List<String>),
 }
 
 #[derive(Clone, Deserialize, JsonSchema)]
@@ -48,7 +48,7 @@ pub struct Sentinel {
     /// The name under which the sentinels watch the primary.
     pub name: String,
     /// The sentinels, with their own credentials if they have any.
-    pub urls: Vec<String>,
+    pub urls: List<String>,
     /// The user on the primary.
     pub username: Option<String>,
     /// The password on the primary.
@@ -71,7 +71,7 @@ struct StoreTable {
     /// One Redis server: `redis://` or `rediss://`.
     url: Option<String>,
     /// Some nodes of a Redis Cluster.
-    cluster: Option<Vec<String>>,
+    cluster: Option<List<String>>,
     sentinel: Option<Sentinel>,
     /// What every Redis key starts with; `ordergate:` by default.
     prefix: Option<String>,

@@ -2,11 +2,13 @@
 
 mod settings;
 
+use std::sync::Arc;
+
 use store::{DueQuery, Expect, Fate, Group, Queue, Space, Store, StoreError, Stored};
 
 pub use self::settings::Settings;
 use self::settings::{KeySettings, RouteSettings};
-use crate::pipeline::Edition;
+use crate::pipeline::{Edition, Route};
 
 /// Each is a sentence that says what to do.
 #[derive(Default)]
@@ -106,15 +108,17 @@ impl Breaks {
                 ));
             }
         }
-        let kept =
-            Vec::from_iter(new.routes.values().filter_map(|it| Some(it.verifying.as_ref()?.group)));
+        let inquiries = |route: &Arc<Route>| {
+            route.verifying.as_ref().filter(|it| it.verifier.is_some()).map(|it| it.group)
+        };
+        let kept = Vec::from_iter(new.routes.values().filter_map(inquiries));
         for (name, route) in &old.routes {
-            if let Some(verifying) = route.verifying.as_ref().filter(|it| !kept.contains(&it.group))
-                && let Ok(true) = has_any(all_in(verifying.group, Queue::Active), store).await
+            if let Some(group) = inquiries(route).filter(|group| !kept.contains(group))
+                && let Ok(true) = has_any(all_in(group, Queue::Active), store).await
             {
                 breaks.warnings.push(format!(
-                    "routes.{name} has requests that `verify` is not done with; a success among them \
-                     that lacks a value gets no jobs until the route has its `verify` again"
+                    "routes.{name} has requests that `verify` is not done with, and their jobs may \
+                     wait until the route has its `verify` again"
                 ));
             }
         }

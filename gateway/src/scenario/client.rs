@@ -65,8 +65,7 @@ async fn exchange(
     blanks: Blanks<'_>,
 ) -> anyhow::Result<Message> {
     let request = request(sending, &blanks)?;
-    let is_tls = gateway.edition.config.tls.as_ref().is_some_and(|tls| tls.redirect);
-    let peer = Peer::new((sending.ip.unwrap_or(Ipv4Addr::LOCALHOST.into()), 0), is_tls);
+    let peer = Peer::new((sending.ip.unwrap_or(Ipv4Addr::LOCALHOST.into()), 0), false);
     tokio::time::sleep(*sending.delay).await;
     let (head, body) =
         pipeline::serve(Exchange::new(gateway.clone(), request, &peer)).await.into_parts();

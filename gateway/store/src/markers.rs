@@ -65,7 +65,8 @@ impl Markers {
         if self.is_reset() && !was_reset {
             tracing::error!(
                 "the store has lost its data: retries of earlier orders would be duplicates, and \
-                 their timers are gone. Restore it, or run `ordergate store accept-loss`"
+                 their timers are gone. Restore it if you can, and then run \
+                 `ordergate store accept-loss`"
             );
         }
         looks.into_iter().collect()

@@ -145,3 +145,13 @@ async fn a_wrong_password_a_missing_right_or_a_single_url_stops_the_start() {
         first.command::<()>(&["ACL", "SETUSER", "ordergate", &format!("+{right}")]).await;
     }
 }
+
+#[tokio::test]
+async fn one_url_may_stand_for_a_list_of_nodes_or_sentinels() {
+    let url = "'redis://127.0.0.1:1'";
+    for store in [format!("cluster = {url}"), format!("sentinel = {{ name = 'a', urls = {url} }}")]
+    {
+        let config = config(&Backend::orders(), &format!("[store]\n{store}"), "0s");
+        Setup::new(&config).cli(&["check"]).await.ok();
+    }
+}

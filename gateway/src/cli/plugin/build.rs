@@ -49,7 +49,7 @@ fn in_javascript(folder: &Path, wasm: &Path) -> anyhow::Result<()> {
 
 fn in_python(folder: &Path, wasm: &Path) -> anyhow::Result<()> {
     let tool = |name: &str| Command::new(folder.join(".venv/bin").join(name));
-    if !folder.join(".venv").exists() {
+    if !folder.join(".venv/bin/pip").exists() {
         run(Command::new("python3").args(["-m", "venv", ".venv"]), folder)?;
     }
     let install = ["install", "--quiet", "--disable-pip-version-check", "-r", "requirements.txt"];
