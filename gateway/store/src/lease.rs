@@ -163,6 +163,10 @@ impl Lease {
         Ok(matches!(result, Committed::Applied(_)))
     }
 
+    pub async fn is_ours(&self, store: &Store) -> Result<bool, StoreError> {
+        Ok(store.get(self.key).await?.1.is_some_and(|record| record.version == self.version))
+    }
+
     /// The version that the record has for as long as it is ours, for a write that is made later.
     pub fn into_version(self) -> Version {
         self.version

@@ -1,6 +1,6 @@
 //! A job that must not be sent twice asks before it is held.
 
-use ordergate_tests::{RequestExt, Store, eventually, on_both_stores};
+use ordergate_tests::{Gateway, RequestExt, Store, eventually, on_both_stores};
 
 use super::{DOWN, Shop, attempt_with, order};
 use crate::order_rules::shop::{entity, listed, text};
@@ -8,6 +8,7 @@ use crate::order_rules::shop::{entity, listed, text};
 on_both_stores!(
     an_attempt_that_is_found_is_delivered_and_moves_its_entity,
     an_attempt_that_is_not_found_is_made_again,
+    one_that_is_not_found_leaves_no_doubt_although_the_next_is_never_sent,
     it_is_held_once_verify_gives_up,
 );
 
@@ -43,19 +44,33 @@ async fn an_attempt_that_is_found_is_delivered_and_moves_its_entity(store: &Stor
 
 async fn an_attempt_that_is_not_found_is_made_again(store: &Store) {
     let shop = Shop::open();
-    let change = "jobs.timer = { attempts = 2, verify.free_after = '2s' }";
-    let gateway = store.gateway(&shop.config(&[JOB, change])).await;
+    let gateway = store.gateway(&shop.config(&[JOB, "jobs.timer.attempts = 2"])).await;
     order(&gateway, "k").header("x-job", "lost-502").answer().await.expect(201);
     let dead = listed(&gateway, "/jobs?state=dead", 1).await.remove(0);
     assert!(text(&dead["note"]).contains("did not find"), "{dead}");
     let attempts = shop.requests_to("/timer/1");
     assert_eq!(attempts.len(), 2);
     assert!((attempts[1].time - attempts[0].time).as_secs() >= 4, "before the lease had passed");
-    let is_sure = async || {
-        Some(entity(&gateway, "1").await)
-            .filter(|it| it["uncertain"] == false && it["held"] == false)
-    };
-    assert_eq!(eventually("the entity's doubt to end", is_sure).await["state"], "unpaid");
+    assert_is_surely_unpaid(&gateway).await;
+}
+
+async fn one_that_is_not_found_leaves_no_doubt_although_the_next_is_never_sent(store: &Store) {
+    let shop = Shop::open();
+    let gateway = store.gateway(&shop.config(&[JOB, "jobs.timer.attempts = 2"])).await;
+    let gate = shop.search.hold();
+    order(&gateway, "k").header("x-job", "lost-502").answer().await.expect(201);
+    gate.wait_for(1).await;
+    shop.stop().await;
+    gate.open();
+    let dead = listed(&gateway, "/jobs?state=dead", 1).await.remove(0);
+    assert_eq!(dead["note"], "upstream-unreachable");
+    assert_is_surely_unpaid(&gateway).await;
+}
+
+async fn assert_is_surely_unpaid(gateway: &Gateway) {
+    let at_rest = async || Some(entity(gateway, "1").await).filter(|it| it["held"] == false);
+    let order = eventually("the hold to end", at_rest).await;
+    assert!(order["state"] == "unpaid" && order["uncertain"] == false, "{order}");
 }
 
 async fn it_is_held_once_verify_gives_up(store: &Store) {

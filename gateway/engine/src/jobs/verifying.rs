@@ -59,11 +59,13 @@ impl Job {
                 self.end(&mut record, State::Delivered, "`verify` found it".into())
             }
             (Finding::NotFound, _) => {
-                verifier.count_resolution(period, now);
-                // Before the job can be taken again. If this fails, the entity only stays in doubt.
-                if let Some((machine, id, action)) = self.entity_of(&record) {
-                    let _ = machine.rule_out(id, action, Holder::job(lease.key), store).await;
+                // Before the job can be taken again. After a failure it is asked about once more.
+                if let Some((machine, id, action)) = self.entity_of(&record)
+                    && machine.rule_out(id, action, &lease, store).await.is_err()
+                {
+                    return lease.leave();
                 }
+                verifier.count_resolution(period, now);
                 let note = "`verify` did not find the last attempt".into();
                 match self.config.attempts.used_up(record.attempts) {
                     true => self.end(&mut record, State::Dead, note),

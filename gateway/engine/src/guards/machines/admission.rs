@@ -81,36 +81,34 @@ impl Machine {
         intent: &Intent<'_>,
         store: &Store,
     ) -> Result<Option<Hold>, StoreError> {
-        Ok(self.adopt_as_seen(intent, store.read(self.key(&intent.id)).await?))
+        let seen = store.read::<Entity>(self.key(&intent.id)).await?;
+        let lease = Lease::adopt(&seen);
+        let is_theirs = |entity: &Entity| entity.doubt == Some(Doubt::About(intent.holder.clone()));
+        Ok(seen.value.filter(is_theirs).zip(lease).map(|(entity, lease)| {
+            let entity = Entity { doubt: None, ..entity };
+            let fit = if intent.check(&entity).is_ok() { Fit::Applies } else { Fit::Unproven };
+            Hold::new(self, lease, Duration::ZERO, entity, intent, fit)
+        }))
     }
 
-    /// Ends the doubt about a job's attempt that `verify` did not find. All attempts have one holder,
-    /// so a hold that has not lapsed may be a later one's, and is left alone.
+    /// Ends the doubt about a job's attempt that `verify` did not find. All attempts have one holder, so
+    /// the doubt is known to be that attempt's only while the `job` is still leased for the call.
     pub(crate) async fn rule_out(
         self: &Arc<Self>,
         id: Bytes,
         action: &str,
-        holder: Holder,
+        job: &Lease,
         store: &Store,
     ) -> Result<(), StoreError> {
-        let intent = Intent::retry(id, action, &self.config.actions[action], holder);
-        let seen = store.read::<Entity>(self.key(&intent.id)).await?;
-        if seen.has_lapsed()
-            && let Some(hold) = self.adopt_as_seen(&intent, seen)
+        let intent = Intent::retry(id, action, &self.config.actions[action], Holder::job(job.key));
+        if let Some(hold) = self.adopt(&intent, store).await?
+            && job.is_ours(store).await?
         {
             let mut settlement = Settlement::default();
             hold.settle(&Judgement::NotSent, &[], &mut settlement);
             settlement.apply(&[], store).await?;
         }
         Ok(())
-    }
-
-    fn adopt_as_seen(self: &Arc<Self>, intent: &Intent<'_>, seen: Seen<Entity>) -> Option<Hold> {
-        let lease = Lease::adopt(&seen)?;
-        let is_theirs = |entity: &Entity| entity.doubt == Some(Doubt::About(intent.holder.clone()));
-        let entity = Entity { doubt: None, ..seen.value.filter(is_theirs)? };
-        let fit = if intent.check(&entity).is_ok() { Fit::Applies } else { Fit::Unproven };
-        Some(Hold::new(self, lease, Duration::ZERO, entity, intent, fit))
     }
 
     async fn hold(
