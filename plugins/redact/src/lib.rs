@@ -47,12 +47,14 @@ fn see(answer: &Answer, config: &Config) -> Result<Changes> {
 }
 
 impl Config {
-    /// UTF-16 could spell any name.
+    /// UTF-16 could spell any name, and another character set any that is not ASCII.
     fn may_be_in(&self, body: &[u8]) -> bool {
         let is_wide = body.starts_with(b"\xFF\xFE") || body.starts_with(b"\xFE\xFF");
         let text = String::from_utf8_lossy(body);
         let spelled = if text.contains("\\u") { unescaped(&text) } else { String::new() };
-        self.fields.iter().any(|name| is_wide || text.contains(name) || spelled.contains(name))
+        let is_foreign = str::from_utf8(body).is_err();
+        let may_be_hidden = |name: &str| is_wide || (is_foreign && !name.is_ascii());
+        self.fields.iter().any(|it| may_be_hidden(it) || text.contains(it) || spelled.contains(it))
     }
 
     /// Only letters and digits stay, so that the mask needs no escaping.
@@ -111,6 +113,13 @@ mod tests {
         let body = "<a x:cvv='123'><p:card>4111111111111111</p:card><cvv/><card><n>41111111111</n></card></a>";
         let masked = "<a x:cvv='****'><p:card>****1111</p:card><cvv/><card>****</card></a>";
         assert_eq!(shown(body).unwrap(), masked);
+    }
+
+    #[test]
+    fn a_name_that_is_not_ascii_may_be_in_any_body_that_is_not_utf_8() {
+        let config = |name: &str| Config { fields: vec![name.into()], ..Config::default() };
+        let in_gbk = b"{\"\xBF\xA8\xBA\xC5\": \"4111\"}";
+        assert_eq!(["卡号", "card"].map(|name| config(name).may_be_in(in_gbk)), [true, false]);
     }
 
     #[test]

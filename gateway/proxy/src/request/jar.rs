@@ -78,8 +78,8 @@ impl Jar {
     }
 
     pub(crate) fn get(&self, name: &str) -> Option<String> {
-        let cookie = self.0.iter().filter_map(parse).rfind(|cookie| cookie.name() == name)?;
-        (!is_deleted(&cookie)).then(|| cookie.value_trimmed().into())
+        let mut live = self.cookies_for(None).into_iter().filter(|cookie| !is_deleted(cookie));
+        Some(live.rfind(|cookie| cookie.name() == name)?.value_trimmed().into())
     }
 }
 
@@ -121,6 +121,7 @@ mod tests {
             let mut request = HeaderMap::from_iter([(COOKIE, own.parse().unwrap())]);
             jar.send_with(&mut request, Some("/cart"));
             assert_eq!(request[COOKIE], sent, "{own} after {set:?}");
+            assert_eq!(jar.get("sid").is_some(), sent.contains("sid="), "{set:?}");
         }
     }
 }
