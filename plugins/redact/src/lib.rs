@@ -3,6 +3,7 @@
 mod json;
 mod xml;
 
+use std::borrow::Cow;
 use std::ops::Range;
 
 use ordergate_sdk::{Answer, Changes, Error, Request, Result, Verdict, answer, plugin};
@@ -52,7 +53,7 @@ impl Config {
         let is_wide = body.starts_with(b"\xFF\xFE") || body.starts_with(b"\xFE\xFF");
         let text = String::from_utf8_lossy(body);
         let spelled = if text.contains("\\u") { unescaped(&text) } else { String::new() };
-        let is_foreign = str::from_utf8(body).is_err();
+        let is_foreign = matches!(text, Cow::Owned(_));
         let may_be_hidden = |name: &str| is_wide || (is_foreign && !name.is_ascii());
         self.fields.iter().any(|it| may_be_hidden(it) || text.contains(it) || spelled.contains(it))
     }

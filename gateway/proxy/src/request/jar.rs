@@ -50,10 +50,9 @@ impl Jar {
         let own = Vec::from_iter(own.map(<[u8]>::trim_ascii).filter(|it| !it.is_empty()));
         let crumb = |cookie: &Cookie| format!("{}={}", cookie.name(), cookie.value()).into_bytes();
         // A cookie that is only set again leaves another of its name, such as a parent domain's, in place.
-        let is_changed = |name: &[u8]| {
-            let mut named = cookies.iter().filter(|cookie| cookie.name().as_bytes() == name);
-            named.any(|cookie| is_deleted(cookie) || !own.contains(&&*crumb(cookie)))
-        };
+        let changed = cookies.iter().filter(|it| is_deleted(it) || !own.contains(&&*crumb(it)));
+        let changed = Vec::from_iter(changed.map(|cookie| cookie.name().as_bytes()));
+        let is_changed = |name: &[u8]| changed.contains(&name);
         let kept = own.iter().filter(|it| !is_changed(split_pair(it).0)).map(|it| it.to_vec());
         let new = cookies.iter().filter(|it| !is_deleted(it) && is_changed(it.name().as_bytes()));
         let crumbs = Vec::from_iter(kept.chain(new.map(crumb)));
