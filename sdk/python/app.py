@@ -38,7 +38,7 @@ def max_qty(config: str) -> int:
     most = settings.pop("max_qty", 10)
     if settings:
         raise Err(f"unknown setting `{min(settings)}`")
-    if not isinstance(most, int):
+    if type(most) is not int:
         raise Err("`max_qty` must be a whole number")
     return most
 

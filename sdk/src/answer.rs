@@ -86,7 +86,7 @@ impl Answer {
 
     /// The body as JSON, to be read by the names of its fields.
     pub fn fields(&self) -> Result<Field<'_>> {
-        Field::root(self.body()).map_err(unexpected)
+        Field::root(self.body(), Error::failure).map_err(unexpected)
     }
 }
 

@@ -11,7 +11,8 @@ use self::outline::Outline;
 use crate::request::parse_json;
 use crate::{Decimal, Error, Result};
 
-/// A place in a JSON body. Every error is a 400 `bad-request` that names it.
+/// A place in a JSON body. Every error names it. In the client's request, that error is a 400
+/// `bad-request`. In an upstream's reply or the backend's answer, it is the plugin's failure.
 ///
 /// ```
 /// # use ordergate_sdk::{Decimal, Request};
@@ -26,14 +27,17 @@ pub struct Field<'a> {
     document: Arc<Outline<'a>>,
     /// Which of the document's parts it is.
     at: usize,
+    /// Makes an error of a message.
+    blame: fn(String) -> Error,
 }
 
 impl<'a> Field<'a> {
     /// The error says why the body is no JSON.
-    pub(crate) fn root(body: &'a [u8]) -> Result<Self, String> {
+    pub(crate) fn root(body: &'a [u8], blame: fn(String) -> Error) -> Result<Self, String> {
         parse_json::<IgnoredAny>(body)?;
         let text = str::from_utf8(body).map_err(|why| why.to_string())?;
-        Ok(Self { document: Arc::new(Outline::of(text.trim_start_matches('\u{feff}'))), at: 0 })
+        let document = Arc::new(Outline::of(text.trim_start_matches('\u{feff}')));
+        Ok(Self { document, at: 0, blame })
     }
 
     /// A member. Dots go into objects. One that is given twice must have the same value both times.
@@ -92,7 +96,7 @@ impl<'a> Field<'a> {
     }
 
     fn part(&self, at: usize) -> Self {
-        Self { document: self.document.clone(), at }
+        Self { at, ..self.clone() }
     }
 
     fn refuse(&self, why: &str) -> Error {
@@ -101,9 +105,6 @@ impl<'a> Field<'a> {
 
     fn refuse_member(&self, path: &str, why: &str) -> Error {
         let name = format!("{}.{path}", self.document.way_to(self.at));
-        Error::bad_request(format!(
-            "The JSON body is not as expected: {} {why}.",
-            name.trim_matches('.')
-        ))
+        (self.blame)(format!("The JSON body is not as expected: {} {why}.", name.trim_matches('.')))
     }
 }

@@ -158,7 +158,7 @@ impl Reply {
     /// # Ok::<(), ordergate_sdk::Error>(())
     /// ```
     pub fn fields(&self) -> Result<crate::Field<'_>> {
-        crate::Field::root(self.body()).map_err(|why| self.unexpected(&why))
+        crate::Field::root(self.body(), Error::failure).map_err(|why| self.unexpected(&why))
     }
 
     fn unexpected(&self, why: &str) -> Error {

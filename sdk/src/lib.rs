@@ -62,7 +62,8 @@ pub use error::{Error, HostError, Result};
 pub use field::Field;
 /// Makes a function see the backend's answers, beside the crate's [`plugin`].
 ///
-/// The function takes the [`Answer`] and, if the plugin has settings, a reference to them.
+/// The function takes the [`Answer`] and, if it needs the settings, a reference to them. Give them the
+/// type that the [`plugin`] takes, since a load checks the settings only against that.
 ///
 /// ```
 /// use ordergate_sdk::{Answer, Changes, Result, answer};

@@ -1,7 +1,8 @@
 //! How configs, bodies and errors reach a plugin and leave it.
 
+use ordergate_sdk::http::{Call, Reply};
 use ordergate_sdk::testing::{Host, json};
-use ordergate_sdk::{Request, Result, Span, Verdict, plugin};
+use ordergate_sdk::{Answer, Changes, Request, Result, Span, Verdict, plugin, storage};
 use serde::Deserialize;
 
 #[derive(Deserialize)]
@@ -102,4 +103,29 @@ fn any_other_error_is_the_plugins_failure() {
     let parse = |request: &Request| Ok(Verdict::deny(request.path().parse()?, "code", ""));
     let failure = Host::new().run(parse, &Request::get("/")).unwrap_err();
     assert_eq!(failure, "invalid digit found in string");
+}
+
+#[test]
+fn a_field_that_an_upstream_leaves_out_is_not_the_clients_fault() {
+    let price = |_: &Request| {
+        let reply = Call::get("/price").send("shop")?;
+        Ok(Verdict::allow().set_var("price", reply.fields()?.get("price")?.text()?))
+    };
+    let host = Host::new().with_upstream("shop", |_| Some(Reply::new(500, r#"{"error":1}"#)));
+    assert!(host.run(price, &Request::get("/")).unwrap_err().contains("price is missing"));
+}
+
+#[test]
+fn a_request_keeps_its_reservations_while_its_answer_is_shown() {
+    let seat = |_: &Request| match storage::reserve("seats", 1, 1, None)? {
+        true => Ok(Verdict::allow()),
+        false => Ok(Verdict::deny(409, "sold-out", "")),
+    };
+    let (host, order) = (Host::new().with_storage(), Request::post("/"));
+    assert!(host.run(seat, &order).unwrap().is_allowed());
+    let answer = Answer::to(&order, 422, "old").with_header("ETag", "1");
+    let shown = host.show(|_: &Answer| Ok(Changes::none().set_body("")), &answer).unwrap();
+    assert!(shown.header("etag").is_none());
+    host.give_back();
+    assert!(host.run(seat, &order).unwrap().is_allowed());
 }

@@ -52,7 +52,7 @@ export const storage = {
 
   /**
    * Adds `amount` and returns true, unless the total would pass `limit`. The gateway takes it back
-   * if the request is refused or fails.
+   * if the request is refused. It stays for as long as the backend may have acted, as after a 5xx.
    */
   reserve(key: string, amount: number, limit: number, ttl?: number): boolean {
     return call((it) => it.storage.reserve(key, unsigned(amount), unsigned(limit), millis(ttl)));

@@ -6,6 +6,8 @@ import { bytes, text } from "./text";
 
 type Storage = Imports["storage"];
 
+const CENTURY = 100n * 366n * 86_400_000n;
+
 interface Entry {
   value: Uint8Array;
   expires: number;
@@ -62,6 +64,9 @@ export class FakeStorage implements Storage {
   reserve(key: string, amount: bigint, limit: bigint, ttl: bigint | null): boolean {
     const counter = this.#find(key) ?? this.#entry(bytes("0"), ttl);
     ensure(this.#mayReserve, "`reserve` is for `check` at the business stage");
+    if (this.#reserved.length >= 256) {
+      throw new HostError("over-quota", "a request has at most 256 reservations");
+    }
     if (amount > 0n && total(counter) + amount > limit) return false;
     this.#entries.set(key, counter);
     this.add(key, amount, ttl);
@@ -78,7 +83,7 @@ export class FakeStorage implements Storage {
   }
 
   #entry(value: Uint8Array, ttl: bigint | null): Entry {
-    ensure(ttl === null || ttl > 0n, "a time to live is from 1 ms to 100 years");
+    ensure(ttl === null || (ttl > 0n && ttl <= CENTURY), "a time to live is from 1 ms to 100 years");
     return { value, expires: this.#now() + Number(ttl ?? Number.POSITIVE_INFINITY) };
   }
 }

@@ -1,7 +1,7 @@
 // A fake gateway for `npm test`: storage, clock, upstreams and log, all in memory.
 //
-// It has the real gateway's grants. For its limits on headers, processor time and memory, run the
-// built plugin with `ordergate test`.
+// It has the real gateway's grants, and its rules for verdicts. For its limits on processor time,
+// memory and `max_storage`, run the built plugin with `ordergate test`.
 
 import { randomBytes } from "node:crypto";
 import { type CallOptions, HostError, messageOf } from "./capabilities";
@@ -9,6 +9,7 @@ import type * as contract from "./contract";
 import { gateway } from "./contract";
 import { Answer, Request } from "./messages";
 import { check, configure, type Plugin, see } from "./run";
+import { isEncoded, requireSoundChanges, requireSoundVerdict, withBody } from "./testing-rules";
 import { FakeStorage } from "./testing-storage";
 import type { Verdict } from "./verdict";
 
@@ -70,32 +71,34 @@ export class Host<Config> {
     this.#plugin = plugin;
     this.#table = table;
     this.#storage = new FakeStorage(table.storage ?? false, () => this.time.getTime());
-    this.#config = configure(plugin, JSON.stringify(table.config ?? {}));
-    gateway.imports = {
-      host: {
-        log: (level, message) => void this.logs.push(`${level}: ${message}`),
-        now: () => BigInt(this.time.getTime()),
-        random: (length) => new Uint8Array(randomBytes(length)),
-      },
-      storage: this.#storage,
-      http: { send: (upstream, call) => this.#send(upstream, call) },
+    const host: contract.Imports["host"] = {
+      log: (level, message) => void this.logs.push(`${level}: ${message}`),
+      now: () => BigInt(this.time.getTime()),
+      random: (length) => new Uint8Array(randomBytes(length)),
     };
+    // A load has no store and no upstreams.
+    const storage = new FakeStorage(table.storage ? "down" : false, () => 0);
+    const send = () => {
+      throw new HostError("unavailable", "there are no calls while a config is checked");
+    };
+    gateway.imports = { host, storage, http: { send } };
+    this.#config = configure(plugin, JSON.stringify(table.config ?? {}));
+    gateway.imports = { host, storage: this.#storage, http: { send: this.#send.bind(this) } };
   }
 
   /** Throws the plugin's failure. A request that isn't allowed gives its reservations back. */
   check(request: Request): Verdict {
     this.logs = [];
     this.#storage.begin(this.#table.stage !== "auth");
-    let verdict: Verdict | undefined;
+    let isAllowed = false;
     try {
-      verdict = check(this.#plugin, request, this.#config);
+      const verdict = check(this.#plugin, request, this.#config);
+      requireSoundVerdict(verdict, this.#table.stage === "auth");
+      isAllowed = verdict.allowed;
+      return verdict;
     } finally {
-      if (!verdict?.allowed) this.giveBack();
+      if (!isAllowed) this.giveBack();
     }
-    if (this.#table.stage !== "auth" && verdict.changes.some(({ tag }) => tag === "set-caller")) {
-      throw new Error('setting the caller needs `stage = "auth"`');
-    }
-    return verdict;
   }
 
   /** Shows the plugin an answer, and gives that answer with its changes. */
@@ -104,11 +107,13 @@ export class Host<Config> {
     this.#storage.begin(false);
     const raw = { ...answer.raw };
     const without = (name: string) => raw.headers.filter(([known]) => known !== name.toLowerCase());
-    for (const { tag, val } of see(this.#plugin, answer, this.#config).changes) {
+    const { changes } = see(this.#plugin, answer, this.#config);
+    requireSoundChanges(changes);
+    for (const { tag, val } of changes) {
       if (tag === "set-status") raw.status = val;
       if (tag === "set-header") raw.headers = [...without(val[0]), [val[0].toLowerCase(), val[1]]];
       if (tag === "remove-header") raw.headers = without(val);
-      if (tag === "set-body") raw.body = val;
+      if (tag === "set-body") Object.assign(raw, withBody(raw.headers, val));
       if (tag === "set-var") raw.vars = [...raw.vars, val];
     }
     return new Answer(raw);
@@ -127,7 +132,9 @@ export class Host<Config> {
   #send(upstream: string, { method, target, headers, body }: contract.Call): contract.Reply {
     const play = this.#table.upstreams?.[upstream];
     if (!play) throw new HostError("not-granted", `add \`upstreams = ["${upstream}"]\``);
-    if (!/^\/[^\s"#<>]*$/.test(target)) throw new HostError("invalid", "the target is malformed");
+    if (!target.startsWith("/") || !isEncoded(target)) {
+      throw new HostError("invalid", "the target is malformed");
+    }
     const reply = play(request(method, target, { headers: Object.fromEntries(headers), body }));
     if (!reply) throw new HostError("unavailable", `\`${upstream}\` gave no answer`);
     return { status: reply.status, ...messageOf(reply) };

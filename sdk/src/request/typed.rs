@@ -28,7 +28,7 @@ impl Request {
     /// It takes 12 bytes of memory for each name and value, and up to four times that while it
     /// reads. So if you raise a route's `max_body`, you may have to raise the plugin's `memory` too.
     pub fn fields(&self) -> Result<Field<'_>> {
-        Field::root(self.body()).map_err(|why| refuse("JSON body", &why))
+        Field::root(self.body(), Error::bad_request).map_err(|why| refuse("JSON body", &why))
     }
 
     /// The body as a URL-encoded form. Bytes that aren't UTF-8 become U+FFFD.

@@ -2,9 +2,12 @@
 
 use super::Host;
 use super::fake::State;
-use super::rules::{MAX_ITEMS, fault_of_header};
+use super::rules::{MAX_ITEMS, declare_body, fault_of_header};
 use crate::__private::answering::{AnswerChange, BackendAnswer};
-use crate::{Answer, AnswerPlugin, Request, config};
+use crate::{Answer, AnswerPlugin, Request};
+
+const OF_THE_OLD_BODY: [&str; 5] =
+    ["etag", "digest", "content-digest", "repr-digest", "content-md5"];
 
 /// For tests. These don't exist on the Wasm target.
 impl Answer {
@@ -37,9 +40,9 @@ impl Host {
         plugin: P,
         answer: &Answer,
     ) -> Result<Answer, String> {
-        let config = config::parse(&self.config)?;
-        State::with(State::begin_check);
-        State::with(|state| state.is_for_answer = true);
+        // Only the check's own type is strict about the settings.
+        let config = serde_json::from_str(&self.config).map_err(|why| why.to_string())?;
+        State::with(|state| (state.logs, state.is_for_answer) = (Vec::new(), true));
         let changes = plugin.call(answer, &config);
         State::with(|state| state.is_for_answer = false);
         let changes = changes.map_err(|error| error.to_string())?.0;
@@ -67,7 +70,11 @@ fn apply(mut answer: Answer, change: AnswerChange) -> Result<Answer, String> {
             return Ok(answer.with_header(&name, value));
         }
         AnswerChange::RemoveHeader(name) => remove(&name, &[])?,
-        AnswerChange::SetBody(body) => answer.0.body = body,
+        AnswerChange::SetBody(body) => {
+            answer.0.headers.retain(|(name, _)| !OF_THE_OLD_BODY.contains(&name.as_str()));
+            declare_body(&mut answer.0.headers, &body);
+            answer.0.body = body;
+        }
         AnswerChange::SetVar(var) => answer.0.vars.push(var),
     }
     Ok(answer)

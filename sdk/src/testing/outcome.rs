@@ -1,7 +1,7 @@
 //! What the gateway makes of a verdict.
 
 use super::fake::State;
-use super::rules::{MAX_ITEMS, fault_of_header, fault_of_headers, is_target};
+use super::rules::{MAX_ITEMS, declare_body, fault_of_header, fault_of_headers, is_target, plain};
 use crate::types::{self, Change, Denial};
 use crate::{Request, Verdict};
 
@@ -19,7 +19,7 @@ impl Verdict {
         let mut request = request.0.clone();
         for change in changes {
             if let Change::SetHeader((name, _)) | Change::RemoveHeader(name) = &change {
-                request.headers.retain(|(found, _)| !found.eq_ignore_ascii_case(name));
+                request.headers.retain(|(found, _)| plain(found) != plain(name));
             }
             match change {
                 Change::SetHeader((name, value)) => {
@@ -27,7 +27,10 @@ impl Verdict {
                 }
                 Change::RemoveHeader(_) => {}
                 Change::SetQuery(query) => request.query = query,
-                Change::SetBody(body) => request.body = body,
+                Change::SetBody(body) => {
+                    declare_body(&mut request.headers, &body);
+                    request.body = body;
+                }
                 Change::SetVar(var) => request.vars.push(var),
                 Change::SetCaller(who) => {
                     (request.caller, request.roles) = (Some(who.name), who.roles)

@@ -17,11 +17,22 @@ pub(super) fn fault_of_headers(headers: &[Header]) -> Option<String> {
 
 pub(super) fn fault_of_header(name: &str, value: &[u8]) -> Option<String> {
     let name = name.to_ascii_lowercase();
-    if name.starts_with("ordergate-") || FRAMING.split(' ').any(|framing| framing == name) {
+    if plain(&name).starts_with("ordergate-") || FRAMING.split(' ').any(|framing| framing == name) {
         return Some(format!("the header `{name}` is the gateway's to set"));
     }
     let has_control = value.iter().any(|byte| byte.is_ascii_control() && *byte != b'\t');
     (!is_token(&name) || has_control).then(|| format!("the header {name:?} is malformed"))
+}
+
+/// To PHP and CGI, `X_User` is `X-User`.
+pub(super) fn plain(name: &str) -> String {
+    name.to_ascii_lowercase().replace(['_', '.'], "-")
+}
+
+/// Makes the headers fit a new body.
+pub(super) fn declare_body(headers: &mut Vec<Header>, body: &[u8]) {
+    headers.retain(|(name, _)| name != "content-length" && name != "content-encoding");
+    headers.push(("content-length".into(), body.len().to_string().into()));
 }
 
 pub(super) fn is_token(text: &str) -> bool {

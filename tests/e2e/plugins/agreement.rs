@@ -109,6 +109,7 @@ async fn on_the_quota(store: &Store) {
         [{ "fill": [20, 1000] }, "over-quota"],
         [{ "get": "fill:8" }, 1000],
         [{ "get": "fill:9" }, null],
+        [{ "set": ["fill:0", "v".repeat(1000), null] }, "over-quota"],
         [{ "delete": "fill:0" }, null],
         [{ "set": ["room", "v".repeat(1000), null] }, null],
     ]);
@@ -162,6 +163,7 @@ async fn on_which_verdicts_are_well_formed() {
         [{ "set_header": ["Content-Length", "1"] }, 503],
         [{ "set_header": ["Transfer-Encoding", "chunked"] }, 503],
         [{ "set_header": ["Ordergate-Caller", "root"] }, 503],
+        [{ "set_header": ["Ordergate_Caller", "root"] }, 503],
         [{ "remove_header": "Ordergate-Roles" }, 503],
         [{ "set_query": "" }, 201],
         [{ "set_query": "a b" }, 503],

@@ -127,7 +127,7 @@ async fn a_plugin_in_javascript_or_typescript_has_all_of_the_gateway() {
     }
     std::fs::copy(root().join("tests/js/tour.ts"), folder.join("src/plugin.ts")).unwrap();
     std::fs::copy(root().join("tests/js/tour.test.ts"), folder.join("test/tour.test.ts")).unwrap();
-    assert_mentions(npm_test(), &["pass 3"]);
+    assert_mentions(npm_test(), &["pass 6"]);
     ordergate(&folder, &["plugin", "build"]);
     let (backend, wasm) = (Backend::orders(), folder.join("qty.wasm"));
     let plugin = table("tour", wasm.to_str().unwrap(), "storage = true\nupstreams = ['shop']");

@@ -36,7 +36,10 @@ pub(crate) fn get(key: &str) -> Result<Option<Vec<u8>>, Error> {
 pub(crate) fn set(key: &str, value: &[u8], ttl: Option<u64>) -> Result<(), Error> {
     open(key, |state| {
         require(value.len() <= 65_536, "a value has at most 65,536 bytes")?;
-        put(state, key, Entry { value: value.into(), expires: expiry(state, ttl)? })
+        let expires = expiry(state, ttl)?;
+        charge(state, value.len())?;
+        state.table.entries.insert(key.into(), Entry { value: value.into(), expires });
+        Ok(())
     })
 }
 
@@ -53,7 +56,8 @@ pub(crate) fn add(key: &str, amount: i64, ttl: Option<u64>) -> Result<i64, Error
         let total = total.saturating_add(amount);
         let is_in_range = amount.unsigned_abs().max(total.unsigned_abs()) <= MAX_COUNT;
         require(is_in_range, OUT_OF_RANGE)?;
-        put(state, key, Entry { value: total.to_string().into(), expires }).map(|()| total)
+        state.table.entries.insert(key.into(), Entry { value: total.to_string().into(), expires });
+        Ok(total)
     })
 }
 
@@ -70,7 +74,7 @@ pub(crate) fn reserve(key: &str, amount: u64, limit: u64, ttl: Option<u64>) -> R
         if amount > 0 && total > limit.min(MAX_COUNT) as i64 {
             return Ok(false);
         }
-        put(state, key, Entry { value: total.to_string().into(), expires })?;
+        state.table.entries.insert(key.into(), Entry { value: total.to_string().into(), expires });
         state.table.reserved.push((key.into(), amount as i64, expires));
         Ok(true)
     })
@@ -103,19 +107,17 @@ fn open<T>(key: &str, act: impl FnOnce(&mut State) -> Result<T, Error>) -> Resul
     })
 }
 
-fn put(state: &mut State, key: &str, entry: Entry) -> Result<(), Error> {
-    let others = state.table.entries.iter().filter(|(other, _)| *other != key);
-    let used: usize = others.map(|(_, entry)| OVERHEAD + entry.value.len()).sum();
-    if Some(used + OVERHEAD + entry.value.len()) > state.max_storage {
-        return Err(Error::OverQuota("raise `max_storage`".into()));
-    }
-    state.table.entries.insert(key.into(), entry);
-    Ok(())
+/// As in the gateway, a write needs room even if it replaces a record.
+fn charge(state: &State, size: usize) -> Result<(), Error> {
+    let used: usize = state.table.entries.values().map(|entry| OVERHEAD + entry.value.len()).sum();
+    let has_room = Some(used + OVERHEAD + size) <= state.max_storage;
+    if has_room { Ok(()) } else { Err(Error::OverQuota("raise `max_storage`".into())) }
 }
 
-/// The counter's total and expiry, or those of a new one.
+/// The counter's total and expiry, or those of a new one, if there is room to write it.
 fn counter(state: &State, key: &str, ttl: Option<u64>) -> Result<(i64, Option<u64>), Error> {
     let expires = expiry(state, ttl)?;
+    charge(state, OVERHEAD)?;
     let Some(entry) = state.table.entries.get(key) else { return Ok((0, expires)) };
     let total = number(&entry.value).ok_or(Error::Invalid("the value is no counter".into()))?;
     Ok((total, entry.expires))
