@@ -1,6 +1,7 @@
 //! Who goes first.
 
 use ordergate_tests::{Backend, Gateway, RequestExt, Store, eventually, on_both_stores};
+use tokio::sync::mpsc::unbounded_channel;
 
 use super::gauge;
 use crate::main_path::{order, orders, orders_with};
@@ -16,12 +17,13 @@ async fn those_who_wait_for_a_lock_or_an_entity_are_served_in_order(store: &Stor
         let gateway = store.gateway(&orders(&backend, guard)).await;
         let gate = backend.hold();
         // Each comes back as soon as it is served, as if to pass those who are waiting.
-        let mut clients = Vec::new();
+        let (mut clients, (answered, mut answers)) = (Vec::new(), unbounded_channel());
         for client in 1..=4 {
-            let request = order(&gateway, &client.to_string());
+            let (request, answered) = (order(&gateway, &client.to_string()), answered.clone());
             clients.push(tokio::spawn(async move {
                 for _ in 0..5 {
                     request.try_clone().unwrap().answer().await.expect(201);
+                    answered.send(()).unwrap();
                 }
             }));
             gauge(&gateway, "guarded_requests", |count| count == f64::from(client)).await;
@@ -30,6 +32,8 @@ async fn those_who_wait_for_a_lock_or_an_entity_are_served_in_order(store: &Stor
             gate.wait_for(turn).await;
             gauge(&gateway, "guarded_requests", |count| count == 4.0).await;
             gate.release(1);
+            // The next may have its turn before this one is answered, and the gauge would count both.
+            answers.recv().await;
         }
         gate.open();
         futures_util::future::try_join_all(clients).await.unwrap();
