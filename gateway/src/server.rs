@@ -50,6 +50,7 @@ pub(crate) async fn run(config: Config, mut stamps: Stamps, force: bool) -> anyh
     stamps.add(config.named_files());
     let mut builder = Builder::new(Arc::new(Tcp));
     let Built { edition, tls, acme } = builder.build(config).await?;
+    stamps.add(edition.parts.referred_files());
     let store = Store::open(&edition.config.store, &edition.config.file).await?;
     let history = Arc::<History>::default();
     let store = store.observed_by(history.clone());

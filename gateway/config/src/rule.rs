@@ -80,7 +80,8 @@ const VOCABULARY: Vocabulary = Vocabulary {
         ("header", Reach::Fields),
         ("cookie", Reach::Fields),
         ("jwt", Reach::Fields),
-        ("var", Reach::Fields),
+        // CEL reserves the word `var`.
+        ("vars", Reach::Fields),
         ("client", Reach::Fields),
         ("caller", Reach::Whole),
         ("method", Reach::Whole),
@@ -139,7 +140,8 @@ impl FromStr for Cel {
 text_setting!(Cel, "an expression in CEL, such as \"json.total <= 500000\"");
 
 fn operand(Input { variable, field, offset }: &Input) -> Result<Operand, Mistake> {
-    let name = field.iter().fold((*variable).to_owned(), |name, field| format!("{name}.{field}"));
+    let in_templates = if *variable == "vars" { "var" } else { variable };
+    let name = field.iter().fold(in_templates.to_owned(), |name, field| format!("{name}.{field}"));
     let source = match *variable {
         "method" => return Ok(Operand::Method),
         "roles" => return Ok(Operand::Roles),

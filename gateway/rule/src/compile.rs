@@ -33,6 +33,7 @@ pub struct Mistake {
 }
 
 struct Compiler<'a> {
+    text: &'a str,
     vocabulary: &'a Vocabulary,
     places: &'a SourceInfo,
     inputs: Vec<Input>,
@@ -59,14 +60,22 @@ impl Expression {
         // With no macros, so that loops stay as they were written.
         let env = cel::Env::default().with_optional_support(false);
         let parser = env.parser().max_recursion_depth(MAX_DEPTH as u16 / 2);
-        let (tree, places) = parser.parse_with_source_info(text).map_err(|all| first(text, all))?;
+        let (tree, places) =
+            parser.parse_with_source_info(text).map_err(|all| first(text, all, vocabulary))?;
         let (inputs, locals, depth) = Default::default();
-        let mut compiler = Compiler { vocabulary, places: &places, inputs, locals, depth };
+        let mut compiler = Compiler { text, vocabulary, places: &places, inputs, locals, depth };
         Ok(Self { term: compiler.term(&tree)?, inputs: compiler.inputs })
     }
 }
 
-fn first(text: &str, all: cel::ParseErrors) -> Mistake {
+impl Vocabulary {
+    fn unknown(&self, name: &str) -> String {
+        let known = Vec::from_iter(self.variables.iter().map(|(known, _)| *known));
+        format!("unknown variable `{name}`{}", (self.hint)(name, &known))
+    }
+}
+
+fn first(text: &str, all: cel::ParseErrors, vocabulary: &Vocabulary) -> Mistake {
     let ((line, column), message) = all.errors.first().map_or(((1, 1), ""), |it| (it.pos, &it.msg));
     let lines = text.split_inclusive('\n').take(line.max(1) as usize - 1);
     let start: usize = lines.map(str::len).sum();
@@ -75,6 +84,9 @@ fn first(text: &str, all: cel::ParseErrors) -> Mistake {
     let message = match cause.unwrap_or_default() {
         cause if cause.contains("input '<EOF>'") => "the expression ends too soon".into(),
         cause if cause.contains("error at: '=") => "write `==` to compare".into(),
+        cause if let Some(word) = cause.strip_prefix("reserved identifier: ") => {
+            vocabulary.unknown(word)
+        }
         cause => format!("this is not CEL: {cause}"),
     };
     Mistake { offset: within.map_or(text.len(), |(at, _)| start + at), message }
@@ -121,11 +133,14 @@ impl<'a> Compiler<'a> {
             LiteralValue::Boolean(flag) => Kind::Bool(**flag),
             LiteralValue::Int(number) => Kind::Int((**number).into()),
             LiteralValue::UInt(number) => Kind::Int((**number).into()),
-            // The shortest digits that give this float are the ones that were written.
-            LiteralValue::Double(number) => Kind::Decimal(
-                decimal(&number.inner().to_string())
-                    .ok_or_else(|| self.mistake(node, "a number has at most 28 digits"))?,
-            ),
+            // The parser's float has lost digits, so they are read from the text. Its place has no sign.
+            LiteralValue::Double(float) => {
+                let (start, last) = self.places.offset_for(node.id).unwrap_or_default();
+                let number = self.text.get(start as usize..=last as usize).and_then(decimal);
+                let number =
+                    number.ok_or_else(|| self.mistake(node, "a number has at most 28 digits"))?;
+                Kind::Decimal(if *float.inner() < 0.0 { -number } else { number })
+            }
             LiteralValue::String(text) => Kind::Text(text.inner().into()),
             LiteralValue::Bytes(_) => return Err(self.mistake(node, "rules have no bytes")),
         })
@@ -138,11 +153,7 @@ impl<'a> Compiler<'a> {
         match self.vocabulary.variables.iter().find(|(known, _)| *known == name) {
             Some((variable, Reach::Whole)) => Ok(self.input(node, variable, None)),
             Some(_) => Err(self.mistake(node, format!("name one field, as in `{name}.NAME`"))),
-            None => {
-                let known = self.vocabulary.variables.iter().map(|(known, _)| *known);
-                let hint = (self.vocabulary.hint)(name, &Vec::from_iter(known));
-                Err(self.mistake(node, format!("unknown variable `{name}`{hint}")))
-            }
+            None => Err(self.mistake(node, self.vocabulary.unknown(name))),
         }
     }
 
@@ -196,13 +207,6 @@ impl<'a> Compiler<'a> {
             ("matches", [text, pattern]) => {
                 Kind::Matches(self.term(text)?.into(), self.regex(pattern)?)
             }
-            ("duration", [only])
-                if let Expr::Literal(LiteralValue::String(text)) = &only.expr
-                    && !library::is_duration(text.inner()) =>
-            {
-                let advice = "write a duration in hours, minutes and seconds, as in '36h30m'";
-                return Err(self.mistake(only, advice));
-            }
             ("map", [list, local, test, each]) => {
                 let kept =
                     self.term(list).and_then(|it| self.over(Loop::Filter, it, local, test))?;
@@ -217,10 +221,17 @@ impl<'a> Compiler<'a> {
             (_, [only]) if let Some(function) = by_name(&FUNCTIONS, name) => {
                 Kind::Function(function, self.term(only)?.into())
             }
-            _ => match Borrowed::new(name, call.target.is_some(), all.len()) {
-                Some(function) => Kind::Borrowed(function.into(), self.terms(all)?),
-                None => return Err(self.unknown_function(node, name)),
-            },
+            _ => {
+                let function = Borrowed::new(name, call.target.is_some(), all.len());
+                let function = function.ok_or_else(|| self.unknown_function(node, name))?;
+                if let Some(last) = all.last()
+                    && let Expr::Literal(LiteralValue::String(text)) = &last.expr
+                    && let Some(form) = function.form_missed_by(text.inner())
+                {
+                    return Err(self.mistake(last, format!("write {form}")));
+                }
+                Kind::Borrowed(function.into(), self.terms(all)?)
+            }
         };
         Ok(kind.into())
     }

@@ -6,7 +6,7 @@ use cel::common::ast::{CallExpr, Expr};
 use cel::{Context, Env, IdedExpr};
 use regex::Regex;
 
-use crate::evaluate::{Evaluated, Run, unfit};
+use crate::evaluate::{Evaluated, Fault, Run, unfit};
 use crate::term::Term;
 use crate::value::Value;
 
@@ -26,6 +26,7 @@ static ENV: LazyLock<Arc<Env>> = LazyLock::new(|| {
 /// A call of one of them, on variables that are named by `ARGUMENTS`.
 pub(crate) struct Borrowed {
     name: String,
+    arguments: usize,
     call: IdedExpr,
 }
 
@@ -34,7 +35,7 @@ pub(crate) fn names() -> impl Iterator<Item = &'static str> {
 }
 
 /// The crate reads as far as it can and drops the rest, so it would take `1h 30m` for an hour.
-pub(crate) fn is_duration(text: &str) -> bool {
+fn is_duration(text: &str) -> bool {
     static WHOLE: LazyLock<Regex> = LazyLock::new(|| {
         Regex::new(r"^[+-]?(0|(([0-9]+\.?[0-9]*|\.[0-9]+)(h|m|s|ms|us|ns))+)$")
             .expect("a valid pattern")
@@ -51,7 +52,28 @@ impl Borrowed {
         let mut args = ARGUMENTS.get(..arguments)?.iter().map(|it| node(Expr::Ident((*it).into())));
         let target = is_method.then(|| args.next()).flatten().map(Box::new);
         let call = node(Expr::Call(CallExpr { func_name, target, args: args.collect() }));
-        Some(Self { name: name.into(), call })
+        Some(Self { name: name.into(), arguments, call })
+    }
+
+    /// The form that its last argument must have, if it has one and this text is not in it.
+    pub(crate) fn form_missed_by(&self, text: &str) -> Option<&'static str> {
+        let works = || {
+            let mut context = Context::with_env(ENV.clone());
+            context
+                .add_variable_from_value(ARGUMENTS[0], cel::Value::Timestamp(Default::default()));
+            context.add_variable_from_value(ARGUMENTS[self.arguments - 1], text);
+            cel::Value::resolve(&self.call, &context).is_ok()
+        };
+        match (&*self.name, self.arguments) {
+            ("duration", 1) if !is_duration(text) => {
+                Some("a duration in hours, minutes and seconds, as in '36h30m'")
+            }
+            ("timestamp", 1) if !works() => Some("a time in full, as in '2030-01-31T09:00:00Z'"),
+            (name, 2) if name.starts_with("get") && !works() => {
+                Some("a time zone, as in 'Europe/Berlin' or '+02:00'")
+            }
+            _ => None,
+        }
     }
 }
 
@@ -70,9 +92,14 @@ impl<'a> Run<'_, 'a> {
         }
         self.spend(cost.saturating_add(64))?;
         let result = cel::Value::resolve(&function.call, &context).ok().and_then(take_back);
-        let is_misread = |value: &Value| matches!(value, Value::Text(it) if !is_duration(it));
-        let result =
-            result.filter(|_| function.name != "duration" || !values.iter().any(is_misread));
+        // Only `duration` gives a result for text that it has misread.
+        if let Some((Value::Text(text), term)) = values.last().zip(terms.last())
+            && (result.is_none() || function.name == "duration")
+            && let Some(form) = function.form_missed_by(text)
+        {
+            let name = term.name.as_deref().unwrap_or("a value");
+            return Err(Fault::Invalid(format!("{name} must be {form}")));
+        }
         result.ok_or_else(|| unfit(&function.name, &Vec::from_iter(values.iter().zip(terms))))
     }
 

@@ -1,7 +1,8 @@
 //! JSON Schema. Its `$ref`s lead to local files only, and its patterns take linear time.
 
 use std::error::Error;
-use std::path::Path;
+use std::path::{Path, PathBuf};
+use std::sync::mpsc;
 
 use anyhow::{Context, anyhow};
 use jsonschema::{PatternOptions, Retrieve, Uri, ValidationError, Validator};
@@ -17,7 +18,11 @@ const MAX_LISTED: usize = 100;
 const MAX_SEARCHED: usize = 20_000;
 const MAX_DETAIL: usize = 300;
 
-pub struct Schema(Validator);
+pub struct Schema {
+    validator: Validator,
+    /// The files that its `$ref`s have led to.
+    pub parts: Vec<PathBuf>,
+}
 
 #[derive(Clone, Debug)]
 pub struct Violation {
@@ -26,21 +31,32 @@ pub struct Violation {
     pub detail: String,
 }
 
-struct LocalFiles;
+struct LocalFiles {
+    address: Url,
+    /// The schema's `$id`, which takes the place of its address when a `$ref` is resolved.
+    id: Option<Url>,
+    read: mpsc::Sender<PathBuf>,
+}
 
 impl Schema {
     pub fn load(path: &Path) -> anyhow::Result<Self> {
         let schema = read(path)?;
         let address = Url::from_file_path(std::path::absolute(path)?);
+        let address = address.map_err(|()| anyhow!("its path is no file's"))?;
+        let (id, (read, parts)) =
+            (schema["$id"].as_str().and_then(|id| id.parse().ok()), mpsc::channel());
         let validator = jsonschema::options()
-            .with_base_uri(address.map_err(|()| anyhow!("its path is no file's"))?)
-            .with_retriever(LocalFiles)
+            .with_base_uri(address.clone())
+            .with_retriever(LocalFiles { address, id, read })
             .with_pattern_options(PatternOptions::regex())
             .should_validate_formats(true)
             .build(&schema);
-        validator.map(Self).map_err(|error| match error.instance_path().as_str() {
-            "" => anyhow!("{}: {error}", path.display()),
-            pointer => anyhow!("{} at {pointer}: {error}", path.display()),
+        let parts = parts.try_iter().collect();
+        validator.map(|validator| Self { validator, parts }).map_err(|error| {
+            match error.instance_path().as_str() {
+                "" => anyhow!("{}: {error}", path.display()),
+                pointer => anyhow!("{} at {pointer}: {error}", path.display()),
+            }
         })
     }
 
@@ -48,9 +64,9 @@ impl Schema {
     pub fn judge(&self, tree: &dyn Tree) -> Result<Vec<Violation>, Fault> {
         let mut count = 0;
         let body = to_json(Node { tree, at: tree.root() }, &mut count)?;
-        let Err(first) = self.0.validate(&body) else { return Ok(Vec::new()) };
+        let Err(first) = self.validator.validate(&body) else { return Ok(Vec::new()) };
         Ok(match count <= MAX_SEARCHED {
-            true => self.0.iter_errors(&body).take(MAX_LISTED).map(Violation::of).collect(),
+            true => self.validator.iter_errors(&body).take(MAX_LISTED).map(Violation::of).collect(),
             false => vec![Violation::of(first)],
         })
     }
@@ -66,9 +82,12 @@ impl Violation {
 
 impl Retrieve for LocalFiles {
     fn retrieve(&self, uri: &Uri<String>) -> Result<Json, Box<dyn Error + Send + Sync>> {
-        let url = Url::parse(uri.as_str()).ok().filter(|url| url.scheme() == "file");
-        let path = url.and_then(|url| url.to_file_path().ok());
+        let url = Url::parse(uri.as_str())?;
+        let relative = self.id.as_ref().and_then(|id| id.make_relative(&url));
+        let url = relative.map_or(Ok(url), |relative| self.address.join(&relative))?;
+        let path = url.to_file_path().ok().filter(|_| url.scheme() == "file");
         let path = path.ok_or("a `$ref` reads local files only; save it beside the schema")?;
+        self.read.send(path.clone())?;
         Ok(read(&path).map_err(|error| format!("{error:#}"))?)
     }
 }

@@ -42,6 +42,9 @@ fn these_hold() {
         "decimal('1e2') == 100 && decimal(' 2 ') == int(it.qty) && -decimal(it.qty) < 0",
         "has(it.id) && !has(it.none) && !has(it.other) && 'none' in it && it.none == null",
         "form['x-y'] == 'z' && 'x-y' in form && !has(form.other) && it.qty != null",
+        "'é' != '' && 1.123456789012345678 == decimal('1.123456789012345678')",
+        "9999999999999999.99 < 10000000000000000 && -1.5 + .5 == -1 && 2.5e2 == 250 && 1e-2 == 0.01",
+        "now.getHours('+02:00') == 12",
         "it.other > 1 || true",
         "!(it.other > 1 && false) && [0, 1].exists(n, 1 / n == 1)",
         "[1, 2, 3].filter(n, n > 1) == [2, 3] && [1, 2].map(n, n > 1, n * 2) == [4]",
@@ -72,8 +75,15 @@ fn a_fault_names_its_cause_and_quotes_no_value() {
         ("decimal('1_0') > 0", "a value has text where a plain number is needed"),
         ("1 / 0 > 0", "a result is too large, or comes from dividing by zero"),
         ("it.id * it.id > 0", "a result is too large, or comes from dividing by zero"),
-        ("duration('1h' + ' 30m') > duration('0')", "`duration` can't take text"),
-        ("timestamp(it.note) > now", "`timestamp` can't take text (it.note)"),
+        (
+            "duration('1h' + ' 30m') > duration('0')",
+            "a value must be a duration in hours, minutes and seconds, as in '36h30m'",
+        ),
+        (
+            "timestamp(it.note) > now",
+            "it.note must be a time in full, as in '2030-01-31T09:00:00Z'",
+        ),
+        ("it.note.getHours('UTC') > 0", "`getHours` can't take text (it.note) and text"),
     ] {
         assert_eq!(judge(text), Err(Fault::Invalid(cause.into())), "{text}");
     }
@@ -107,6 +117,10 @@ fn a_mistake_has_its_place() {
         ("'é' == jsn", 8, "unknown variable"),
         ("duration('7d')", 9, "as in '36h30m'"),
         ("duration('1h 30m')", 9, "as in '36h30m'"),
+        ("timestamp('2030-01-01')", 10, "a time in full"),
+        ("now.getHours('Europe/Berln')", 13, "a time zone"),
+        ("1 < var.a", 4, "unknown variable `var`"),
+        ("1 < 0.12345678901234567890123456789012", 4, "at most 28 digits"),
         ("summ(it)", 4, "unknown function `summ`"),
         ("size(it, 1)", 4, "takes other arguments"),
     ] {

@@ -128,11 +128,13 @@ impl Reloader {
             tls.redirect = false;
         }
         // Even if the build fails: the file that it lacks may be the next to change.
-        stamps.add(config.named_files());
+        stamps.add(config.named_files().into_iter().chain(old.edition.parts.referred_files()));
+        let built = self.builder.build(config).await;
+        stamps.add(built.iter().flat_map(|built| built.edition.parts.referred_files()));
         if !dry_run {
             self.watcher.loaded = stamps.clone();
         }
-        let Built { edition, tls, acme } = self.builder.build(config).await.map_err(lines)?;
+        let Built { edition, tls, acme } = built.map_err(lines)?;
         let warnings = match force {
             true => Vec::new(),
             false => continuity::check_reload(&old.edition, &edition, &old.store).await?,

@@ -28,13 +28,13 @@ impl Stamps {
         stamps
     }
 
+    /// A file that it knows keeps its stamp, which is from before the file was read.
     pub(super) fn add(&mut self, paths: impl IntoIterator<Item = PathBuf>) {
         for path in paths {
-            let file = std::fs::metadata(&path).ok();
-            self.0.insert(
-                path,
-                file.map(|f| [f.ino() as i64, f.len() as i64, f.ctime(), f.ctime_nsec()]),
-            );
+            self.0.entry(path).or_insert_with_key(|path| {
+                let file = std::fs::metadata(path).ok();
+                file.map(|f| [f.ino() as i64, f.len() as i64, f.ctime(), f.ctime_nsec()])
+            });
         }
     }
 

@@ -116,6 +116,19 @@ async fn forms_headers_and_xml_are_read_as_templates_read_them() {
 }
 
 #[tokio::test]
+async fn a_rule_reads_the_routes_vars() {
+    let rule = r#"
+        routes.order = { rules = "few", vars.qty = { from = "{json.note}", matches = '(\d+) boxes' } }
+        rules.few.require = "int(vars.qty) < 3"
+    "#;
+    let backend = Backend::orders();
+    let gateway = Gateway::start(&config(&backend, &[rule])).await;
+    for (note, status) in [("2 boxes", 201), ("3 boxes", 422), ("some", 400)] {
+        gateway.post("/orders").json(&json!({ "note": note })).answer().await.expect(status);
+    }
+}
+
+#[tokio::test]
 async fn when_and_shadow_mode_spare_a_request_and_a_method_override_does_not() {
     let backend = Backend::orders();
     let rules = r#"
@@ -166,7 +179,7 @@ async fn one_pass_over_the_largest_body_is_allowed_and_nested_loops_are_not() {
 #[tokio::test]
 async fn a_schema_lists_each_error_and_reads_only_local_files() {
     let (backend, elsewhere) = (Backend::orders(), Backend::orders());
-    let schema = |item: &str| json!({ "required": ["total"], "properties": { "items": { "items": { "$ref": item } } } });
+    let schema = |item: &str| json!({ "$id": "https://shop.example/order", "required": ["total"], "properties": { "items": { "items": { "$ref": item } } } });
     let item =
         json!({ "properties": { "price": { "multipleOf": 0.01 }, "mail": { "format": "email" } } });
     let gateway = Setup::new(&config(
@@ -190,7 +203,11 @@ async fn a_schema_lists_each_error_and_reads_only_local_files() {
     assert!(!refusal.text().contains("secret"));
     assert_refused(send(r#"{"total": 1, "total": 2}"#).await, 400, "given twice");
 
+    gateway.write("a b/parts/item.json", "{}");
+    assert_mentions(gateway.wait_for_log("reloaded").await, &["item.json again"]);
+    send(r#"{"total": 1, "items": [{"price": 1.001}]}"#).await.expect(201);
+
     gateway.write("a b/order.json", schema(&format!("{}/item.json", elsewhere.url())).to_string());
     assert_mentions(gateway.hang_up().await, &["reload refused", "local files only"]);
-    assert_eq!((backend.count(), elsewhere.count()), (1, 0));
+    assert_eq!((backend.count(), elsewhere.count()), (2, 0));
 }

@@ -1,5 +1,6 @@
 //! What an edition is made of, beside the config. A reload keeps those that it can.
 
+use std::path::PathBuf;
 use std::sync::{Arc, OnceLock};
 
 use bytes::Bytes;
@@ -39,6 +40,11 @@ impl Default for Parts {
 }
 
 impl Parts {
+    /// The files that the config names only through its schemas.
+    pub fn referred_files(&self) -> impl Iterator<Item = PathBuf> {
+        self.schemas.values().flat_map(|schema| schema.parts.clone())
+    }
+
     /// No job's name has a space.
     pub fn verify_workload(route: &str) -> String {
         format!("verify {route}")
