@@ -12,7 +12,7 @@ use anyhow::{Context, ensure};
 use config::scenario::{EntityState, JobCount, QuotaLeft, Scenario, Scenarios, Step};
 use config::{Config, Named};
 use engine::guards::machines::Entity;
-use engine::jobs::JobRecord;
+use engine::jobs::{JobRecord, State};
 use engine::pipeline::Gateway;
 use store::memory::Memory;
 use store::{Seen, Store, Time};
@@ -20,6 +20,7 @@ use tokio::time::{Instant, advance, sleep};
 use tokio_util::sync::CancellationToken;
 
 use self::backend::Backend;
+use self::message::Blanks;
 use crate::server::{self, Builder};
 
 /// Longer than any background work sleeps between two looks at the store.
@@ -78,7 +79,7 @@ impl Rehearsal {
             Step::Upstream(outage) => backend.set_down(&outage.upstream, outage.down),
             Step::Send(sending) => client::send(gateway, std::slice::from_ref(sending), kept).await,
             Step::AtOnce(all) => client::send(gateway, &all.at_once, kept).await,
-            Step::Received(receipt) => backend.expect(receipt),
+            Step::Received(receipt) => backend.expect(receipt, &Blanks { number: None, kept }),
             Step::Wait(step) => {
                 self.wait(*step.wait).await;
                 Ok(())
@@ -87,6 +88,10 @@ impl Rehearsal {
             Step::Job(expected) => self.expect_jobs(expected).await,
             Step::Quota(expected) => self.expect_left(expected).await,
         }
+    }
+
+    fn fill(&self, text: &str) -> String {
+        Blanks { number: None, kept: &self.kept }.fill(text)
     }
 
     /// While nothing is under way it skips to the next thing that is due. What falls due at the very
@@ -108,7 +113,7 @@ impl Rehearsal {
         EntityState { entity, id, state }: &EntityState,
     ) -> anyhow::Result<()> {
         let Gateway { edition, store, .. } = &*self.gateway;
-        let machine = table(&edition.machines, "machines", entity)?;
+        let (machine, id) = (table(&edition.machines, "machines", entity)?, self.fill(id));
         let got = match store.read::<Entity>(machine.key(id.as_bytes())).await?.value {
             Some(Entity { doubt: Some(_), .. }) => "uncertain".into(),
             found => found.and_then(|entity| entity.state).unwrap_or("none".into()),
@@ -119,6 +124,8 @@ impl Rehearsal {
 
     async fn expect_jobs(&self, JobCount { job, state, count }: &JobCount) -> anyhow::Result<()> {
         let Gateway { edition, store, .. } = &*self.gateway;
+        let is_known = state.iter().all(|state| State::NAMES.contains(&state.as_str()));
+        ensure!(is_known, "`state` is one of: {}", State::NAMES.join(", "));
         let listed =
             store.scan(&table(&edition.jobs, "jobs", job)?.group.0, "", usize::MAX).await?.listed;
         let read =
@@ -137,7 +144,8 @@ impl Rehearsal {
 
     async fn expect_left(&self, QuotaLeft { quota, key, left }: &QuotaLeft) -> anyhow::Result<()> {
         let Gateway { edition, store, .. } = &*self.gateway;
-        let got = table(&edition.quotas, "quotas", quota)?.standing(key, store).await?.left;
+        let key = self.fill(key);
+        let got = table(&edition.quotas, "quotas", quota)?.standing(&key, store).await?.left;
         ensure!(got == *left, "expected: {left} left of {quota} for {key:?}\ngot:      {got}");
         Ok(())
     }

@@ -4,6 +4,7 @@ mod front_door;
 mod login;
 mod routes;
 mod rules;
+mod slips;
 mod verify;
 mod ways_around;
 
@@ -24,6 +25,7 @@ pub(super) fn check(config: Config, errors: Diagnostics) -> Result<Config, Diagn
     checker.routes();
     checker.front_door();
     checker.ways_around();
+    checker.slips();
     let Checker { errors, warnings, .. } = checker;
     errors.or(Config { warnings, ..config })
 }

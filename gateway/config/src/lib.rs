@@ -50,7 +50,7 @@ pub use server::{
 pub use signature::{Algorithm, Encoding, Scheme, Signature, SignatureFormat};
 pub use store::{OnReset, Redis, Sentinel, Store, Topology};
 pub use tls::{Acme, Tls};
-pub use units::{Charset, FieldName, List, Network, Size, Span, Url};
+pub use units::{Charset, FieldName, List, Moment, Network, Size, Span, Url};
 pub use upstream::{Health, Pool, Server as UpstreamServer, Upstream};
 pub use verify::{Verify, VerifyAnswer};
 

@@ -139,6 +139,12 @@ impl Route {
         self.auth.iter().any(|name| matches!(config.auth.get(name), Some(Auth::Signature(_))))
     }
 
+    /// Whether its callers can have roles. A signature gives none.
+    pub(crate) fn has_roles(&self, config: &Config) -> bool {
+        (self.auth.is_some() && !self.is_signed(config))
+            || self.has_plugins(PluginStage::Auth, config)
+    }
+
     /// The tokens that its answers' forms get. A route that takes such tokens from a form gives them
     /// too, since the backend may show that form again.
     pub fn form_tokens<'a>(&'a self, config: &'a Config) -> Option<&'a FormTokens> {
@@ -226,6 +232,10 @@ impl Route {
         };
         let (before, after) = (Phase::AuthPlugins, Phase::Response);
         add("when", Phase::Body, tested(self.when.as_ref()));
+        if let Some(Auth::Signature(it)) = self.auth.as_ref().and_then(|name| config.auth.get(name))
+        {
+            add("auth", Phase::Head, it.format.message.iter().collect());
+        }
         add("caller", before, self.caller.iter().collect());
         let limits = self.limits.iter().filter_map(|name| config.limits.get(name));
         add("limits", before, limits.map(|limit| &limit.key).collect());

@@ -6,7 +6,6 @@ use std::net::IpAddr;
 use std::num::NonZeroU16;
 use std::path::{Path, PathBuf};
 use std::str::FromStr;
-use std::time::SystemTime;
 
 use http::Method;
 use serde::de::value::MapAccessDeserializer;
@@ -16,7 +15,7 @@ use serde_json::Value;
 use toml::Spanned;
 
 use super::file::Tables;
-use super::units::{FieldName, List, Pause, Span, text_setting};
+use super::units::{FieldName, List, Moment, Pause, Span, text_setting};
 use super::{ConfigFile, Diagnostics, Named};
 use crate::template::Pattern;
 
@@ -112,7 +111,7 @@ pub struct Sending {
     pub body: Option<String>,
     #[serde(default)]
     pub expect: List<Expectation>,
-    /// Values to take out of the answer, which later requests have as `{NAME}`.
+    /// Values to take out of the answer, which later steps have as `{NAME}`.
     #[serde(default)]
     pub keep: Named<Pattern>,
 }
@@ -130,7 +129,7 @@ pub struct Wait {
 }
 
 /// What must be true of an answer, or of a request at the backend.
-#[derive(Default, Deserialize)]
+#[derive(Clone, Default, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 pub struct Expectation {
     /// Of how many; by default of all.
@@ -194,11 +193,7 @@ pub struct Line {
     pub target: String,
 }
 
-#[derive(Clone, Copy)]
-pub struct Moment(pub SystemTime);
-
 text_setting!(Line, "a method and a path, such as \"POST /orders\"");
-text_setting!(Moment, "a time in quotes, such as \"2030-01-31T09:00:00Z\"");
 
 impl Scenarios {
     pub fn load(path: &Path) -> Result<Self, Diagnostics> {
@@ -233,7 +228,9 @@ impl<'de> Visitor<'de> for StepVisitor {
 
     fn visit_map<A: MapAccess<'de>>(self, map: A) -> Result<Step, A::Error> {
         fn read<T: DeserializeOwned>(table: toml::Table) -> Result<T, String> {
-            table.try_into().map_err(|error: toml::de::Error| error.message().to_owned())
+            table
+                .try_into()
+                .map_err(|error: toml::de::Error| error.to_string().trim().replace('\n', " "))
         }
         let table = toml::Table::deserialize(MapAccessDeserializer::new(map))?;
         if ["json", "form", "body"].iter().filter(|name| table.contains_key(**name)).count() > 1 {
@@ -264,14 +261,5 @@ impl FromStr for Line {
             Some(Self { method: method.to_uppercase().parse().ok()?, target: target.trim().into() })
         };
         parse().ok_or("expected a method and a path, such as \"POST /orders\"")
-    }
-}
-
-impl FromStr for Moment {
-    type Err = &'static str;
-
-    fn from_str(text: &str) -> Result<Self, Self::Err> {
-        let time = humantime::parse_rfc3339_weak(text.trim());
-        time.map(Self).map_err(|_| "expected a time in UTC, such as \"2030-01-31T09:00:00Z\"")
     }
 }

@@ -95,6 +95,9 @@ impl SignatureFormat {
         if let Some(late) = signed().find(|value| value.source.phase() != Phase::Head) {
             return Err(format!("`message` can't read `{}`: only the request's head", late.name));
         }
+        if timestamp.as_ref().is_some_and(Template::is_fixed) {
+            return Err("`timestamp` reads no value; try \"{header.x-timestamp}\"".into());
+        }
         let is_signed = |value: &Placeholder| signed().any(|it| it.source == value.source);
         if !timestamp.iter().flat_map(Template::placeholders).all(is_signed) {
             return Err("`timestamp` must be in `message` too, or anyone could change it".into());

@@ -61,6 +61,11 @@ impl Template {
         })
     }
 
+    /// Whether it is the same text for every request.
+    pub(crate) fn is_fixed(&self) -> bool {
+        self.placeholders().next().is_none()
+    }
+
     /// The placeholder, if the template is one and nothing else.
     pub fn sole(&self) -> Option<&Placeholder> {
         match self.parts.as_slice() {

@@ -7,8 +7,9 @@ use std::marker::PhantomData;
 use std::net::{IpAddr, SocketAddr, ToSocketAddrs};
 use std::ops::Deref;
 use std::str::FromStr;
-use std::time::Duration;
+use std::time::{Duration, SystemTime, UNIX_EPOCH};
 
+use chrono::DateTime;
 use encoding_rs::Encoding;
 use http::{HeaderName, HeaderValue, Method, Uri};
 use ipnet::IpNet;
@@ -101,6 +102,18 @@ wrapper!(#[derive(Copy)] Lifetime(Option<Duration>), "a time such as \"24h\", or
 });
 wrapper!(
     #[derive(Copy)]
+    Moment(SystemTime),
+    "a time in quotes, such as \"2030-01-31T09:00:00Z\"",
+    |text| {
+        // One with no zone is in UTC.
+        let utc = DateTime::parse_from_rfc3339(text).ok().map(|time| time.timestamp_millis());
+        let zoned =
+            utc.and_then(|it| Some(UNIX_EPOCH + Duration::from_millis(it.try_into().ok()?)));
+        zoned.or_else(|| humantime::parse_rfc3339_weak(text).ok())
+    }
+);
+wrapper!(
+    #[derive(Copy)]
     Size(usize),
     "a size such as \"64KiB\" or \"1MiB\"",
     |text| { text.parse::<bytesize::ByteSize>().ok()?.as_u64().try_into().ok() }
@@ -120,7 +133,10 @@ wrapper!(Network(IpNet), "an address or a range such as \"10.0.0.0/8\"", |text| 
     }
 });
 wrapper!(Verb(Method), "an HTTP method such as \"POST\"", |text| text.to_uppercase().parse().ok());
-wrapper!(FieldValue(HeaderValue), "a header value, with no line break", |text| text.parse().ok());
+wrapper!(FieldValue(HeaderValue), "a header value, with no line break", |text| text
+    .as_bytes()
+    .try_into()
+    .ok());
 wrapper!(FieldName(HeaderName), "a header name", |text| text.parse().ok());
 wrapper!(Url(Uri), "a URL that starts with http:// or https://, with no user name", |text| {
     let url: Uri = text.parse().ok()?;
@@ -166,6 +182,8 @@ impl PartialOrd for FieldName {
 pub struct Rate {
     pub count: u32,
     pub period: Duration,
+    /// Its period is no time, as in "5/.5s". The first release read that with a 1 before it.
+    pub(crate) is_misread: bool,
 }
 
 impl FromStr for Rate {
@@ -174,8 +192,13 @@ impl FromStr for Rate {
     fn from_str(text: &str) -> Result<Self, Self::Err> {
         let parse = || {
             let (count, period) = text.split_once('/')?;
-            let period = span(period.trim()).or_else(|| span(&format!("1{}", period.trim())))?;
-            Some(Self { count: count.trim().parse().ok().filter(|count| *count > 0)?, period })
+            let (count, period) = (count.trim().parse().ok().filter(|it| *it > 0)?, period.trim());
+            let is_misread = span(period).is_none() && !period.starts_with(char::is_alphabetic);
+            Some(Self {
+                count,
+                period: span(period).or_else(|| span(&format!("1{period}")))?,
+                is_misread,
+            })
         };
         parse().ok_or("expected a rate such as \"100/min\", \"5/s\" or \"20/15m\"")
     }

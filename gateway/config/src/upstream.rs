@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 use std::num::{NonZeroU16, NonZeroUsize};
 use std::path::PathBuf;
+use std::time::Duration;
 
 use schemars::JsonSchema;
 use serde::Deserialize;
@@ -107,6 +108,11 @@ impl Default for Upstream {
 impl Upstream {
     pub fn files(&self) -> impl Iterator<Item = &PathBuf> {
         self.ca.iter().chain(&self.client_cert).chain(&self.client_key)
+    }
+
+    /// How much longer a guarded request listens once this `timeout` has passed.
+    pub fn late_answer_after(&self, timeout: Duration) -> Duration {
+        self.late_answer.map_or(timeout, |late| *late)
     }
 
     /// An upstream with the defaults, for the server that `url` is on.

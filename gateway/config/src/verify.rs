@@ -70,6 +70,11 @@ impl Verify {
         self.vars.sources(sent.filter(|value| !matches!(value.source, Source::Login(_))))
     }
 
+    /// The values by which it tells this request's order from others.
+    pub(super) fn sought(&self) -> Vec<&Placeholder> {
+        [self.sent(), self.vars.sources(self.found.placeholders())].concat()
+    }
+
     /// The values from before the call that are read once it has an answer.
     pub fn remembered(&self) -> Vec<&Placeholder> {
         let tested = self.not_found.iter().chain([&self.found]).flat_map(Condition::templates);

@@ -62,12 +62,11 @@ impl Job {
         origin: &Origin,
         beside: Key,
     ) -> Option<Write> {
-        let doubt =
-            match self.config.when.as_ref().map_or(Truth::Yes, |when| Truth::of(when, values)) {
-                Truth::No => return None,
-                Truth::Yes => None,
-                Truth::CantTell(why) => Some(format!("`when` can't tell: {why}")),
-            };
+        let doubt = match self.is_wanted(values) {
+            Truth::No => return None,
+            Truth::Yes => None,
+            Truth::CantTell(why) => Some(format!("`when` can't tell: {why}")),
+        };
         let mut record = JobRecord::new(&self.name, origin.clone());
         let lack = self.render(values, &mut record).err().map(|problem| match problem {
             Problem::MissingValue(name) => format!("there was no value for {name}"),
@@ -83,7 +82,7 @@ impl Job {
 
     /// Whether it would be held or dead for want of a value.
     pub(crate) fn lacks_a_value(&self, values: &impl Values) -> bool {
-        match self.config.when.as_ref().map_or(Truth::Yes, |when| Truth::of(when, values)) {
+        match self.is_wanted(values) {
             Truth::Yes => self.render(values, &mut JobRecord::new("", Origin::default())).is_err(),
             Truth::No => false,
             Truth::CantTell(_) => true,
@@ -126,6 +125,10 @@ impl Job {
     /// The machine, the entity's id and the action, if the job acts on an entity.
     fn entity_of(&self, record: &JobRecord) -> Option<(&Arc<Machine>, Bytes, &str)> {
         Some((self.machine.as_ref()?, record.entity.clone()?, &self.config.entity.as_ref()?.action))
+    }
+
+    fn is_wanted(&self, values: &impl Values) -> Truth {
+        self.config.when.as_ref().map_or(Truth::Yes, |when| Truth::of(when, values))
     }
 
     fn pause_key(&self) -> Key {

@@ -154,6 +154,11 @@ impl Request {
         split_port(host).0.trim_end_matches('.')
     }
 
+    /// The `Host` with its port, against which the links in a page are resolved.
+    pub fn site(&self) -> &str {
+        self.head.headers.get(HOST).and_then(|host| host.to_str().ok()).unwrap_or("localhost")
+    }
+
     pub fn query(&self) -> &[u8] {
         let raw = self.raw_query.as_ref().map(|raw| &*raw.0);
         raw.or(self.head.uri.query()).unwrap_or_default().as_bytes()

@@ -16,7 +16,7 @@ pub(super) async fn attention(State(admin): Shared) -> Reply {
         |state| Filter::of_state(state).all(MAX_COUNTED, |it| requests::page(gateway, it));
     let of_jobs = |state| Filter::of_state(state).all(MAX_COUNTED, |it| jobs::page(gateway, it));
     let of_entities =
-        |state| Filter::of_state(state).all(MAX_COUNTED, |it| entities::page(gateway, it));
+        |state| Filter::of_state(state).all(MAX_COUNTED, |it| entities::flagged(gateway, it));
     let (unknown, unclear, dead, held, uncertain, waiting) = tokio::try_join!(
         of_requests("unknown"),
         of_requests("unclear"),

@@ -125,7 +125,9 @@ pub(super) async fn apply(
     let key =
         id.parse().ok().filter(|key: &Key| key.is_in(Space::Selection)).ok_or_else(missing)?;
     let Selection(action, items) = gateway.store.read(key).await?.value.ok_or_else(missing)?;
-    let portion = Vec::from_iter(items.iter().skip(from).take(PORTION).cloned());
+    // Each of its calls may wait out the backend's timeout.
+    let size = if matches!(action, Action::Verify) { AT_ONCE } else { PORTION };
+    let portion = Vec::from_iter(items.iter().skip(from).take(size).cloned());
     let acts = stream::iter(portion).map(|item| act(action, item, note.clone(), gateway.clone()));
     let results: Vec<Value> = acts.buffered(AT_ONCE).collect().await;
     let done = from.saturating_add(results.len());

@@ -21,24 +21,32 @@ pub(super) struct Resolution {
     note: Option<String>,
 }
 
+/// `state` may also name a flag, such as `held`, unless a machine has a state of that name.
 pub(super) async fn list(State(admin): Shared, Query(filter): Query<Filter>) -> Reply<Page> {
-    page(&admin.gateway.load_full(), filter).await.map(Json)
+    let gateway = &*admin.gateway.load_full();
+    let is_own = |word| machines(gateway, &filter).any(|it| it.config.states().contains(word));
+    let (field, value) = match (filter.state.as_deref(), filter.machine.as_deref()) {
+        (Some(word @ ("uncertain" | "held" | "waiting")), _) if !is_own(word) => {
+            return flagged(gateway, filter).await.map(Json);
+        }
+        (Some(state), _) => ("state", state),
+        (None, Some(machine)) => ("machine", machine),
+        (None, None) => ("all", ""),
+    };
+    let source = Source::Catalog(Space::Entity, vec![cards::by(Space::Entity, field, value)]);
+    filter.page(&source, gateway, describe).await.map(Json)
 }
 
-pub(super) async fn page(gateway: &Gateway, filter: Filter) -> Result<Page, ApiError> {
-    let machines = gateway.edition.machines.values();
-    let named = machines.filter(|machine| filter.machine.iter().all(|name| *name == machine.name));
-    let by =
-        |field, value| Source::Catalog(Space::Entity, vec![cards::by(Space::Entity, field, value)]);
-    let source = match (filter.state.as_deref(), filter.machine.as_deref()) {
-        (Some("uncertain" | "held" | "waiting"), _) => Source::Queues(
-            named.flat_map(|it| [Queue::Active, Queue::Parked].map(|q| (it.group, q))).collect(),
-        ),
-        (Some(state), _) => by("state", state),
-        (None, Some(machine)) => by("machine", machine),
-        (None, None) => by("all", ""),
-    };
+/// Those with the flag that the filter's `state` names.
+pub(super) async fn flagged(gateway: &Gateway, filter: Filter) -> Result<Page, ApiError> {
+    let queues = |machine: &Machine| [Queue::Active, Queue::Parked].map(|it| (machine.group, it));
+    let source = Source::Queues(machines(gateway, &filter).flat_map(queues).collect());
     filter.page(&source, gateway, describe).await
+}
+
+fn machines<'a>(gateway: &'a Gateway, filter: &'a Filter) -> impl Iterator<Item = &'a Machine> {
+    let all = gateway.edition.machines.values().map(|machine| &**machine);
+    all.filter(|machine| filter.machine.iter().all(|name| *name == machine.name))
 }
 
 pub(super) async fn show(
@@ -66,7 +74,8 @@ pub(super) async fn resolve(
     }
     let order = Order::new(&format!("{}/{id}", machine.name), note);
     let event = order.event(&format!("resolve entity as {state}"), &gateway).with("entity", &id);
-    if !machine.resolve(id_bytes(&id).into(), &state, &gateway.store).await? {
+    let bytes = id_of(machine, &id, &gateway.store).await?;
+    if !machine.resolve(bytes.into(), &state, &gateway.store).await? {
         return Err(ApiError::conflict(
             "a request is changing it, or may still be; try again once that has ended",
         ));
@@ -76,7 +85,7 @@ pub(super) async fn resolve(
 }
 
 async fn read(machine: &Machine, id: &str, store: &Store) -> Reply {
-    describe(&store.read(machine.key(&id_bytes(id))).await?)
+    describe(&store.read(machine.key(&id_of(machine, id, store).await?)).await?)
         .map(Json)
         .ok_or(ApiError::missing("entity"))
 }
@@ -101,7 +110,15 @@ fn id_text(id: &[u8]) -> String {
     str::from_utf8(id).map_or_else(|_| percent_encode(id, NON_ALPHANUMERIC).to_string(), Into::into)
 }
 
-pub(super) fn id_bytes(text: &str) -> Vec<u8> {
+/// The ids that are shown as this text. The second may be the same as the first.
+pub(super) fn ids_shown_as(text: &str) -> [Vec<u8>; 2] {
     let decoded: Vec<u8> = percent_decode_str(text).collect();
-    if str::from_utf8(&decoded).is_ok() { text.into() } else { decoded }
+    [text.into(), if str::from_utf8(&decoded).is_ok() { text.into() } else { decoded }]
+}
+
+/// The text itself, if an entity has that id.
+async fn id_of(machine: &Machine, text: &str, store: &Store) -> Result<Vec<u8>, ApiError> {
+    let [plain, decoded] = ids_shown_as(text);
+    let is_plain = plain == decoded || store.get(machine.key(&plain)).await?.1.is_some();
+    Ok(if is_plain { plain } else { decoded })
 }

@@ -39,7 +39,8 @@ pub(super) async fn find(State(admin): Shared, Query(Search { q }): Query<Search
     let Story { events, is_cut, ties } = history::find(sought, &gateway.store).await?;
     let ids = ties.iter().filter(|tie| matches!(tie, Tie::Sought(_) | Tie::Entity(_)));
     let machines = || gateway.edition.machines.values();
-    let keys = ids.flat_map(|tie| machines().map(|it| it.key(&entities::id_bytes(tie.value()))));
+    let ids = ids.flat_map(|tie| entities::ids_shown_as(tie.value()));
+    let keys = ids.flat_map(|id| machines().map(move |it| it.key(&id)));
     let keys = BTreeSet::from_iter(keys);
     // A digest may be another value's too, and a key another caller's.
     let is_tied = |item: &Value| {

@@ -3,7 +3,7 @@
 use axum::Json;
 use axum::extract::{Path, Query, State};
 use engine::history::cards;
-use engine::jobs::{Job, JobRecord};
+use engine::jobs::{self, Job, JobRecord};
 use engine::pipeline::Gateway;
 use serde_json::{Value, json};
 use store::{Key, Queue, Seen, Space, Store};
@@ -12,15 +12,12 @@ use super::listing::{Filter, Page, Source};
 use super::orders::{Noted, Order, revision};
 use super::{ApiError, Reply, Shared, describe_attempts, written};
 
-const STATES: [&str; 8] =
-    ["pending", "running", "verifying", "delivered", "skipped", "held", "dead", "cancelled"];
-
 pub(super) async fn list(State(admin): Shared, Query(filter): Query<Filter>) -> Reply<Page> {
     page(&admin.gateway.load_full(), filter).await.map(Json)
 }
 
 pub(super) async fn page(gateway: &Gateway, filter: Filter) -> Result<Page, ApiError> {
-    filter.require_state(&STATES)?;
+    filter.require_state(&jobs::State::NAMES)?;
     let named = gateway
         .edition
         .jobs
@@ -44,7 +41,7 @@ pub(super) async fn page(gateway: &Gateway, filter: Filter) -> Result<Page, ApiE
             (None | Some("delivered"), _, Some(name), _) => by("name", &[name]),
             (None | Some("delivered"), _, _, Some(route)) => by("route", &[route]),
             (Some(state), ..) => by("state", &[state]),
-            (None, ..) => by("state", &STATES),
+            (None, ..) => by("state", &jobs::State::NAMES),
         };
     filter.page(&source, gateway, |seen| describe(seen, gateway)).await
 }
@@ -129,8 +126,7 @@ fn table_of(key: Key, gateway: &Gateway) -> Option<&Job> {
 pub(super) fn describe(seen: &Seen<JobRecord>, gateway: &Gateway) -> Option<Value> {
     let record = seen.value.as_ref()?;
     let call = record.call.as_ref();
-    let is_waiting =
-        matches!(record.state, engine::jobs::State::Pending | engine::jobs::State::Verifying);
+    let is_waiting = matches!(record.state, jobs::State::Pending | jobs::State::Verifying);
     Some(json!({
         "id": seen.key.to_string(),
         "name": table_of(seen.key, gateway).map_or(&record.name, |job| &job.name),

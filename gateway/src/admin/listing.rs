@@ -275,7 +275,7 @@ pub(super) fn moment(text: &Option<String>, default: Time) -> Result<Time, ApiEr
     let Some(text) = text else { return Ok(default) };
     let ago =
         humantime::parse_duration(text).ok().and_then(|age| SystemTime::now().checked_sub(age));
-    let time = ago.or_else(|| humantime::parse_rfc3339_weak(text).ok());
+    let time = ago.or_else(|| text.parse().ok().map(|config::Moment(time)| time));
     time.map(Time::of)
         .ok_or_else(|| ApiError::invalid("a time is like 2030-01-31T09:00:00Z, or an age like 2h"))
 }

@@ -47,11 +47,8 @@ impl Order {
         tracing::info!(action = event.fact("action"), target = self.id, "admin change");
         let (history, store) = (gateway.history.clone(), gateway.store.retrying());
         let retries = store.clone();
-        let keeping = tokio::spawn(async move { history.keep(event, &store).await });
-        tokio::select! {
-            _ = keeping => {}
-            () = retries.first_failure() => {}
-        }
+        let mut keeping = tokio::spawn(async move { history.keep(event, &store).await });
+        retries.unless_retrying(&mut keeping).await;
     }
 
     /// For a change that is about no one record.

@@ -1,12 +1,12 @@
 //! `requests`, `jobs` and `entities`: the admin API for people and scripts.
 
-use anyhow::ensure;
+use anyhow::{Context, ensure};
 use clap::{Args, Subcommand};
 use serde_json::{Value, json};
 
 use super::api::Target;
 use super::output;
-use super::sample::header;
+use super::sample::{self, header};
 
 pub(super) const REQUEST_COLUMNS: &[&str] =
     &["id", "time", "route", "state", "status", "caller", "key", "verifying", "reason"];
@@ -58,7 +58,7 @@ enum RequestAction {
         /// A header of that response
         #[arg(short = 'H', long = "header", value_name = "NAME: VALUE", value_parser = header)]
         headers: Vec<(String, String)>,
-        /// Its body
+        /// Its body; @FILE reads a file, and @- standard input
         #[arg(long, default_value = "", hide_default_value = true)]
         body: String,
     },
@@ -168,6 +168,8 @@ impl Requests {
                 super::verify::ask(&target, &ids, dry_run).await
             }
             RequestAction::Resolve { ids, free, status, headers, body } => {
+                let body =
+                    String::from_utf8(sample::body(&body)?).context("the body is not UTF-8")?;
                 let headers: Value = headers.into_iter().collect();
                 let response = status
                     .map(|status| json!({ "status": status, "headers": headers, "body": body }));

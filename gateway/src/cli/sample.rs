@@ -3,7 +3,7 @@
 use std::io::Read;
 use std::net::Ipv4Addr;
 
-use anyhow::Context;
+use anyhow::{Context, ensure};
 use bytes::Bytes;
 use clap::Args;
 use http::HeaderValue;
@@ -22,10 +22,12 @@ pub(super) struct Sample {
 
 impl Sample {
     pub(super) fn request(&self, method: &str, target: &str) -> anyhow::Result<Request> {
+        ensure!(target.starts_with('/') || target.contains("://"), "a path starts with `/`");
         let (path, query) = target.split_once('?').unwrap_or((target, ""));
         let mut head = http::Request::builder().method(&*method.to_uppercase()).uri(path);
         head = self.headers.iter().fold(head, |head, (name, value)| head.header(name, value));
-        let mut request = head.body(Body::from(self.body()?)).context("that is no request")?;
+        let body = Bytes::from(body(self.data.as_deref().unwrap_or_default())?);
+        let mut request = head.body(Body::from(body)).context("that is no request")?;
         request.headers_mut().entry(HOST).or_insert(HeaderValue::from_static("localhost"));
         if self.data.is_some() {
             let form = HeaderValue::from_static("application/x-www-form-urlencoded");
@@ -37,19 +39,17 @@ impl Sample {
         request.admit()?;
         Ok(request)
     }
+}
 
-    fn body(&self) -> anyhow::Result<Bytes> {
-        let data = self.data.clone().unwrap_or_default();
-        let mut bytes = Vec::new();
-        match data.strip_prefix('@') {
-            None => bytes = data.into(),
-            Some("-") => drop(std::io::stdin().read_to_end(&mut bytes)?),
-            Some(path) => {
-                bytes = std::fs::read(path).with_context(|| format!("can't read {path}"))?
-            }
-        }
-        Ok(bytes.into())
+/// The text itself, or with `@` before it a file's name.
+pub(super) fn body(data: &str) -> anyhow::Result<Vec<u8>> {
+    let mut bytes = Vec::new();
+    match data.strip_prefix('@') {
+        None => bytes = data.into(),
+        Some("-") => drop(std::io::stdin().read_to_end(&mut bytes)?),
+        Some(path) => bytes = std::fs::read(path).with_context(|| format!("can't read {path}"))?,
     }
+    Ok(bytes)
 }
 
 pub(super) fn header(text: &str) -> Result<(String, String), &'static str> {

@@ -66,7 +66,7 @@ impl Backend {
     }
 
     pub(super) fn learn(&self, script: &Script) -> anyhow::Result<()> {
-        self.require_upstream(script.upstream.as_ref())?;
+        require_path(&script.backend).and(self.require_upstream(script.upstream.as_ref()))?;
         respond(script, 0)?;
         self.state.lock().scripts.push((script.clone(), 0));
         Ok(())
@@ -87,11 +87,13 @@ impl Backend {
         self.open.is_empty()
     }
 
-    pub(super) fn expect(&self, receipt: &Receipt) -> anyhow::Result<()> {
+    pub(super) fn expect(&self, receipt: &Receipt, blanks: &Blanks) -> anyhow::Result<()> {
         let Receipt { received: line, upstream, count, headers, json, containing } = receipt;
-        self.require_upstream(upstream.as_ref())?;
+        let line = &Line { target: blanks.fill(&line.target), ..line.clone() };
+        require_path(line).and(self.require_upstream(upstream.as_ref()))?;
         let (headers, json, containing) = (headers.clone(), json.clone(), containing.clone());
         let expected = Expectation { headers, json, containing, ..Expectation::default() };
+        let expected = blanks.expectation(expected);
         let (state, count) = (self.state.lock(), count.unwrap_or(1));
         let like = || state.received.iter().filter(|it| it.is(line, upstream.as_ref()));
         ensure!(
@@ -165,8 +167,14 @@ impl Backend {
     }
 }
 
+/// Any other would match nothing, and so pass for `count = 0`.
+fn require_path(Line { target, .. }: &Line) -> anyhow::Result<()> {
+    ensure!(target.starts_with(['/', '*']), "a path starts with `/`, and `{target}` doesn't");
+    Ok(())
+}
+
 fn respond(script: &Script, number: usize) -> anyhow::Result<http::Response<Full<Bytes>>> {
-    let blanks = Blanks { number, kept: &Named::new() };
+    let blanks = Blanks { number: Some(number), kept: &Named::new() };
     let message = blanks.message(&script.headers, script.json.as_ref(), script.body.as_ref())?;
     let status = StatusCode::from_u16(script.status.unwrap_or(200)).ok();
     let mut response = http::Response::new(message.body.into());

@@ -26,13 +26,13 @@ pub(super) async fn send(
     let known = &*kept;
     let copies = all.iter().map(|sending| {
         let numbers = 1..=sending.times.map_or(1, |times| times.get().into());
-        try_join_all(
-            numbers.map(move |number| exchange(gateway, sending, Blanks { number, kept: known })),
-        )
+        try_join_all(numbers.map(move |number| {
+            exchange(gateway, sending, Blanks { number: Some(number), kept: known })
+        }))
     });
     let answers = try_join_all(copies).await?;
     for (sending, answers) in all.iter().zip(&answers) {
-        expect(sending, answers)?;
+        expect(sending, answers, &Blanks { number: None, kept })?;
         for (name, pattern) in &sending.keep {
             let text = answers.first().map(Message::whole_text).unwrap_or_default();
             let found = pattern.0.captures(&text).and_then(|all| all.get(1).or(all.get(0)));
@@ -44,8 +44,9 @@ pub(super) async fn send(
     Ok(())
 }
 
-fn expect(sending: &Sending, answers: &[Message]) -> anyhow::Result<()> {
+fn expect(sending: &Sending, answers: &[Message], blanks: &Blanks) -> anyhow::Result<()> {
     for expected in sending.expect.iter() {
+        let expected = &blanks.expectation(expected.clone());
         let count = expected.count.unwrap_or(answers.len());
         ensure!(
             answers.iter().filter(|answer| answer.meets(expected)).count() == count,

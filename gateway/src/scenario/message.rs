@@ -23,16 +23,34 @@ pub(super) struct Message {
 
 /// What stands for each `{NAME}`. Other braces stay as they are.
 pub(super) struct Blanks<'a> {
-    pub number: usize,
+    /// For `{n}`.
+    pub number: Option<usize>,
     pub kept: &'a Named<String>,
 }
 
 impl Blanks<'_> {
     pub(super) fn fill(&self, text: &str) -> String {
-        let numbered = text.replace("{n}", &self.number.to_string());
+        let numbered = self.number.map_or(text.into(), |it| text.replace("{n}", &it.to_string()));
         self.kept
             .iter()
             .fold(numbered, |text, (name, value)| text.replace(&format!("{{{name}}}"), value))
+    }
+
+    fn fill_json(&self, json: &Value) -> Value {
+        match json {
+            Value::String(text) => self.fill(text).into(),
+            Value::Array(items) => items.iter().map(|item| self.fill_json(item)).collect(),
+            Value::Object(members) => {
+                members.iter().map(|(name, it)| (self.fill(name), self.fill_json(it))).collect()
+            }
+            other => other.clone(),
+        }
+    }
+
+    pub(super) fn expectation(&self, mut expected: Expectation) -> Expectation {
+        let texts = expected.headers.values_mut().chain(&mut expected.containing);
+        texts.for_each(|text| *text = self.fill(text));
+        Expectation { json: expected.json.as_ref().map(|json| self.fill_json(json)), ..expected }
     }
 
     pub(super) fn message(
@@ -44,7 +62,7 @@ impl Blanks<'_> {
         let mut message = Message::default();
         if let Some(json) = json {
             message.headers.insert(CONTENT_TYPE, HeaderValue::from_static("application/json"));
-            message.body = self.fill(&json.to_string()).into();
+            message.body = self.fill_json(json).to_string().into();
         }
         if let Some(body) = body {
             message.body = self.fill(body).into();

@@ -141,11 +141,14 @@ impl Store {
         self.retries.as_ref().is_some_and(|retries| retries.has_begun.load(Relaxed))
     }
 
-    /// Ends when a retrying store's call has failed.
-    pub async fn first_failure(&self) {
-        match &self.retries {
-            Some(retries) => retries.failure.notified().await,
-            None => std::future::pending().await,
+    /// Awaits `work` until one of this retrying store's calls fails. The work is then unfinished, and
+    /// the caller chooses who waits for the retries.
+    pub async fn unless_retrying<F: Future + Unpin>(&self, work: &mut F) -> Option<F::Output> {
+        let Some(retries) = &self.retries else { return Some(work.await) };
+        tokio::select! {
+            biased;
+            output = work => Some(output),
+            () = retries.failure.notified() => None,
         }
     }
 

@@ -68,6 +68,9 @@ async fn a_mistake_in_a_scenario_or_a_missed_expectation_is_told_with_its_place(
         ("{ send = 'GET /', expect.staus = 200 }", "staus"),
         ("{ send = '/' }", "a method and a path"),
         ("{ backend = 'GET /', upstream = 'shoop' }", "no [upstreams.shoop]"),
+        ("{ received = 'GET orders', count = 0 }", "a path starts with `/`"),
+        ("{ job = 'cancel-unpaid', state = 'Dead', count = 0 }", "`state` is one of"),
+        ("{ entity = 'order', id = 7, state = 'paid' }", "in `id`"),
         ("{ received = 'GET /' }", "got:      none"),
         ("{ entity = 'order', id = '7', state = 'paid' }", "got:      none"),
         ("{ job = 'cancel-unpaid', state = 'dead' }", "expected: 1 of job cancel-unpaid, dead"),
@@ -79,4 +82,16 @@ async fn a_mistake_in_a_scenario_or_a_missed_expectation_is_told_with_its_place(
         assert_mentions(output.stdout + &output.stderr, &["a.toml:3:1", told]);
     }
     assert_mentions(setup.cli(&["test"]).await.stderr, &["no *.test.toml"]);
+}
+
+#[tokio::test]
+async fn a_kept_value_stays_text_in_json_and_counts_in_expectations() {
+    let scenarios = r#"scenarios.tags.steps = [
+      { backend = "POST /orders", headers.ETag = '"v1"', json.id = "7" },
+      { send = "POST /orders", keep = { tag = "etag: (.*)", id = '"id":"(\d+)"' } },
+      { send = "POST /orders?of={id}", json.tag = "{tag}", expect.json.id = "{id}" },
+      { received = "POST /orders?of={id}", json.tag = '"v1"' },
+    ]"#;
+    let setup = Setup::new(&config(&Backend::orders(), &[])).file("a.toml", scenarios);
+    assert_mentions(setup.cli(&["test", "a.toml"]).await.ok().stdout, &["1 passed"]);
 }

@@ -24,7 +24,7 @@ async fn requests_are_found_by_route_caller_key_state_and_time(store: &Store) {
     act(&gateway, "1", "pay").key("a2").answer().await.expect(200);
     let lost = lose(&gateway, "bob", "b1").await;
 
-    let searches: [(&str, &[&str]); 9] = [
+    let searches: [(&str, &[&str]); 10] = [
         ("route=create", &["a1", "b1"]),
         ("caller=alice", &["a1", "a2"]),
         ("caller=alice&route=pay", &["a2"]),
@@ -33,6 +33,7 @@ async fn requests_are_found_by_route_caller_key_state_and_time(store: &Store) {
         ("since=1h", &["a1", "a2", "b1"]),
         ("until=1h", &[]),
         ("since=2200-01-01T00:00:00Z", &[]),
+        ("since=2200-01-01T00:00:00%2B02:00", &[]),
         ("caller=ali", &[]),
     ];
     for (query, keys) in searches {

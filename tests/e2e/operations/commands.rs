@@ -1,9 +1,10 @@
 //! `ordergate requests`, `jobs` and `entities`.
 
-use ordergate_tests::{Gateway, Port, RequestExt, Setup, Store, on_both_stores};
+use ordergate_tests::{Backend, Gateway, Port, RequestExt, Setup, Store, on_both_stores};
 use serde_json::{Value, json};
 
 use super::incidents::{DOOMED_JOB, HOSTILE, KEY_IN_BODY, column, keyed, lose_and_wait};
+use crate::main_path::{order, orders};
 use crate::order_rules::shop::{SHORT_LEASES, Shop, TIMER, act, listed, place, text};
 
 on_both_stores!(an_unknown_order_is_found_by_caller_and_resolved_then_replays_and_gets_its_timer);
@@ -28,7 +29,8 @@ async fn an_unknown_order_is_found_by_caller_and_resolved_then_replays_and_gets_
     assert_eq!(column(&found, "caller"), ["alice"]);
 
     let id = text(&found[0]["id"]);
-    let response = r#"--status 201 -H Content-Type:application/json --body {"id":1}"#;
+    gateway.write("answer.json", r#"{"id":1}"#);
+    let response = "--status 201 -H Content-Type:application/json --body @answer.json";
     print(&gateway, &format!("requests resolve {id} {response}")).await;
     let replay = keyed(&gateway, "alice", "k").answer().await.expect(201);
     assert!(replay.replayed());
@@ -87,6 +89,21 @@ async fn entities_are_listed_shown_and_resolved() {
     print(&gateway, &format!("entities resolve order {unpaid} --state cancelled")).await;
     assert!(print(&gateway, &format!("entities show order {unpaid}")).await.contains("cancelled"));
     act(&gateway, &unpaid, "pay").answer().await.expect_problem(409, "wrong-state");
+}
+
+#[tokio::test]
+async fn an_entity_is_found_although_its_state_and_its_id_look_like_something_else() {
+    let seats = "entity = { machine = 'seat', id = '{header.x-seat}', action = 'hold' }\n\
+                 [machines.seat.actions]\nhold.to = 'held'\nsell = { from = 'held', to = 'sold' }";
+    let backend = Backend::orders();
+    let gateway = Gateway::start(&orders(&backend, seats)).await;
+    order(&gateway, "k").header("x-seat", "50%FF").answer().await.expect(201);
+    let held: Vec<Value> = read(&gateway, "entities list --state held").await;
+    assert_eq!(column(&held, "id"), ["50%FF"]);
+
+    print(&gateway, "entities resolve seat 50%FF --state sold").await;
+    let all: Vec<Value> = read(&gateway, "entities list").await;
+    assert_eq!(column(&all, "state"), ["sold"]);
 }
 
 #[tokio::test]

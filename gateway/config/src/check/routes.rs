@@ -4,7 +4,7 @@ use std::collections::HashMap;
 
 use super::Checker;
 use crate::route::Read;
-use crate::template::{Part, Phase, Source, did_you_mean};
+use crate::template::{Part, Phase, Source, Template, did_you_mean};
 use crate::{Auth, Early, PluginStage, Route, Segment};
 
 impl Checker<'_> {
@@ -110,16 +110,19 @@ impl Checker<'_> {
             let answers = route.answers_by_itself() || route.issue_token.is_some();
             self.require(answers && !forwards, &["routes", name], advice);
         }
-        let verifies = route.auth.is_some() || route.has_plugins(PluginStage::Auth, self.config);
-        let advice = "roles come from `auth` or an auth-stage plugin, and this route has neither";
-        self.require(route.roles.is_empty() || verifies, &at("roles"), advice);
+        let has_roles = route.has_roles(self.config);
+        let advice = match route.is_signed(self.config) {
+            true => "a signature gives the caller no roles",
+            false => "roles come from `auth` or an auth-stage plugin, and this route has neither",
+        };
+        self.require(route.roles.is_empty() || has_roles, &at("roles"), advice);
         let both = route.caller.is_some() && route.auth.is_some();
         self.require(!both, &at("caller"), "`auth` gives the caller; remove one of the two");
         if let Some(entity) = &route.entity {
             let machine = self.config.machines.get(&entity.machine);
             let action = entity.action.as_ref().and_then(|action| machine?.actions.get(action));
             self.require(
-                verifies || action.is_none_or(|a| a.roles.is_empty()),
+                has_roles || action.is_none_or(|a| a.roles.is_empty()),
                 &at("entity"),
                 advice,
             );
@@ -133,7 +136,7 @@ impl Checker<'_> {
             self.require(!lock.key.is_empty(), &at("lock"), "`key` is empty");
         }
         if let Some(idempotency) = &route.idempotency {
-            let is_constant = idempotency.key.iter().any(|key| key.placeholders().next().is_none());
+            let is_constant = idempotency.key.iter().any(Template::is_fixed);
             let advice =
                 "`key` reads no value, so all requests would be one; try \"{json.order_no}\"";
             self.require(!is_constant, &at("idempotency"), advice);

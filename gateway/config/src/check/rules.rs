@@ -2,7 +2,7 @@
 
 use super::Checker;
 use crate::template::{Source, Template};
-use crate::{Cel, Operand, PluginStage, Quota, Route, Rule};
+use crate::{Cel, Operand, Quota, Route, Rule};
 
 /// The most that a store's counter holds.
 const MAX_LIMIT: u64 = (1 << 53) - 1;
@@ -46,19 +46,19 @@ impl Checker<'_> {
         if let (Some(value), None) = (of_item, &quota.each) {
             self.error(&["quotas", name], format!("`{}` needs `each`", value.name));
         }
-        let fixed = quota.amount.iter().filter(|amount| amount.placeholders().next().is_none());
+        let fixed = quota.amount.iter().filter(|amount| amount.is_fixed());
         let sound = fixed.map(|it| ::rule::whole_number(&it.outline())).all(|it| it > Some(0));
         self.require(sound, &at("amount"), "must be a whole number above zero, or read one");
     }
 
     /// What a template can't read is checked here. The rest is among the route's reads.
     pub(super) fn rules_of_route(&mut self, name: &str, route: &Route) {
-        let has_roles = route.auth.is_some() || route.has_plugins(PluginStage::Auth, self.config);
+        let has_roles = route.has_roles(self.config);
         for rule in route.rules.iter() {
             let requirement = self.config.rules.get(rule).and_then(Rule::requirement);
             for operand in requirement.iter().flat_map(|it| &it.operands) {
                 let lack = match operand {
-                    Operand::Roles if !has_roles => "`roles`, and the route has no `auth`",
+                    Operand::Roles if !has_roles => "`roles`, and nothing gives its callers any",
                     Operand::Entity if route.entity.is_none() => "`entity`, and the route has none",
                     _ => continue,
                 };

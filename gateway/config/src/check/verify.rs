@@ -1,24 +1,47 @@
 //! Checks of `verify`: that it can find what it looks for, and frees nothing on a login page.
 
+use std::time::Duration;
+
 use super::Checker;
-use crate::template::{
-    Condition, Expected, Part, Phase, Placeholder, ResponseSource, Source, Template, Vars,
-};
-use crate::{CallBody, Document, OnUnknown, Route, Verify, VerifyAnswer};
+use crate::template::{Condition, Expected, Part, Phase, ResponseSource, Source, Template, Vars};
+use crate::{CallBody, Document, OnUnknown, Route, Span, Verify, VerifyAnswer};
 
 impl Checker<'_> {
     pub(super) fn verify_of_job(&mut self, name: &str, job: &crate::Job) {
         let Some(verify) = &job.verify else { return };
         let at = ["jobs", name, "verify"];
-        self.verify(&at, verify);
+        self.verify(&at, verify, self.listening(Some(&job.upstream), None));
+        let advice = "a job has none, since no client waits for it";
+        self.require(verify.answer.is_none(), &["jobs", name, "verify", "answer"], advice);
         let advice = "needs `on_unknown = \"hold\"`; otherwise the job is simply sent again";
         self.require(job.on_unknown == OnUnknown::Hold, &at, advice);
     }
 
     pub(super) fn verify_of_route(&mut self, name: &str, route: &Route) {
-        let jobs = route.jobs.iter().filter_map(|job| self.config.jobs.get(job)?.verify.as_ref());
-        let tables = jobs.map(|verify| ("jobs", verify));
-        for (setting, verify) in tables.chain(route.verify.iter().map(|it| ("verify", it))) {
+        let jobs = route.jobs.iter().filter_map(|job| self.config.jobs.get(job));
+        let tables = jobs.filter_map(|job| Some(("jobs", job.verify.as_ref()?, Some(job))));
+        for (setting, verify, job) in
+            tables.chain(route.verify.iter().map(|it| ("verify", it, None)))
+        {
+            let sent = route.request_headers.set.values().chain(&route.rewrite);
+            let sent = sent.chain(job.iter().flat_map(|job| job.call().templates()));
+            let has_marker =
+                |values| route.vars.sources(values).iter().any(|it| it.source == Source::Marker);
+            self.require(
+                !has_marker(verify.sought())
+                    || has_marker(sent.flat_map(Template::placeholders).collect()),
+                &["routes", name, setting],
+                match job {
+                    Some(_) => {
+                        "a job's `verify` looks for `{request.marker}`, which the backend \
+                                never gets; add it to the job's call"
+                    }
+                    None => {
+                        "looks for `{request.marker}`, which the backend never gets; add it \
+                             to `request_headers`"
+                    }
+                },
+            );
             let reads_caller =
                 route.vars.sources(verify.reads()).iter().any(|it| it.source == Source::Caller);
             if reads_caller && route.caller.iter().any(|it| route.vars.reads_credential(it)) {
@@ -31,20 +54,12 @@ impl Checker<'_> {
         }
         let Some(verify) = &route.verify else { return };
         let at = ["routes", name, "verify"];
-        self.verify(&at, verify);
+        self.verify(&at, verify, self.listening(route.upstream.as_ref(), route.timeout));
         match &verify.answer {
             Some(answer) => self.answer(name, route, verify, answer),
             None => self.error(&at, "missing key `answer`"),
         }
-        let tested = verify.vars.sources(verify.found.placeholders());
-        let values = route.vars.sources([verify.sent(), tested].concat());
-        let sends_marker = route.request_headers.set.values().flat_map(Template::placeholders);
-        let is_marker = |value: &&Placeholder| value.source == Source::Marker;
-        self.require(
-            !values.iter().any(is_marker) || route.vars.sources(sends_marker).iter().any(is_marker),
-            &at,
-            "looks for `{request.marker}`, which the backend never gets; add it to `request_headers`",
-        );
+        let values = route.vars.sources(verify.sought());
         for header in route.idempotency.iter().flat_map(|keys| keys.vary.iter()) {
             if !values.iter().any(|value| value.source == Source::Header(header.0.clone())) {
                 let advice = format!("doesn't read `{}`, so it may ask the wrong tenant", header.0);
@@ -63,7 +78,16 @@ impl Checker<'_> {
         }
     }
 
-    fn verify(&mut self, at: &[&str], verify: &Verify) {
+    /// How long an answer is waited for, and so the least that a lease lasts.
+    fn listening(&self, upstream: Option<&String>, timeout: Option<Span>) -> Duration {
+        let upstream = upstream.and_then(|name| self.config.upstreams.get(name));
+        upstream.map_or(Duration::ZERO, |upstream| {
+            let timeout = *timeout.unwrap_or(upstream.timeout);
+            timeout + upstream.late_answer_after(timeout)
+        })
+    }
+
+    fn verify(&mut self, at: &[&str], verify: &Verify, lease: Duration) {
         let within = |setting| [at, &[setting]].concat();
         self.exists(&within("upstream"), "upstreams", &verify.upstream);
         self.call(at, &verify.upstream, &verify.call());
@@ -74,10 +98,15 @@ impl Checker<'_> {
             verify.not_found.iter().all(|it| has_positive_tests(it, &verify.vars)),
             &within("not_found"),
             "needs a test for something that the answer has, such as a count of 0 or the status \
-             404: `not`, \"\" and the status 200 all hold on a login page too",
+             404: `not`, \"\" and statuses such as 200, 401 or 500 also hold on a login page or in \
+             an outage",
         );
-        if verify.not_found.is_some() && *verify.give_up_after <= *verify.free_after {
-            self.warn(&within("give_up_after"), "is not above `free_after`, so nothing is freed");
+        if verify.not_found.is_some() && *verify.give_up_after <= lease + *verify.free_after {
+            self.warn(
+                &within("give_up_after"),
+                "is not above `timeout`, `late_answer` and `free_after` together, so the gateway \
+                 may give up before it believes `not_found`",
+            );
         }
     }
 
@@ -118,7 +147,7 @@ fn has_positive_tests(condition: &Condition, vars: &Vars) -> bool {
     let is_positive = |(template, expected): &(Template, Vec<Expected>)| {
         let is_status = template.is_status();
         let is_telling = |expected: &Expected| match expected {
-            Expected::Exactly(status) if is_status => status != "200" && !status.starts_with('3'),
+            Expected::Exactly(status) if is_status => is_about_the_order(status),
             _ if is_status => false,
             Expected::Exactly(text) | Expected::Prefix(text) | Expected::Contains(text) => {
                 !text.is_empty()
@@ -132,6 +161,11 @@ fn has_positive_tests(condition: &Condition, vars: &Vars) -> bool {
             && expected.iter().all(is_telling)
     };
     condition.any_of.iter().all(|table| table.iter().any(is_positive))
+}
+
+/// Any search gets one of the others from a login page, a limit or an outage.
+fn is_about_the_order(status: &str) -> bool {
+    !matches!(status.parse(), Ok(200 | 300..=399 | 401 | 403 | 407 | 408 | 429 | 500..=599))
 }
 
 fn can_give(answer: &VerifyAnswer, source: &ResponseSource) -> bool {
@@ -168,8 +202,7 @@ fn may_name(template: &Template, names: &[&String]) -> bool {
     let has = |name: &str| {
         template.parts.iter().any(|part| matches!(part, Part::Text(text) if text.contains(name)))
     };
+    let is_no_name = |step: &str| step.parse::<usize>().is_ok() || step == "name()";
     template.sole().is_some()
-        || names
-            .iter()
-            .all(|name| name.parse::<usize>().is_ok() || has(name.trim_start_matches('@')))
+        || names.iter().all(|name| is_no_name(name) || has(name.trim_start_matches('@')))
 }

@@ -99,10 +99,16 @@ fn guards(route: &Route) -> Vec<&'static str> {
 
 fn lacking(route: &Route, guarded: &Route) -> Vec<&'static str> {
     let own = guards(route);
+    let has_all = |ours: &[String], theirs: &[String]| theirs.iter().all(|it| ours.contains(it));
     let is_as_strict = |guard: &str| match guard {
+        "auth" => route.auth == guarded.auth,
+        "limits" => has_all(&route.limits, &guarded.limits),
+        "rules" => has_all(&route.rules, &guarded.rules),
+        "quotas" => has_all(&route.quotas, &guarded.quotas),
+        "plugins" => has_all(&route.plugins, &guarded.plugins),
         "allow" => route.allow.as_deref() == guarded.allow.as_deref(),
         "deny" => guarded.deny.iter().all(|range| route.deny.contains(range)),
-        "roles" => route.roles.iter().all(|role| guarded.roles.contains(role)),
+        "roles" => has_all(&guarded.roles, &route.roles),
         _ => true,
     };
     guards(guarded)

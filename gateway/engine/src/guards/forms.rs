@@ -6,7 +6,6 @@ use config::FormTokens;
 use config::template::Template;
 use futures_util::future::join_all;
 use futures_util::stream::poll_fn;
-use http::header::HOST;
 use http_body_util::StreamBody;
 use hyper::body::Frame;
 use proxy::request::{AllCookies, Body, Caller, Dialect, Jar, Page, PageTerms, Request, Response};
@@ -48,10 +47,9 @@ impl Forms {
             let token = forms.next().map(|_| Tokens::for_form())?;
             issued.send(token.clone()).ok().map(|()| token)
         };
-        let host = request.head.headers.get(HOST).and_then(|host| host.to_str().ok());
         let terms = PageTerms {
             forms: &self.config,
-            host: host.unwrap_or("localhost"),
+            host: request.site(),
             charset: self.dialect.as_ref().and_then(|dialect| dialect.charset),
             max_body: self.max_body,
         };

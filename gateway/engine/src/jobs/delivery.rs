@@ -72,10 +72,9 @@ impl Job {
         }
         let store = store.retrying();
         let mut storing = pin!(settlement.apply(&[], &store));
-        let stored = tokio::select! {
-            biased;
-            stored = &mut storing => stored,
-            () = store.first_failure() => {
+        let stored = match store.unless_retrying(&mut storing).await {
+            Some(stored) => stored,
+            None => {
                 // It may be only this job's shard that is down.
                 drop(place);
                 storing.await

@@ -79,6 +79,9 @@ impl JobRecord {
 }
 
 impl State {
+    pub const NAMES: [&str; 8] =
+        ["pending", "running", "verifying", "delivered", "skipped", "held", "dead", "cancelled"];
+
     pub fn name(self) -> &'static str {
         match self {
             Self::Pending => "pending",

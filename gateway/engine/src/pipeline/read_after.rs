@@ -1,6 +1,6 @@
 //! Between a success and its settling: store it, and read the page that it leads to.
 
-use http::header::{HOST, LOCATION};
+use http::header::LOCATION;
 use http::{HeaderMap, HeaderValue};
 use proxy::problem::Problem;
 use proxy::request::{Answer, Request, Scope, Values, links, render_target};
@@ -64,9 +64,7 @@ async fn get(
     let mut headers = HeaderMap::new();
     headers.insert(LOCATION, HeaderValue::try_from(order.text(path)?).map_err(|_| refused())?);
     route.make_public(&mut headers, Some(visit.host()));
-    let host = visit.head.headers.get(HOST).and_then(|host| host.to_str().ok());
-    let from = visit.head.uri.path();
-    let target = links::follow(host.unwrap_or("localhost"), from, headers[LOCATION].as_bytes());
+    let target = links::follow(visit.site(), visit.head.uri.path(), headers[LOCATION].as_bytes());
     visit.redirect(target.ok_or_else(refused)?)?;
     match gateway.edition.router.choose(visit, &mut None).await {
         Ok(next) if next.asks_no_more_than(route) => {

@@ -72,7 +72,7 @@ impl Route {
         let plan = planner.plan(idempotency.clone());
         let timeout = config.timeout.or(upstream.as_ref().map(|upstream| upstream.config.timeout));
         let timeout = timeout.as_deref().copied().unwrap_or_default();
-        let late_answer = upstream.as_ref().and_then(|upstream| upstream.config.late_answer);
+        let late_answer = upstream.as_ref().map(|to| to.config.late_answer_after(timeout));
         let dialect = Dialect::of(config, upstream.as_ref().map(|to| &to.config)).map(Arc::new);
         let forms = config.form_tokens(all).map(|forms| Forms {
             route: name.into(),
@@ -100,7 +100,7 @@ impl Route {
             is_case_insensitive: config.case_insensitive.unwrap_or(all.server.case_insensitive),
             max_body,
             timeout,
-            late_answer: late_answer.map_or(timeout, |late| *late),
+            late_answer: late_answer.unwrap_or(timeout),
             meter: RouteMeter::default(),
             time_to_send: waits.chain(upstream.iter().map(|to| to.time_to_connect())).sum(),
             upstream,

@@ -80,7 +80,7 @@ pub(super) async fn settle(
     let reply = outcome.into_result().map(|answer| answer.response);
     let (store, is_verified) = (gateway.store.retrying(), route.verifying.is_some());
     let retries = store.clone();
-    let mut storing = Box::pin(async move {
+    let mut storing: BoxFuture<()> = Box::pin(async move {
         let stored = settlement.apply(&gateway.edition.payers, &store).await;
         let (route, request_id) = (&route.name, request_id.to_str().unwrap_or_default());
         match stored {
@@ -91,12 +91,8 @@ pub(super) async fn settle(
             Err(error) => tracing::error!(route, request_id, %error, "gave up settling"),
         }
     });
-    let rest: Option<BoxFuture<()>> = tokio::select! {
-        biased;
-        () = &mut storing => None,
-        () = retries.first_failure() => Some(storing),
-    };
-    Settled { reply, rest }
+    let is_stored = retries.unless_retrying(&mut storing).await.is_some();
+    Settled { reply, rest: (!is_stored).then_some(storing) }
 }
 
 fn judge(route: &Route, holdings: &Holdings, outcome: &mut Outcome) -> Judgement {

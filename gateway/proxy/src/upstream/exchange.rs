@@ -167,7 +167,7 @@ impl Upstream {
 
     /// When `timeout` passes, and how long the backend may be at work after that.
     fn hearing(&self, now: Instant, terms: &Terms<'_>) -> (Instant, Duration) {
-        let late = self.config.late_answer.map_or(terms.timeout, |late| *late);
+        let late = self.config.late_answer_after(terms.timeout);
         // With `late` in its terms, the caller itself waits for that long.
         (now + terms.timeout, if terms.late.is_some() { Duration::ZERO } else { late })
     }

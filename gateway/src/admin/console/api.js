@@ -40,6 +40,7 @@ const TOKEN = "ordergate-token";
 const [READ_WAIT_MS, CHANGE_WAIT_MS] = [10_000, 120_000];
 
 export class Unauthorized extends Error {}
+export class Unanswered extends Error {}
 
 export const hasToken = () => sessionStorage.getItem(TOKEN) !== null;
 
@@ -79,7 +80,7 @@ async function call(url, body) {
   const signal = AbortSignal.timeout(body ? CHANGE_WAIT_MS : READ_WAIT_MS);
   const method = body ? "POST" : "GET";
   const response = await fetch(url, { method, headers, body, signal }).catch(() => {
-    throw new Error(`the gateway gave no answer${body ? ", so this may have been done" : ""}`);
+    throw new Unanswered(`the gateway gave no answer${body ? ", so this may have been done" : ""}`);
   });
   if (response.ok) return response;
   if (response.status === 401) throw new Unauthorized("it needs a token");

@@ -1,5 +1,6 @@
 // Asking before a change, and telling what came of it.
 
+import { Unanswered } from "./api.js";
 import { amount, button, fields, form, html, labelled, messageOf, note, sought } from "./dom.js";
 import { redraw, refresh, state } from "./state.js";
 
@@ -25,7 +26,7 @@ export function ask({ title, body, label, go }) {
     [isBusy, refusal] = [true, ""];
     redraw();
     const results = await go(values).catch((error) => {
-      refusal = `Not done: ${messageOf(error)}.`;
+      refusal = `${error instanceof Unanswered ? "No result" : "Not done"}: ${messageOf(error)}.`;
       // It may have been closed meanwhile.
       return state.dialog === own
         ? undefined

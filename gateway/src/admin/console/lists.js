@@ -12,8 +12,6 @@ import { entityTable, jobTable, requestTable } from "./tables.js";
 
 const ROWS = "50";
 const TITLES = { requests: "Requests", jobs: "Jobs", entities: "Entities" };
-/** These are listed from the one that has waited longest. */
-const WAITING = ["unknown", "unclear", "running", "dead", "held", "uncertain", "waiting"];
 
 /**
  * @param {Kind} kind
@@ -34,7 +32,7 @@ export function list(kind, settings) {
       show(items, isFresh ? none : "There were none.", verbs.length > 0),
       fields(
         items.length > 1 &&
-          note(WAITING.includes(filter.state) ? "Oldest first." : "Newest first."),
+          note(items[0].time < items[items.length - 1].time ? "Oldest first." : "Newest first."),
         cursor && html("a", { href: address(kind, filter) }, "First page"),
         next && html("a", { href: address(kind, { ...filter, cursor: next }) }, "Next page"),
       ),
@@ -109,7 +107,7 @@ function filters(kind, filter) {
       ...origin,
     ],
     entities: [
-      choice("State", "state", ["uncertain", "waiting", "held", ...statesOf(machines)]),
+      choice("State", "state", [...new Set(["uncertain", "waiting", "held", ...statesOf(machines)])]),
       choice("Machine", "machine", names(machines)),
     ],
   }[kind];

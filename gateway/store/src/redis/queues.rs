@@ -104,6 +104,9 @@ impl Redis {
 
 /// A front whose next record may belong on the page.
 fn cut_too_soon(fronts: &mut [Front], limit: usize) -> Option<&mut Front> {
+    if !fronts.iter().any(|front| front.is_cut) {
+        return None;
+    }
     let mut places = Vec::from_iter(fronts.iter().flat_map(|it| &it.records).map(|it| it.0));
     places.sort_unstable();
     let end = places.get(limit.checked_sub(1)?);
