@@ -18,7 +18,7 @@ use std::sync::Arc;
 use std::time::SystemTime;
 
 use arc_swap::{ArcSwap, ArcSwapOption};
-use axum::extract::State;
+use axum::extract::{Request, State};
 use axum::http::StatusCode;
 use axum::http::header::CONTENT_TYPE;
 use axum::response::{IntoResponse, Response};
@@ -72,13 +72,10 @@ pub(crate) fn router(admin: Arc<Admin>) -> Router {
         .route("/actions", get(find::actions))
         .route("/bulk", post(bulk::select))
         .route("/bulk/{id}", post(bulk::apply))
-        .route("/reload", post(overview::reload))
         .route("/store/accept-loss", post(overview::accept_loss))
         .route("/requests", get(requests::list))
         .route("/requests/resolve", post(requests::resolve_many))
         .route("/requests/{id}", get(requests::show))
-        .route("/requests/{id}/resolve", post(requests::resolve))
-        .route("/requests/{id}/verify", post(verify::verify))
         .route("/jobs", get(jobs::list))
         .route("/jobs/{id}", get(jobs::show))
         .route("/jobs/{id}/retry", post(jobs::retry))
@@ -88,7 +85,11 @@ pub(crate) fn router(admin: Arc<Admin>) -> Router {
         .route("/quotas/{name}", get(quotas::show).post(quotas::set))
         .route("/entities", get(entities::list))
         .route("/entities/{machine}/{id}", get(entities::show))
-        .route("/entities/{machine}/{id}/resolve", post(entities::resolve));
+        .route("/entities/{machine}/{id}/resolve", post(entities::resolve))
+        .route_layer(middleware::map_request(refuse_dry_run))
+        .route("/reload", post(overview::reload))
+        .route("/requests/{id}/resolve", post(requests::resolve))
+        .route("/requests/{id}/verify", post(verify::verify));
     let openapi =
         async || ([(CONTENT_TYPE, "application/json")], include_str!("admin/openapi.json"));
     let api = api.route("/openapi.json", get(openapi));
@@ -122,6 +123,16 @@ type Reply<T = Value> = Result<Json<T>, ApiError>;
 struct DryRun {
     #[serde(default)]
     dry_run: bool,
+}
+
+/// For the routes that have none, and would make the change for real.
+async fn refuse_dry_run(request: Request) -> Result<Request, ApiError> {
+    let mut pairs =
+        url::form_urlencoded::parse(request.uri().query().unwrap_or_default().as_bytes());
+    match pairs.any(|(name, value)| name == "dry_run" && value != "false") {
+        true => Err(ApiError::invalid("this call has no dry run")),
+        false => Ok(request),
+    }
 }
 
 struct ApiError(StatusCode, String);

@@ -40,8 +40,8 @@ answer = { status = 201, json = { id = "{response.json.ids.0}", ref = "{json.ref
 free_after = "0s"
 "#;
 
-/// Files each request under its marker. `X-Then` chooses a fault: `hang-up` and `502` come after
-/// that, and `lost` and `lost-502` before it.
+/// Files each request under its marker. `X-Then` chooses a fault: `hang-up`, `302` and `502` come
+/// after that, and `lost` and `lost-502` before it.
 struct Shop {
     front: Backend,
     search: Backend,
@@ -61,6 +61,7 @@ impl Shop {
             }
             match then {
                 Some("hang-up" | "lost") => Reply::hang_up(),
+                Some("302") => Reply::new(302, "").header("location", "/thanks"),
                 Some(_) => Reply::new(502, "Bad gateway"),
                 None => Reply::json(201, json!({"id": books.len()})),
             }

@@ -2,7 +2,7 @@
 
 use std::str::FromStr;
 
-use percent_encoding::percent_decode_str;
+use percent_encoding::{CONTROLS, percent_decode_str, utf8_percent_encode};
 
 use super::units::text_setting;
 
@@ -30,6 +30,26 @@ impl PathPattern {
             Segment::Rest(_) => "/{*}".into(),
         };
         self.segments.iter().map(word).collect()
+    }
+
+    /// As a prefix stands in a URL: encoded, and with no final slash.
+    pub fn in_url(&self) -> String {
+        let text = self.text.trim_end_matches('/');
+        utf8_percent_encode(text, const { &CONTROLS.add(b' ').add(b'"').add(b'<').add(b'>') })
+            .to_string()
+    }
+
+    /// Whether it matches a decoded path, in any letter case.
+    pub fn fits(&self, path: &str) -> bool {
+        let mut words = path.split('/').filter(|word| !word.is_empty());
+        let has = |segment: &Segment| match segment {
+            Segment::Literal(text) => {
+                words.next().is_some_and(|it| it.to_lowercase() == text.to_lowercase())
+            }
+            Segment::Param(_) => words.next().is_some(),
+            Segment::Rest(_) => words.by_ref().all(|_| true),
+        };
+        self.segments.iter().all(has) && words.next().is_none()
     }
 
     pub fn names(&self) -> impl Iterator<Item = &str> {

@@ -74,7 +74,7 @@ impl Template {
         }
     }
 
-    pub(crate) fn is_status(&self) -> bool {
+    pub fn is_status(&self) -> bool {
         self.sole().is_some_and(|it| it.source == Source::Response(ResponseSource::Status))
     }
 }

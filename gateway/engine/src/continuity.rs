@@ -1,14 +1,13 @@
 //! What a new config would cut off from the store, whether it comes by a reload or by a restart.
 
+mod reach;
+mod reload;
 mod settings;
-
-use std::sync::Arc;
 
 use store::{DueQuery, Expect, Fate, Group, Queue, Space, Store, StoreError, Stored};
 
 pub use self::settings::Settings;
 use self::settings::{KeySettings, RouteSettings};
-use crate::pipeline::{Edition, Route};
 
 /// Each is a sentence that says what to do.
 #[derive(Default)]
@@ -48,7 +47,7 @@ impl Settings {
             new.routes.iter().flat_map(|it| &it.keys).any(|is| is.group == was.group)
         };
         for route in &self.routes {
-            breaks.of_route(route, new, store).await?;
+            breaks.of_route(route, (self, new), store).await?;
             if let Some(keys) = route.keys.as_ref().filter(|keys| !is_kept(keys))
                 && let Ok(true) =
                     has_any(DueQuery::first(Group(keys.group), Queue::Active, 1), store).await
@@ -90,71 +89,57 @@ impl Settings {
 }
 
 impl Breaks {
-    /// A request finishes on the edition that it began with, so it could still schedule a job.
-    pub async fn of_reload(
-        old: &Edition,
-        new: &Edition,
-        store: &Store,
-    ) -> Result<Self, StoreError> {
-        let dropped = old.jobs.iter().filter(|(name, _)| !new.jobs.contains_key(*name));
-        let dropped =
-            Vec::from_iter(dropped.map(|(name, it)| (name, it, it.workload.requests_if_idle())));
-        let mut breaks = Settings::of(old).breaks(&Settings::of(new), store).await?;
-        for (name, job, requests) in dropped {
-            if requests.is_none() || job.workload.requests_if_idle() != requests {
-                breaks.losses.push(format!(
-                    "requests in flight may still schedule jobs.{name}; take it off its routes \
-                     and keep its table for now"
-                ));
-            }
-        }
-        let inquiries = |route: &Arc<Route>| {
-            route.verifying.as_ref().filter(|it| it.verifier.is_some()).map(|it| it.group)
-        };
-        let kept = Vec::from_iter(new.routes.values().filter_map(inquiries));
-        for (name, route) in &old.routes {
-            if let Some(group) = inquiries(route).filter(|group| !kept.contains(group))
-                && let Ok(true) = has_any(all_in(group, Queue::Active), store).await
-            {
-                breaks.warnings.push(format!(
-                    "routes.{name} has requests that `verify` is not done with, and their jobs may \
-                     wait until the route has its `verify` again"
-                ));
-            }
-        }
-        Ok(breaks)
-    }
-
-    /// Its path may survive, and yet look for its keys elsewhere.
+    /// Its requests may still come, and yet look for their keys elsewhere.
     async fn of_route(
         &mut self,
         route: &RouteSettings,
-        new: &Settings,
+        (old, new): (&Settings, &Settings),
         store: &Store,
     ) -> Result<(), StoreError> {
         let Some(was) = &route.keys else { return Ok(()) };
-        let mut heirs = Vec::from_iter(new.routes.iter().filter(|heir| heir.overlaps(route)));
-        if heirs.iter().any(|heir| heir.name == route.name) {
-            heirs.retain(|heir| heir.name == route.name);
-        }
-        for heir in heirs {
-            let (Some(is), heir, name) = (&heir.keys, &heir.name, &route.name) else { continue };
-            let remedy = remedy(was, is);
-            let is_changed = remedy.is_some() || was.fingerprint != is.fingerprint;
-            if !is_changed || !has_records(Group(was.group), store).await? {
-                continue;
-            }
-            match remedy {
-                Some(remedy) => self.losses.push(format!(
-                    "routes.{heir} would not find the stored keys of `{name}`; {remedy}"
-                )),
-                None => self.warnings.push(format!(
-                    "routes.{heir} has another `fingerprint`, so retries of stored keys will get 422"
-                )),
-            }
+        let heirs = Vec::from_iter(new.routes.iter().filter(|it| it.reach.overlaps(&route.reach)));
+        let namesake = heirs.iter().find(|heir| heir.name == route.name);
+        let itself = namesake.or(heirs.iter().find(|heir| heir.reach == route.reach));
+        for heir in &heirs {
+            let Some(is) = &heir.keys else { continue };
+            let is_new =
+                !old.routes.iter().any(|it| it.name == heir.name && it.reach == heir.reach);
+            let (takes_all, takes_some) = match itself {
+                None => (is_new || heir.reach.has_place_of(&route.reach), true),
+                Some(it) if it.reach != route.reach => (heir.name == it.name, true),
+                Some(it) => (heir.name == it.name, is_new && heir.reach.may_precede(&route.reach)),
+            };
+            let (heir, name) = (&heir.name, &route.name);
+            let (list, line) = match remedy(was, is) {
+                Some(remedy) if takes_all => (
+                    &mut self.losses,
+                    format!("routes.{heir} would not find the stored keys of `{name}`; {remedy}"),
+                ),
+                Some(remedy) if takes_some => (
+                    &mut self.warnings,
+                    format!(
+                        "routes.{heir} may get retries of requests that `{name}` has taken, and \
+                         would forward them again; to prevent that, {remedy}"
+                    ),
+                ),
+                None if takes_all && let Some(risk) = risk(was, is) => {
+                    (&mut self.warnings, format!("routes.{heir} {risk}"))
+                }
+                _ => continue,
+            };
+            list.extend(has_records(Group(was.group), store).await?.then_some(line));
         }
         Ok(())
     }
+}
+
+/// What may go wrong although the keys are where they were.
+fn risk(was: &KeySettings, is: &KeySettings) -> Option<&'static str> {
+    let has_moved = was.key != is.key || (was.per_caller && was.caller != is.caller);
+    let moved = "reads its key or its caller from another place, so a retry is forwarded again \
+                 unless it has the same value there";
+    let changed = "has another `fingerprint`, so retries of stored keys will get 422";
+    has_moved.then_some(moved).or((was.fingerprint != is.fingerprint).then_some(changed))
 }
 
 /// What would keep the keys, if they have moved.

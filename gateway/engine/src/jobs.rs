@@ -9,6 +9,7 @@ mod verifying;
 use std::sync::Arc;
 
 use bytes::Bytes;
+use config::OnUnknown;
 use proxy::problem::Problem;
 use proxy::request::{Hasher, Truth, Values, render_call};
 use proxy::upstream::Upstream;
@@ -50,7 +51,11 @@ impl Job {
             upstream,
             machine,
             verifier,
-            criteria: Criteria { success: config.success.clone(), ..Criteria::default() },
+            criteria: Criteria {
+                success: config.success.clone(),
+                doubts_redirects: config.on_unknown == OnUnknown::Hold,
+                ..Criteria::default()
+            },
         }
     }
 
@@ -100,14 +105,19 @@ impl Job {
         Ok(record.write(seen.key, Fate::due_in(Default::default())))
     }
 
+    /// `job` is its table, unless a config has dropped that.
     pub fn cancel(
-        &self,
+        job: Option<&Self>,
         seen: &Seen<JobRecord>,
         mut record: JobRecord,
     ) -> Result<Write, &'static str> {
         record.require_idle(seen)?;
-        (record.name, record.unreadable) = (self.name.clone(), None);
-        let fate = self.end(&mut record, State::Cancelled, "by an operator".into());
+        let Some(job) = job else {
+            (record.state, record.unreadable) = (State::Cancelled, None);
+            return Ok(record.write(seen.key, Fate::lasting(Some(*config::Job::default().keep))));
+        };
+        (record.name, record.unreadable) = (job.name.clone(), None);
+        let fate = job.end(&mut record, State::Cancelled, "by an operator".into());
         Ok(record.write(seen.key, fate))
     }
 

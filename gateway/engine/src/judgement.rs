@@ -1,7 +1,7 @@
 //! What an outcome says of the backend's state. Everything that is settled goes by this alone.
 
 use config::template::{Condition, Vars};
-use proxy::request::{Scope, Snapshot, Truth};
+use proxy::request::{Reading, Scope, Snapshot, Truth, Values};
 use proxy::upstream::Outcome;
 
 #[derive(PartialEq)]
@@ -32,6 +32,8 @@ pub(crate) struct Criteria {
     pub success: Option<Condition>,
     pub failure: Option<Condition>,
     pub vars: Vars,
+    /// With no `success`, a redirect is unclear: it may lead to a receipt as well as to a login.
+    pub doubts_redirects: bool,
 }
 
 impl Criteria {
@@ -48,6 +50,9 @@ impl Criteria {
         let failure = self.failure.as_ref().map(|failure| Truth::of(failure, &values));
         Judgement::Unclear(match (success, failure, answer.status().as_u16()) {
             (Yes, None | Some(No), _) => return Judgement::Success,
+            (No, None, status @ 300..=399) if self.doubts_redirects && self.success.is_none() => {
+                format!("the backend answered {status}, and no `success` says what that means")
+            }
             (.., 401 | 403) => return Judgement::Failure(Refusal::Unauthorized),
             (.., 429) => return Judgement::Failure(Refusal::Throttled),
             (.., 400..500) | (No, None, ..500) | (No | CantTell(_), Some(Yes), _) => {
@@ -60,9 +65,45 @@ impl Criteria {
             (No, Some(No), _) => "it meets neither `success` nor `failure`".into(),
         })
     }
+
+    /// What to tell an operator whose answer is a failure only for lack of a value. That is hardly
+    /// meant, and it may free the key.
+    pub(crate) fn objection(&self, outcome: &Outcome, request: &Snapshot) -> Option<String> {
+        let (Outcome::Answered(answer), Judgement::Failure(_), Some(success), None) =
+            (outcome, self.judge(outcome, request), &self.success, &self.failure)
+        else {
+            return None;
+        };
+        let values = Scope { request, answer: Some(answer), vars: &self.vars };
+        let failed = success.any_of.iter().flatten().filter(|&test| {
+            let alone = Condition { any_of: vec![vec![test.clone()]] };
+            !test.0.is_status() && !Truth::of(&alone, &values).is_yes()
+        });
+        let lacked = failed.map(|(template, _)| {
+            let is_missing = |it: &_| matches!(values.value(it, Reading::Text), Ok(None));
+            template.placeholders().find(|it| self.vars.reads_response(template) && is_missing(it))
+        });
+        let first = *lacked.collect::<Option<Vec<_>>>()?.first()?;
+        (answer.status().as_u16() < 400).then(|| {
+            format!(
+                "the response lacks {}, which `success` reads; add it, or give a 4xx for a failure",
+                first.name
+            )
+        })
+    }
 }
 
 impl Judgement {
+    pub(crate) fn name(&self) -> &'static str {
+        match self {
+            Self::NotSent => "not-sent",
+            Self::Success => "success",
+            Self::Failure(_) => "failure",
+            Self::Unclear(_) => "unclear",
+            Self::Unknown => "unknown",
+        }
+    }
+
     pub(crate) fn changed_nothing(&self) -> bool {
         matches!(self, Self::NotSent | Self::Failure(_))
     }

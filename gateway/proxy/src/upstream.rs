@@ -1,5 +1,6 @@
 //! Sends a request to one of an upstream's servers, and knows whether it left.
 
+mod authorities;
 mod availability;
 mod balance;
 mod exchange;
@@ -25,9 +26,10 @@ use room::{Rank, Room, Seat};
 use tokio::sync::Notify;
 use tokio::time::{Instant, timeout};
 
+pub use self::authorities::authorities;
 pub use self::balance::Affinity;
 use self::exchange::Attempt;
-pub use self::network::{Network, Tcp, Trust, authorities};
+pub use self::network::{Network, Tcp, Trust};
 pub use self::pinning::Pinned;
 use self::server::Server;
 pub use self::web::Web;

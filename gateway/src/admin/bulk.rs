@@ -144,7 +144,7 @@ async fn act(
 ) -> Value {
     let order = Order { revision: Some(revision), ..Order::new(&id, note) };
     let result = match action {
-        Action::Free => requests::resolve_one(gateway, order, None).await.map(|()| "freed".into()),
+        Action::Free => requests::resolve_one(gateway, order, None).await.map(|_| "freed".into()),
         Action::Verify => {
             verify::ask(gateway, order, false).await.map(|mut it| it["result"].take())
         }

@@ -21,14 +21,16 @@ pub(super) struct Resolution {
     note: Option<String>,
 }
 
-/// `state` may also name a flag, such as `held`, unless a machine has a state of that name.
+/// `state` may also name a flag, such as `held`. If a machine has a state of that name, it means both.
 pub(super) async fn list(State(admin): Shared, Query(filter): Query<Filter>) -> Reply<Page> {
     let gateway = &*admin.gateway.load_full();
     let is_own = |word| machines(gateway, &filter).any(|it| it.config.states().contains(word));
-    let (field, value) = match (filter.state.as_deref(), filter.machine.as_deref()) {
-        (Some(word @ ("uncertain" | "held" | "waiting")), _) if !is_own(word) => {
-            return flagged(gateway, filter).await.map(Json);
-        }
+    let is_flag = |word: &&str| ["uncertain", "held", "waiting"].contains(word);
+    let state = filter.state.as_deref();
+    if state.filter(is_flag).is_some_and(|word| !is_own(word)) {
+        return flagged(gateway, filter).await.map(Json);
+    }
+    let (field, value) = match (state.filter(|it| !is_flag(it)), filter.machine.as_deref()) {
         (Some(state), _) => ("state", state),
         (None, Some(machine)) => ("machine", machine),
         (None, None) => ("all", ""),

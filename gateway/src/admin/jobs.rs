@@ -97,14 +97,15 @@ pub(super) async fn change(
 ) -> Result<Value, ApiError> {
     let seen = order.as_listed(find(&gateway.store, &order.id).await?)?;
     let record = seen.value.clone().ok_or(ApiError::missing("job"))?;
-    let job =
-        table_of(seen.key, gateway).ok_or(ApiError::conflict("its table is not in the config"))?;
+    let job = table_of(seen.key, gateway);
+    let name = job.map_or(&record.name, |job| &job.name).clone();
     let request_id = record.origin.request_id.clone();
     let (action, write) = match change {
+        Change::Retry if job.is_none() => ("retry job", Err("its table is not in the config")),
         Change::Retry => ("retry job", Job::retry(&seen, record)),
-        Change::Cancel => ("cancel job", job.cancel(&seen, record)),
+        Change::Cancel => ("cancel job", Job::cancel(job, &seen, record)),
     };
-    let event = order.event(action, gateway).with("name", &job.name).with("request_id", request_id);
+    let event = order.event(action, gateway).with("name", name).with("request_id", request_id);
     if !gateway.store.replace(&seen, write.map_err(ApiError::conflict)?, Vec::new()).await? {
         return Err(ApiError::conflict("it changed meanwhile"));
     }

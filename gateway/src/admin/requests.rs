@@ -36,7 +36,7 @@ pub(super) struct Resolution {
 struct Supplied {
     status: u16,
     #[serde(default)]
-    headers: BTreeMap<String, String>,
+    headers: BTreeMap<String, config::List<String>>,
     #[serde(default)]
     body: String,
 }
@@ -102,8 +102,9 @@ pub(super) async fn resolve(
 ) -> Reply {
     let gateway = admin.gateway.load_full();
     if !dry_run {
-        resolve_one(gateway, Order::new(&id, how.note.clone()), how.answer()?).await?;
-        return Ok(Json(json!({ "id": id, "error": null })));
+        let outcome =
+            resolve_one(gateway, Order::new(&id, how.note.clone()), how.answer()?).await?;
+        return Ok(Json(json!({ "id": id, "outcome": outcome, "error": null })));
     }
     let answer = how.answer()?.ok_or(ApiError::invalid("a dry run needs a `response`"))?;
     let preview = pipeline::preview(&gateway, &find(&gateway, &id).await?, answer);
@@ -127,7 +128,7 @@ pub(super) async fn resolve_many(State(admin): Shared, Json(how): Json<Resolutio
         let result =
             resolve_one(admin.gateway.load_full(), Order::new(id, how.note.clone()), how.answer()?)
                 .await;
-        results.push(json!({ "id": id, "error": result.err().map(|error| error.1) }));
+        results.push(json!({ "id": id, "outcome": result.as_ref().ok(), "error": result.err().map(|it| it.1) }));
     }
     Ok(Json(json!({ "results": results })))
 }
@@ -137,14 +138,15 @@ pub(super) async fn resolve_one(
     gateway: Arc<Gateway>,
     order: Order,
     answer: Option<Answer>,
-) -> Result<(), ApiError> {
+) -> Result<&'static str, ApiError> {
     let settling = gateway.store.tasks.clone().spawn(async move {
         let action = if answer.is_some() { "resolve request" } else { "free request" };
         let seen = order.as_listed(find(&gateway, &order.id).await?)?;
         let event = seen.value.iter().fold(order.event(action, &gateway), Event::about);
-        pipeline::resolve(&gateway, seen, answer).await?.map_err(ApiError::conflict)?;
+        let outcome =
+            pipeline::resolve(&gateway, seen, answer).await?.map_err(ApiError::conflict)?;
         order.record(event, &gateway).await;
-        Ok(())
+        Ok(outcome)
     });
     settling.await.map_err(store::StoreError::in_doubt)?
 }
@@ -158,8 +160,9 @@ impl Resolution {
             _ => return Err(ApiError::invalid("give either `free` or a `response`")),
         };
         let start = http::Response::builder().status(supplied.status);
-        let head =
-            supplied.headers.iter().fold(start, |head, (name, value)| head.header(name, value));
+        let head = supplied.headers.iter().fold(start, |head, (name, values)| {
+            values.iter().fold(head, |head, value| head.header(name, value.as_bytes()))
+        });
         let response = head.body(Body::from(Bytes::from(supplied.body.clone())));
         let mut response =
             response.map_err(|error| ApiError::invalid(format!("`headers`: {error}")))?;

@@ -170,7 +170,14 @@ impl Requests {
             RequestAction::Resolve { ids, free, status, headers, body } => {
                 let body =
                     String::from_utf8(sample::body(&body)?).context("the body is not UTF-8")?;
-                let headers: Value = headers.into_iter().collect();
+                let lines = |name: &String| {
+                    let named = headers.iter().filter(|(other, _)| other == name);
+                    match &Vec::from_iter(named.map(|(_, value)| value))[..] {
+                        [only] => json!(only),
+                        several => json!(several),
+                    }
+                };
+                let headers: Value = headers.iter().map(|(name, _)| (name, lines(name))).collect();
                 let response = status
                     .map(|status| json!({ "status": status, "headers": headers, "body": body }));
                 let how = json!({ "free": free, "response": response });
@@ -259,11 +266,22 @@ async fn each(
 ) -> anyhow::Result<()> {
     let (api, mut results) = (target.connect()?, Vec::new());
     for id in ids {
-        let error = api.post(&[kind, id, verb], body).await.err().map(|error| format!("{error:#}"));
+        let reply = api.post(&[kind, id, verb], body).await;
+        let outcome = reply.as_ref().ok().and_then(|reply| reply["outcome"].as_str());
+        let done = match outcome {
+            Some("failure") => "done, as a failure: the route's jobs don't run",
+            Some("unclear") => "stored, but this response is unclear too",
+            _ => "done",
+        };
+        let error = reply.as_ref().err().map(|error| format!("{error:#}"));
         if !target.json {
-            output::progress(format!("{id}: {}", error.as_deref().unwrap_or("done")));
+            output::progress(format!("{id}: {}", error.as_deref().unwrap_or(done)));
         }
-        results.push(json!({ "id": id, "error": error }));
+        let mut result = json!({ "id": id, "error": error });
+        if let Some(outcome) = outcome {
+            result["outcome"] = outcome.into();
+        }
+        results.push(result);
     }
     if target.json {
         output::json(&results)?;

@@ -25,7 +25,10 @@ impl Sample {
         ensure!(target.starts_with('/') || target.contains("://"), "a path starts with `/`");
         let (path, query) = target.split_once('?').unwrap_or((target, ""));
         let mut head = http::Request::builder().method(&*method.to_uppercase()).uri(path);
-        head = self.headers.iter().fold(head, |head, (name, value)| head.header(name, value));
+        head = self
+            .headers
+            .iter()
+            .fold(head, |head, (name, value)| head.header(name, value.as_bytes()));
         let body = Bytes::from(body(self.data.as_deref().unwrap_or_default())?);
         let mut request = head.body(Body::from(body)).context("that is no request")?;
         request.headers_mut().entry(HOST).or_insert(HeaderValue::from_static("localhost"));

@@ -3,10 +3,12 @@
 use std::fs::File;
 use std::io::{BufReader, BufWriter};
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 
 use anyhow::{Context, bail, ensure};
 use clap::{Args, Subcommand};
 use config::Config;
+use engine::history::{Event, History, Kind};
 use futures_util::future::try_join_all;
 use store::export::Records;
 use store::{Expect, Repair, Store, Write};
@@ -44,14 +46,20 @@ impl Command {
             Self::Import(Transfer { config, file }) => (import(&config.load()?, &file).await)
                 .with_context(|| format!("can't import {}", file.display())),
             Self::Repair(config) => repair(&config.load()?),
-            Self::AcceptLoss(config) => {
-                let config = config.load()?;
-                ensure!(matches!(config.store, config::Store::Redis(_)), "the store is not Redis");
-                Store::open(&config.store, &config.file).await?.accept_loss().await?;
-                say("Any loss so far is accepted. The gateways go on within a second.")
-            }
+            Self::AcceptLoss(config) => accept_loss(&config.load()?).await,
         }
     }
+}
+
+async fn accept_loss(config: &Config) -> anyhow::Result<()> {
+    ensure!(matches!(config.store, config::Store::Redis(_)), "the store is not Redis");
+    let history = Arc::<History>::default();
+    let store = Store::open(&config.store, &config.file).await?.observed_by(history.clone());
+    store.accept_loss().await?;
+    let event = Event::new(Kind::Operator, store.time_of_day());
+    history.keep(event.with("action", "accept loss").with("target", "store"), &store).await?;
+    history.flush(&store).await;
+    say("Any loss so far is accepted. The gateways go on within a second.")
 }
 
 /// The file appears only once it is whole, and only its owner can read it: it holds responses.

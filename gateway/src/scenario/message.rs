@@ -68,8 +68,11 @@ impl Blanks<'_> {
             message.body = self.fill(body).into();
         }
         for (name, value) in headers {
-            let value =
-                self.fill(value).try_into().with_context(|| format!("the header {}", name.0))?;
+            let value = self
+                .fill(value)
+                .into_bytes()
+                .try_into()
+                .with_context(|| format!("the header {}", name.0))?;
             message.headers.insert(name.0.clone(), value);
         }
         Ok(message)

@@ -71,7 +71,7 @@ impl<W: io::Write> Exporter<W> {
 
     /// Leaves out what belongs to one store, or to one moment.
     pub(crate) fn add(&mut self, key: Key, record: &Record) -> io::Result<()> {
-        if [Space::Limit, Space::Marker, Space::Settings].into_iter().any(|it| key.is_in(it)) {
+        if [Space::Limit, Space::Marker].into_iter().any(|it| key.is_in(it)) {
             return Ok(());
         }
         self.count += 1;

@@ -132,3 +132,16 @@ async fn a_request_that_queues_too_long_is_refused_and_its_key_freed() {
     first.await.unwrap().expect(201);
     assert!(!gateway.post("/").key("second").answer().await.expect(201).replayed());
 }
+
+#[tokio::test]
+async fn a_session_is_pinned_however_its_cookie_and_its_upstream_are_spelled() {
+    let backend =
+        Backend::answering(|_| Reply::new(200, "").header("set-cookie", "sid = 1; Path=/"));
+    let config = format!(
+        "upstreams.'店' = {{ servers = '{}', sticky = '{{cookie.sid}}' }}\nroutes.all = {{ path = '/', upstream = '店' }}",
+        backend.url()
+    );
+    let login = Gateway::start(&config).await.post("/").answer().await;
+    let pin = login.headers.get_all("set-cookie").iter().next_back().unwrap().to_str().unwrap();
+    assert!(pin.starts_with("ordergate-%E5%BA%97=") && pin.ends_with("; Path=/"), "{pin}");
+}

@@ -120,3 +120,19 @@ async fn an_issuer_that_is_down_matters_only_until_its_keys_are_known() {
         assert_eq!(status_for(&gateway, &signer).await, 201);
     }
 }
+
+#[tokio::test]
+async fn a_public_key_that_can_verify_nothing_is_warned_of() {
+    for (kind, is_usable) in [
+        ("RSA -pkeyopt rsa_keygen_bits:1024", false),
+        ("EC -pkeyopt ec_paramgen_curve:secp256k1", false),
+        ("EC -pkeyopt ec_paramgen_curve:P-521", true),
+        ("ED25519", true),
+    ] {
+        let setup = verifying(&Backend::orders(), "public_key = 'idp.pem'");
+        let make = format!("openssl genpkey -algorithm {kind} | openssl pkey -pubout >idp.pem");
+        super::mutual_tls::shell(&setup, &make).await;
+        let log = setup.start().await.log().text();
+        assert_eq!(log.contains("can verify no token"), !is_usable, "{kind}: {log}");
+    }
+}

@@ -89,7 +89,7 @@ async fn a_certificate_of_version_1_is_refused_in_words_and_only_where_one_is_ne
     let gateway = start(&backend, &own, &own).await;
     let make = "openssl req -new -newkey rsa:2048 -nodes -keyout old.key -subj /CN=old >old.csr && \
         openssl x509 -req -in old.csr -signkey old.key >old.crt && cat old.crt old.key >old.pem";
-    run(Command::new("sh").args(["-c", make]).current_dir(gateway.folder())).await.ok();
+    shell(&gateway, make).await;
     gateway.write("own.pem", own.pem());
     for (path, said) in [("/open", r#"{"id":1}"#), ("/", "version 3")] {
         let mut curl = Command::new("curl");
@@ -114,4 +114,41 @@ async fn a_refusal_of_head_has_no_body_on_http_2() {
         .head(format!("https://{}/", gateway.listener("https")));
     let answer = head.answer().await.expect(401);
     assert!(answer.body.is_empty() && answer.header("content-length").unwrap() != "0");
+}
+
+pub(super) async fn shell(setup: &Setup, script: &str) {
+    run(Command::new("sh").args(["-ec", script]).current_dir(setup.folder())).await.ok();
+}
+
+#[tokio::test]
+async fn old_names_and_a_server_s_own_certificate_are_taken_as_openssl_makes_them() {
+    let backend = Backend::orders();
+    let inner = Setup::new(&proxy(&backend, GUARDED));
+    let make = r"new='openssl req -newkey rsa:2048 -nodes -utf8'
+        $new -x509 -subj /CN=shop -addext subjectAltName=IP:127.0.0.1 -keyout shop.key -out shop.crt
+        $new -x509 -subj /CN=shop -addext subjectAltName=IP:127.0.0.1 -keyout twin.key -out twin.crt
+        $new -x509 -subj /CN=partners -keyout partners.key -out partners.pem
+        printf '[req]\nstring_mask=default\ndistinguished_name=dn\n[dn]\n' >old.cnf
+        echo extendedKeyUsage=clientAuth >use.cnf
+        $new -config old.cnf -subj /CN=acme_1/OU=仓 -keyout me.key |
+            openssl x509 -req -CA partners.pem -CAkey partners.key -extfile use.cnf -out me.crt";
+    shell(&inner, make).await;
+    let inner = inner.start().await;
+    let file = |name| inner.folder().join(name);
+    let servers = [format!("https://{}", inner.listener("https"))];
+    for (ca, more, status) in [
+        ("shop.crt", "", 201),
+        ("shop.crt", "server_name = 'a.example'", 502),
+        ("twin.crt", "", 502),
+    ] {
+        let [ca, cert, key] = [ca, "me.crt", "me.key"].map(file);
+        let upstream = format!("ca = {ca:?}\nclient_cert = {cert:?}\nclient_key = {key:?}\n{more}");
+        let outer = Gateway::start(&proxy_with(&servers, &upstream, "")).await;
+        outer.get("/").answer().await.expect(status);
+    }
+    let sent = backend.last();
+    assert_eq!(
+        [sent.header("ordergate-caller"), sent.header("ordergate-roles")],
+        [Some("acme_1"), Some("%E4%BB%93")]
+    );
 }

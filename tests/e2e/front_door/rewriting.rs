@@ -25,12 +25,15 @@ async fn the_backend_gets_the_rewritten_address_and_no_rival_of_its_parameters()
     let backend = Backend::orders();
     let files = ("files", "path = '/files/{*rest}', rewrite = '/static/v2/{path.rest}'");
     let pages = ("pages", "path = '/p/{*rest}', rewrite = '/pub-{path.rest}.php'");
-    let gateway = Gateway::start(&config(&backend, &[PAY, files, pages])).await;
+    let front = ("front", "path = '/{*rest}', rewrite = '/index.php?route={path.rest}'");
+    let gateway = Gateway::start(&config(&backend, &[PAY, files, pages, front])).await;
     for (target, sent) in [
         ("/orders/7/pay", "/order.do?action=pay&id=7"),
         ("/orders/7&action=refund/pay", "/order.do?action=pay&id=7%26action%3Drefund"),
         ("/orders/7/pay?a=%C4&Action=x&%69d=8&id[]=9&b", "/order.do?action=pay&id=7&a=%C4&b"),
         ("/orders/7/pay?a=1;action=refund", "/order.do?action=pay&id=7"),
+        ("/", "/index.php?route="),
+        ("/a/b", "/index.php?route=a%2Fb"),
         ("/p/a.txt;", "/pub-a.txt.php"),
         ("/files/a/b%20c/?v=1", "/static/v2/a/b%20c/?v=1"),
     ] {
@@ -48,7 +51,7 @@ async fn the_backend_gets_the_rewritten_address_and_no_rival_of_its_parameters()
     let pay = || gateway.post("/orders/7/pay").key("k").form_body("id=7&card=1").answer();
     let first = pay().await.expect(201);
     pay().await.expect_replay_of(&first);
-    assert_eq!((backend.count(), &*backend.last().text()), (7, "id=7&card=1"));
+    assert_eq!((backend.count(), &*backend.last().text()), (9, "id=7&card=1"));
     assert!(
         gateway.cli(&["explain", "POST", "/orders/7/pay"]).await.ok().stdout.contains("rewrite = ")
     );

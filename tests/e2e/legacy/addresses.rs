@@ -63,6 +63,7 @@ async fn a_redirect_to_the_public_host_with_the_backends_port_or_scheme_is_mende
         ("https", format!("https://SHOP.example:{port}"), Some("/")),
         ("https", "http://shop.example/a".into(), Some("/a")),
         ("https", "http://shop.example:443/a".into(), Some("/a")),
+        ("HTTPS, https", "http://shop.example/a".into(), Some("/a")),
         ("http", "https://shop.example/a".into(), None),
         ("http", "http://shop.example/a".into(), None),
         ("http", "http://shop.example:1/a".into(), None),
@@ -72,5 +73,19 @@ async fn a_redirect_to_the_public_host_with_the_backends_port_or_scheme_is_mende
         let request = gateway.get("/go").header("host", "shop.example");
         let request = request.header("x-forwarded-proto", scheme).header("x-reply-location", &said);
         assert_eq!(request.answer().await.header("location"), Some(mended.unwrap_or(&said)));
+    }
+}
+
+#[tokio::test]
+async fn a_prefix_that_is_not_ascii_comes_back_as_a_url_has_it() {
+    let backend = mirror();
+    let cafe = "[routes.cafe]\npath = '/café/{*rest}'\nstrip_prefix = '/café'\nupstream = 'shop'";
+    let gateway = Gateway::start(&orders_with(&backend, "", cafe)).await;
+    for (name, said, public) in [
+        ("location", "/caf%C3%A9/login", "/caf%C3%A9/login"),
+        ("set-cookie", "a=1; Path=/", "a=1; Path=/caf%C3%A9"),
+    ] {
+        let answer = gateway.get("/café/go").header(format!("x-reply-{name}"), said).answer().await;
+        assert_eq!(answer.header(name), Some(public));
     }
 }

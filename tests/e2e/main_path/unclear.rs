@@ -172,3 +172,85 @@ async fn a_resend_that_is_turned_away_stays_unknown(store: &Store) {
     order(&gateway, "k").answer().await.expect(200);
     only(&gateway, "done").await;
 }
+
+#[tokio::test]
+async fn a_resend_that_is_refused_as_a_duplicate_is_unclear() {
+    let (_backend, gateway) = start(&Store::Embedded, "idempotency.on_unknown = 'resend'").await;
+    send(&gateway, "k", "hang-up").await.expect(504);
+    send(&gateway, "k", "409").await.expect(409);
+    let record = gateway.api_get(&only(&gateway, "unclear").await).await;
+    assert!(text(&record["reason"]).contains("may have taken the first"), "{record}");
+
+    let freeing =
+        "idempotency = { on_unknown = 'resend', release_on = { '{response.status}' = 409 } }";
+    let (_backend, gateway) = start(&Store::Embedded, freeing).await;
+    send(&gateway, "k", "hang-up").await.expect(504);
+    send(&gateway, "k", "409").await.expect(409);
+    let is_failure = async || {
+        let events = gateway.api_get("/find?q=k").await["events"].take();
+        events.as_array()?.iter().any(|it| it["facts"]["outcome"] == "failure").then_some(())
+    };
+    eventually("its failure", is_failure).await;
+}
+
+#[tokio::test]
+async fn an_error_is_no_success_for_what_it_lacks() {
+    let backend = Backend::answering(|request| {
+        let (status, body) = request.header("x-then").unwrap_or("200 ").split_once(' ').unwrap();
+        Reply::new(status.parse().unwrap(), body.to_owned())
+    });
+    let success = r#"
+        success = [{ "{response.json.error}" = ["", "twice"] }, { "{response.json.code}" = 0 }]
+        idempotency = {}
+    "#;
+    let gateway = Gateway::start(&orders_with(&backend, "max_fails = 99", success)).await;
+    for (then, outcome) in [
+        ("200 {}", "success"),
+        ("404 {}", "failure"),
+        (r#"409 {"error":"twice"}"#, "success"),
+        ("502 {}", "unclear"),
+        (r#"500 {"code":0}"#, "success"),
+    ] {
+        send(&gateway, &then[..3], then).await;
+        let told = async || {
+            gateway.api_get(&format!("/find?q={}", &then[..3])).await["events"].get(0).cloned()
+        };
+        assert_eq!(eventually("its event", told).await["facts"]["outcome"], outcome, "{then}");
+    }
+}
+
+#[tokio::test]
+async fn an_operator_s_slip_frees_no_key() {
+    let either = r#"
+        success = [{ "{response.json.code}" = 0 }, { "{response.json.ok}" = true }]
+        idempotency = {}
+    "#;
+    let (backend, gateway) = start(&Store::Embedded, either).await;
+    send(&gateway, "k", "502").await.expect(502);
+    let record = only(&gateway, "unclear").await;
+    let id = &record["/requests/".len()..];
+    eventually("the lease to end", async || gateway.api_get(&record).await["lease_ends"].as_null())
+        .await;
+    let resolve = async |body| {
+        let headers = ["-H", "link: <a>", "-H", "link: <b>"];
+        let args = ["requests", "resolve", id, "--status", "200", "--body", body];
+        gateway.admin_cli(&[&args[..], &headers].concat()).await
+    };
+
+    assert!(resolve(r#"{"id":1}"#).await.stdout.contains("lacks {response.json.code}"));
+    let all = json!({ "ids": [id], "free": true });
+    gateway.api_post("/requests/resolve?dry_run=true", all).await.expect(400);
+    order(&gateway, "k").answer().await.expect(502);
+    assert_eq!(backend.count(), 1);
+    assert!(resolve(r#"{"code":1}"#).await.ok().stdout.contains("as a failure"));
+    assert_eq!(order(&gateway, "k").answer().await.headers.get_all("link").iter().count(), 2);
+}
+
+#[tokio::test]
+async fn a_request_with_no_key_is_found_by_its_request_id() {
+    let (_backend, gateway) = start(&Store::Embedded, JOB).await;
+    let answer = gateway.post("/orders").header("x-then", "502").answer().await.expect(502);
+    let found =
+        gateway.api_get(&format!("/find?q={}", answer.header("x-request-id").unwrap())).await;
+    assert_eq!(found["requests"][0]["state"], "unclear", "{found}");
+}

@@ -192,3 +192,19 @@ async fn a_blocked_stdout_loses_lines_and_stalls_neither_requests_nor_the_exit()
     place(&gateway).await;
     gateway.stop().await.ok();
 }
+
+#[tokio::test]
+async fn a_caller_from_a_session_field_of_any_kind_is_logged_only_as_a_digest() {
+    let backend = ordergate_tests::Backend::orders();
+    for caller in [
+        "caller = '{json.auth.sessionId}'",
+        "caller = '{var.id}'\nvars.id = { from = '{json.auth.sessionId}', matches = '.+' }",
+    ] {
+        let gateway = Gateway::start(&crate::main_path::orders(&backend, caller)).await;
+        let order = gateway.post("/orders").json_body(r#"{"auth":{"sessionId":"s3cret"}}"#);
+        order.answer().await.expect(201);
+        let line =
+            gateway.access_log().wait_for("its line", |line| line["path"] == "/orders").await;
+        assert!(line["caller"].as_str().unwrap().starts_with('#'), "{line}");
+    }
+}

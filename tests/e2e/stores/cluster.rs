@@ -36,7 +36,8 @@ async fn replays_and_orders_ride_out_a_resharding_and_an_export_is_whole_or_fail
     let (during, ()) = tokio::join!(statuses(&gateway, "during"), finish);
     assert_eq!((during, backend.count()), (vec![201; 64], 128));
     let export = gateway.cli(&["store", "export", "all.export"]).await.ok();
-    assert!(export.stdout.contains("Exported 256 records"), "{}", export.stdout);
+    // Each order's key and job, and the accepted settings.
+    assert!(export.stdout.contains("Exported 257 records"), "{}", export.stdout);
 }
 
 #[tokio::test]
@@ -139,7 +140,7 @@ async fn a_wrong_password_a_missing_right_or_a_single_url_stops_the_start() {
     let first = redis.first_shard().0;
     refusal(redis.store().replace(PASSWORD, "mistyped")).await;
     assert!(refusal(first.store()).await.contains("use store.cluster"));
-    for right in ["zrem", "scan", "set", "time", "eval", "evalsha"] {
+    for right in ["strlen", "zrem", "scan", "set", "time", "eval", "evalsha"] {
         first.command::<()>(&["ACL", "SETUSER", "ordergate", &format!("-{right}")]).await;
         assert!(refusal(redis.store()).await.contains("rights"), "{right}");
         first.command::<()>(&["ACL", "SETUSER", "ordergate", &format!("+{right}")]).await;

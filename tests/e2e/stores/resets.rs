@@ -44,6 +44,7 @@ async fn with_refuse_no_retry_passes_on_any_gateway_until_the_loss_is_accepted()
         assert_refuses(gateway, &backend, "b").await;
     }
     gateway.cli(&["store", "accept-loss"]).await.ok();
+    assert!(gateway.admin_cli(&["actions"]).await.ok().stdout.contains("accept loss"));
     assert_recovers(&newcomer, &backend, "b").await;
     assert_recovers(&gateway, &backend, "c").await;
     assert_eq!(times_forwarded(&backend, "a"), 1);

@@ -3,7 +3,7 @@
 use ordergate_tests::{Backend, Gateway, Process, Store, eventually, on_both_stores, plugin};
 
 use super::{config, order};
-use crate::order_rules::shop::merge;
+use crate::order_rules::shop::{listed, merge, text};
 
 on_both_stores!(
     a_renamed_route_stops_a_strict_start_until_its_keys_are_kept_or_given_up,
@@ -59,6 +59,24 @@ async fn a_dropped_job_is_warned_of_and_shows_in_a_metric(store: &Store) {
         eventually("the metric", is_late).await;
         gateway.hang_up().await;
     }
+    let job = format!("/jobs/{}", text(&listed(&gateway, "/jobs?state=pending", 1).await[0]["id"]));
+    gateway.api_post(&format!("{job}/retry"), ().into()).await.expect(409);
+    gateway.api_post(&format!("{job}/cancel"), ().into()).await.expect(200);
+    assert_eq!(gateway.api_get(&job).await["state"], "cancelled");
+}
+
+#[tokio::test]
+async fn an_imported_store_knows_the_config_that_its_keys_are_from() {
+    let backend = Backend::orders();
+    let first_config = config(&backend, "", "0s");
+    let old = Gateway::start(&first_config).await;
+    order(&old, "a").await.expect(201);
+    let export = old.folder().join("export");
+    old.cli(&["store", "export", export.to_str().unwrap()]).await.ok();
+    let new = Store::Embedded.setup(&renamed(&first_config, ""));
+    new.cli(&["store", "import", export.to_str().unwrap()]).await.ok();
+    let refusal = new.cli(&["run"]).await;
+    assert!(refusal.stderr.contains(r#"scope = "order""#), "{refusal:?}");
 }
 
 #[tokio::test]

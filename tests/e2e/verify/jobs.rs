@@ -84,3 +84,12 @@ async fn it_is_held_once_verify_gives_up(store: &Store) {
     gateway.admin_cli(&["jobs", "retry", text(&held["id"])]).await.ok();
     shop.wait_for(3).await;
 }
+
+#[tokio::test]
+async fn a_redirect_that_no_success_explains_is_asked_about_and_not_sent_again() {
+    let shop = Shop::open();
+    let gateway = Store::Embedded.gateway(&shop.config(&[JOB])).await;
+    order(&gateway, "k").header("x-then", "302").header("x-job", "302").answer().await.expect(302);
+    listed(&gateway, "/jobs?state=delivered", 1).await;
+    assert_eq!(shop.count(), 2);
+}

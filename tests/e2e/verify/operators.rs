@@ -112,5 +112,30 @@ async fn a_reload_that_drops_verify_or_the_keys_warns_of_the_requests_that_need_
     let is_told =
         async || warnings("idempotency").await.contains("has unknown requests").then_some(());
     eventually("the lease to end", is_told).await;
-    assert_eq!(warnings("jobs").await, "[]");
+    let only = "routes.create has unknown or unclear requests, which will no longer schedule jobs.timer";
+    assert_eq!(warnings("jobs").await, json!([only]).to_string());
+}
+
+#[tokio::test]
+async fn a_renamed_route_s_request_is_not_settled_by_another_that_shares_its_keys() {
+    let shop = Shop::open();
+    let other = r#"
+        server.watch = false
+        jobs.refund = { upstream = "shop", path = "/refund" }
+        routes.create.idempotency.scope = "shop"
+        routes.cancel = { path = "/cancel", upstream = "shop", idempotency.scope = "shop", jobs = "refund" }
+    "#;
+    shop.tell(DOWN);
+    let gateway = Gateway::start(&shop.config(&[other])).await;
+    order(&gateway, "k").header("x-then", "502").answer().await.expect(502);
+    let record = only(&gateway, "unclear").await;
+    let renamed = shop.config(&[other]).replace("routes.create", "routes.place");
+    gateway.write_config(&renamed.replace(r#""/cancel""#, r#""/{*rest}""#));
+    let report = gateway.api_post("/reload?dry_run=true", json!({})).await.json();
+    assert!(report["warnings"].to_string().contains("can only be freed"), "{report}");
+    gateway.reload(&renamed).await;
+
+    let response = json!({ "response": { "status": 201, "body": r#"{"id":1}"# } });
+    gateway.api_post(&format!("{record}/resolve"), response).await.expect(200);
+    assert_eq!(listed(&gateway, "/jobs", 1).await[0]["name"], "timer");
 }

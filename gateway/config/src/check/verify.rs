@@ -149,12 +149,9 @@ fn has_positive_tests(condition: &Condition, vars: &Vars) -> bool {
         let is_telling = |expected: &Expected| match expected {
             Expected::Exactly(status) if is_status => is_about_the_order(status),
             _ if is_status => false,
-            Expected::Exactly(text) | Expected::Prefix(text) | Expected::Contains(text) => {
-                !text.is_empty()
-            }
-            Expected::Matches(pattern) => !pattern.0.is_match(""),
             Expected::Equals(other) => !vars.reads_response(other),
             Expected::Not(_) => false,
+            other => !other.takes_nothing(),
         };
         let sources = vars.sources(template.placeholders());
         sources.iter().any(|value| value.source.phase() == Phase::Response)

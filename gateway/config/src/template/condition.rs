@@ -4,7 +4,7 @@ use std::fmt;
 
 use serde::de::{self, Deserialize, Deserializer, MapAccess, SeqAccess, Visitor};
 
-use super::{Pattern, Placeholder, ResponseSource, Source, Template};
+use super::{Pattern, Placeholder, ResponseSource, Source, Template, Vars};
 
 /// Holds if, in any one of the tables, every template has an expected value.
 #[derive(Clone, Debug, PartialEq)]
@@ -54,6 +54,28 @@ impl Condition {
         Self { any_of }
     }
 
+    /// The same, but some test must pass by what the answer has. Any error page would meet a table
+    /// that only asks it to lack something.
+    pub fn for_an_error(&self, vars: &Vars) -> Self {
+        let resting_on = |at: usize, mut table: Vec<(Template, Vec<Expected>)>| {
+            let (template, expected) = &mut table[at];
+            let is_late =
+                |it: &&Placeholder| matches!(it.source, Source::Response(_) | Source::Var(_));
+            let reads_answer = vars.sources(template.placeholders()).iter().any(is_late);
+            expected.retain(|it| {
+                template.is_status()
+                    || (reads_answer && !it.takes_nothing())
+                    || it.templates().iter().any(|other| vars.reads_response(other))
+            });
+            (!expected.is_empty()).then_some(table)
+        };
+        let tables = self
+            .any_of
+            .iter()
+            .flat_map(|table| (0..table.len()).filter_map(|at| resting_on(at, table.clone())));
+        Self { any_of: tables.collect() }
+    }
+
     /// How many tests a request must pass at least; of two routes, the stricter is tried first.
     pub fn strictness(&self) -> (usize, usize) {
         let exact = |values: &[Expected]| values.iter().all(|v| matches!(v, Expected::Exactly(_)));
@@ -88,6 +110,16 @@ impl Condition {
 }
 
 impl Expected {
+    /// Whether a missing value passes it.
+    pub(crate) fn takes_nothing(&self) -> bool {
+        match self {
+            Self::Exactly(text) | Self::Prefix(text) | Self::Contains(text) => text.is_empty(),
+            Self::Matches(pattern) => pattern.0.is_match(""),
+            Self::Equals(_) => false,
+            Self::Not(others) => !others.iter().any(Self::takes_nothing),
+        }
+    }
+
     fn outline(&self) -> String {
         match self {
             Self::Exactly(text) => format!("is {text}"),

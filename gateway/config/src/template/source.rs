@@ -83,8 +83,13 @@ impl Source {
 
     /// Whether it is a field such as a CSRF token, which logs should not show.
     pub fn is_private_field(&self) -> bool {
-        let (Self::Form(name) | Self::Param(name) | Self::Query(name)) = self else { return false };
-        ["csrf", "session", "token"].iter().any(|word| name.to_lowercase().contains(word))
+        let name = match self {
+            Self::Form(name) | Self::Param(name) | Self::Query(name) => Some(name),
+            Self::Json(steps) | Self::Xml(steps) => steps.last(),
+            _ => None,
+        };
+        let name = name.map(|name| name.to_lowercase()).unwrap_or_default();
+        ["csrf", "session", "token"].iter().any(|word| name.contains(word))
     }
 
     pub fn is_response_body(&self) -> bool {

@@ -3,11 +3,12 @@
 //! These structs are stored as they are, and a released format may never change.
 
 use bytes::Bytes;
-use config::template::{Condition, Part, Template, Tests};
+use config::template::{Part, Template};
 use proxy::request::Hasher;
 use serde::{Deserialize, Serialize};
 use store::{Encoded, Group, Key, Space, StoreError, Stored};
 
+use super::reach::Reach;
 use crate::pipeline::{Edition, Route};
 
 #[derive(Clone, Default, PartialEq, Serialize, Deserialize)]
@@ -22,14 +23,10 @@ pub struct Settings {
     pub(super) quotas: Vec<String>,
 }
 
-/// A path or a test may hold a secret, so those are kept as digests.
 #[derive(Clone, PartialEq, Serialize, Deserialize)]
 pub(super) struct RouteSettings {
     pub name: String,
-    shape: String,
-    hosts: Vec<String>,
-    methods: Vec<String>,
-    when: Option<Tests>,
+    pub reach: Reach,
     pub keys: Option<KeySettings>,
 }
 
@@ -87,32 +84,13 @@ impl RouteSettings {
                 .flat_map(|parts| parts.iter().map(|part| digest(part.outline())))
                 .collect(),
         });
-        Self {
-            name: route.name.clone(),
-            shape: digest(config.path.shape(false)),
-            hosts: config.hosts.to_vec(),
-            methods: config.methods.iter().map(|method| method.to_string()).collect(),
-            when: config.when.as_ref().map(|when| when.outline(digest)),
-            keys,
-        }
-    }
-
-    /// Whether both have one path, and could match the same request there.
-    pub(super) fn overlaps(&self, other: &Self) -> bool {
-        let meet = |ours: &[String], theirs: &[String]| {
-            ours.is_empty() || theirs.is_empty() || ours.iter().any(|it| theirs.contains(it))
-        };
-        let mut whens = self.when.iter().zip(&other.when);
-        self.shape == other.shape
-            && meet(&self.hosts, &other.hosts)
-            && meet(&self.methods, &other.methods)
-            && whens.all(|(ours, theirs)| Condition::outlines_tie(ours, theirs))
+        Self { name: route.name.clone(), reach: Reach::of(config), keys }
     }
 }
 
 impl Form {
     /// With no template there is one value.
-    fn of(template: Option<&Template>) -> Self {
+    pub(super) fn of(template: Option<&Template>) -> Self {
         let text =
             |part: &Part| if let Part::Text(text) = part { Some(text.clone()) } else { None };
         Self {
@@ -132,6 +110,6 @@ impl Stored for Settings {
     }
 }
 
-fn digest(text: String) -> String {
+pub(super) fn digest(text: String) -> String {
     hex::encode(&Hasher::default().part(text).finish()[..12])
 }

@@ -66,7 +66,9 @@ impl Quota {
     pub async fn set_left(&self, key: &str, left: u64, store: &Store) -> Result<bool, StoreError> {
         let (taken, _) = self.taken(key, store).await?;
         let change = i128::from(self.config.limit) - i128::from(left) - i128::from(taken);
-        let Some(change) = i64::try_from(change).ok().filter(|it| it.abs() <= Add::MAX) else {
+        let Some(change) =
+            i64::try_from(change).ok().filter(|it| it.unsigned_abs().max(left) <= Add::MAX as u64)
+        else {
             return Ok(false);
         };
         let add = Add { limit: Add::MAX, ..self.addition(self.key(key.as_bytes()), change) };

@@ -69,7 +69,8 @@ impl Filed {
                     _ => "done",
                 };
                 let fields = [("state", class), ("route", &origin.route)];
-                terms(Space::Request, &fields, &[Some(key), origin.caller.as_deref()])
+                let name = if key.is_empty() { &origin.request_id } else { key };
+                terms(Space::Request, &fields, &[Some(name), origin.caller.as_deref()])
             }
             Self::Job(JobRecord { name, state, origin, entity, .. }) => {
                 let fields = [("state", state.name()), ("name", name), ("route", &origin.route)];

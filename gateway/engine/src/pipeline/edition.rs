@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use config::{Config, Named};
-use store::Store;
+use store::{Seen, Store};
 use telemetry::Tracer;
 
 use super::cors::Cors;
@@ -12,6 +12,7 @@ use crate::guards::machines::Machine;
 use crate::guards::quotas::Quota;
 use crate::history::History;
 use crate::jobs::Job;
+use crate::requests::RequestRecord;
 use crate::settlement::Payer;
 use crate::verify::Verifier;
 
@@ -58,6 +59,30 @@ impl Edition {
         let payers = machines.values().map(|machine| machine.clone() as _).collect();
         let quotas = build(&config.quotas, Quota::new);
         Self { config, parts, machines, jobs, quotas, routes, router, cors, payers }
+    }
+
+    /// A route that was renamed still has its keys, by `scope`. But other routes may share those keys,
+    /// and have other jobs. So it must be the only one of them that the request can have taken.
+    pub(crate) fn route_of(&self, seen: &Seen<RequestRecord>) -> Option<&Arc<Route>> {
+        let record = seen.value.as_ref()?;
+        let named = self.routes.get(&record.origin.route);
+        let Some(key) = RequestRecord::key_of(seen) else { return named };
+        named.filter(|route| route.has_keys(key.group())).or_else(|| {
+            let mut heirs =
+                Vec::from_iter(self.routes.values().filter(|it| it.has_keys(key.group())));
+            let is_scoped_to_it = |route: &Route| {
+                route
+                    .config
+                    .idempotency
+                    .iter()
+                    .any(|it| it.scope.as_ref() == Some(&record.origin.route))
+            };
+            if !matches!(heirs[..], [only] if is_scoped_to_it(only)) {
+                let method = record.method.parse().ok()?;
+                heirs.retain(|it| it.config.allows(&method) && it.config.path.fits(&record.path));
+            }
+            heirs.pop().filter(|_| heirs.is_empty())
+        })
     }
 }
 

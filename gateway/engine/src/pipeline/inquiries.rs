@@ -10,7 +10,7 @@ use store::{DueQuery, Fate, Group, Lease, Queue, Seen, Store, StoreError, Stored
 
 use self::case::Case;
 use super::Gateway;
-use super::resolve::{Resolved, route_of};
+use super::resolve::Resolved;
 use crate::call::StoredCall;
 use crate::guards::verifying::Verifying;
 use crate::requests::{Inquiry, RequestRecord, State};
@@ -83,7 +83,7 @@ pub async fn verify(
 
 /// Whether `verify` is at work on the request, so that no person need be.
 pub fn is_being_verified(gateway: &Gateway, request: &Seen<RequestRecord>) -> bool {
-    let verifying = route_of(request, gateway).and_then(|route| route.verifying.as_ref());
+    let verifying = gateway.edition.route_of(request).and_then(|route| route.verifying.as_ref());
     let state = RequestRecord::state_now(request, &gateway.store);
     let verification = state.as_ref().and_then(|it| it.unsettled()?.verification.as_ref());
     verifying.zip(verification).is_some_and(|(verifying, verification)| {

@@ -25,7 +25,7 @@ pub struct Plan {
     /// The limits that may be counted together with the claim, and their place in `admit`.
     late_limits: Option<(usize, Arc<Limits>)>,
     /// It takes something that must be settled, so its requests are sent once and heard out.
-    pub(super) is_guarded: bool,
+    pub(crate) is_guarded: bool,
     pub(super) criteria: Criteria,
     pub(super) keys: KeyTerms,
     pub(super) jobs: Vec<Arc<Job>>,

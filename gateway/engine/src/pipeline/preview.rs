@@ -5,7 +5,7 @@ use proxy::request::{Answer, Reading, Scope, Values};
 use proxy::upstream::Outcome;
 use store::Seen;
 
-use super::resolve::route_of;
+use super::resolve::NO_ROUTE;
 use super::{Gateway, Route};
 use crate::judgement::Judgement;
 use crate::requests::RequestRecord;
@@ -13,6 +13,7 @@ use crate::requests::RequestRecord;
 pub struct Preview {
     /// "success", "failure" or "unclear".
     pub outcome: &'static str,
+    /// Why it is unclear, or why it would be refused.
     pub reason: Option<String>,
     /// Each value that the route reads from an answer, and what this one gives for it.
     pub values: Vec<(String, Option<String>)>,
@@ -25,7 +26,7 @@ pub struct Preview {
 
 /// The values that the request's jobs and entity need from its answer.
 pub fn needs(gateway: &Gateway, seen: &Seen<RequestRecord>) -> Vec<String> {
-    let needs = route_of(seen, gateway).into_iter().flat_map(|route| of_answer(route));
+    let needs = gateway.edition.route_of(seen).into_iter().flat_map(|route| of_answer(route));
     needs.map(|it| it.name.clone()).collect()
 }
 
@@ -40,20 +41,18 @@ pub fn preview(
         .as_ref()
         .and_then(|it| it.in_doubt())
         .ok_or("its outcome is not unknown or unclear")?;
-    let route =
-        route_of(seen, gateway).ok_or("its route is not in the config, so it can only be freed")?;
+    let route = gateway.edition.route_of(seen).ok_or(NO_ROUTE)?;
     let scope = Scope { request: &memo.values, answer: Some(&answer), vars: &route.config.vars };
     let value = |it: &Placeholder| {
         let text = scope.value(it, Reading::Text).ok().flatten();
         (it.name.clone(), text.map(|text| String::from_utf8_lossy(&text).into_owned()))
     };
     let values = of_answer(route).into_iter().map(value).collect();
-    let (outcome, reason) =
-        match route.plan.criteria.judge(&Outcome::Answered(answer), &memo.values) {
-            Judgement::Success => ("success", None),
-            Judgement::Unclear(reason) => ("unclear", Some(reason)),
-            _ => ("failure", None),
-        };
+    let (criteria, outcome) = (&route.plan.criteria, Outcome::Answered(answer));
+    let (outcome, reason) = match criteria.judge(&outcome, &memo.values) {
+        Judgement::Unclear(reason) => ("unclear", Some(reason)),
+        other => (other.name(), criteria.objection(&outcome, &memo.values)),
+    };
     let action = route
         .config
         .entity

@@ -1,8 +1,6 @@
 //! The word of an operator or of `verify` on an unknown or unclear request, which is then settled
 //! like any other.
 
-use std::sync::Arc;
-
 use proxy::problem::Problem;
 use proxy::request::{Answer, Reading, Scope, Snapshot, Values};
 use proxy::upstream::Outcome;
@@ -10,22 +8,26 @@ use store::{Seen, StoreError};
 
 use super::editing::{self, Showing};
 use super::settle::decide;
-use super::{Gateway, Plan, Route, telling};
+use super::{Gateway, Plan, telling};
 use crate::history::{Event, Kind};
 use crate::judgement::Judgement;
 use crate::requests::{Claim, Inquiry, RequestRecord, Resolution, Resolver, State};
 use crate::stage::Holdings;
 use crate::verify::Proof;
 
-/// The inner error says why a request can't be resolved.
-pub(super) type Resolved<T = ()> = Result<Result<T, String>, StoreError>;
+pub(super) const NO_ROUTE: &str =
+    "its route is not in the config; give that its old name again, or free the request";
 
-/// Settles the request as an operator says: as answered, or with no answer as never sent.
+/// The inner error says why a request can't be resolved.
+pub(super) type Resolved<T> = Result<Result<T, String>, StoreError>;
+
+/// Settles the request as an operator says: as answered, or with no answer as never sent. Gives the name
+/// of its outcome.
 pub async fn resolve(
     gateway: &Gateway,
     seen: Seen<RequestRecord>,
     answer: Option<Answer>,
-) -> Resolved {
+) -> Resolved<&'static str> {
     if RequestRecord::state_now(&seen, &gateway.store).is_none_or(|it| it.in_doubt().is_none()) {
         return Ok(Err("its outcome is not unknown or unclear".into()));
     }
@@ -42,14 +44,14 @@ pub(super) async fn settle_as(
     answer: Option<Answer>,
     proof: Option<&Proof>,
     resolution: Resolution,
-) -> Resolved {
+) -> Resolved<&'static str> {
     let Gateway { edition, store, .. } = gateway;
     let (mut claim, mut memo) = match Claim::adopt(seen, store).await? {
         Ok(adopted) => adopted,
         Err(why) => return Ok(Err(why.into())),
     };
     let no_plan = Plan::default();
-    let route = route_of(seen, gateway);
+    let route = edition.route_of(seen);
     let plan = match route {
         Some(route) => {
             // Its client may be polling, and must learn that it is to send it again.
@@ -57,7 +59,7 @@ pub(super) async fn settle_as(
             &route.plan
         }
         None if answer.is_none() => &no_plan,
-        None => return Ok(Err("its route is not in the config, so it can only be freed".into())),
+        None => return Ok(Err(NO_ROUTE.into())),
     };
     // A success that is stored has been through the plugins already.
     let is_new = |record: &&RequestRecord| !matches!(record.state, State::Succeeded(..));
@@ -86,6 +88,11 @@ pub(super) async fn settle_as(
     if let (Resolver::Operator, Err(why)) = (resolver, claim.require_lapsed(&judgement)) {
         return Ok(Err(why));
     }
+    if resolver == Resolver::Operator
+        && let Some(objection) = plan.criteria.objection(&outcome, &memo.values)
+    {
+        return Ok(Err(objection));
+    }
     if !judgement.is_in_doubt() {
         claim.note(resolution);
     }
@@ -107,7 +114,7 @@ pub(super) async fn settle_as(
         return Ok(Err("it changed meanwhile".into()));
     }
     gateway.history.note(event);
-    Ok(Ok(()))
+    Ok(Ok(judgement.name()))
 }
 
 fn supply(plan: &Plan, values: &mut Snapshot, answer: &Answer, proof: &Proof) {
@@ -121,16 +128,4 @@ fn supply(plan: &Plan, values: &mut Snapshot, answer: &Answer, proof: &Proof) {
             values.set(needed, Some(&value));
         }
     }
-}
-
-/// A route that was renamed still has its keys, by `scope`.
-pub(super) fn route_of<'a>(
-    seen: &Seen<RequestRecord>,
-    gateway: &'a Gateway,
-) -> Option<&'a Arc<Route>> {
-    let routes = &gateway.edition.routes;
-    let named = routes.get(&seen.value.as_ref()?.origin.route);
-    let Some(key) = RequestRecord::key_of(seen) else { return named };
-    let has_key = |route: &&Arc<Route>| route.idempotency.iter().any(|k| k.group == key.group());
-    named.into_iter().chain(routes.values()).find(has_key)
 }

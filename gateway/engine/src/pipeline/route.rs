@@ -8,6 +8,7 @@ use host::Visits;
 use http::HeaderMap;
 use proxy::request::{Dialect, Request, links};
 use proxy::upstream::Upstream;
+use store::Group;
 use telemetry::RouteMeter;
 
 use super::plan::{Plan, Planner};
@@ -108,6 +109,10 @@ impl Route {
         }
     }
 
+    pub(crate) fn has_keys(&self, group: Group) -> bool {
+        self.idempotency.iter().any(|keys| keys.group == group)
+    }
+
     /// Whether a request that has passed `other` has passed all that this route checks, and would go
     /// to the same upstream.
     pub(super) fn asks_no_more_than(&self, other: &Self) -> bool {
@@ -130,12 +135,7 @@ impl Route {
     /// name that the client used.
     pub(super) fn make_public(&self, headers: &mut HeaderMap, host: Option<&str>) {
         if let Some(prefix) = &self.config.strip_prefix {
-            links::restore_prefix(
-                headers,
-                prefix.text.trim_end_matches('/'),
-                host,
-                polling::PREFIX,
-            );
+            links::restore_prefix(headers, &prefix.in_url(), host, polling::PREFIX);
         }
         let upstreams = self.upstream.as_ref().and_then(|to| to.config.cookie_domain.as_ref());
         if let Some(domain) = self.config.cookie_domain.as_ref().or(upstreams) {

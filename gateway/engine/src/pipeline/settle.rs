@@ -4,9 +4,9 @@ use std::sync::Arc;
 
 use futures_util::future::BoxFuture;
 use host::Visits;
-use http::HeaderValue;
+use http::{HeaderValue, StatusCode};
 use proxy::problem::Problem;
-use proxy::request::Request;
+use proxy::request::{Request, Scope};
 use proxy::upstream::Outcome;
 use telemetry::{METRICS, labels};
 
@@ -96,11 +96,26 @@ pub(super) async fn settle(
 }
 
 fn judge(route: &Route, holdings: &Holdings, outcome: &mut Outcome) -> Judgement {
-    let judgement = route.plan.criteria.judge(outcome, &holdings.memo.values);
+    let request = &holdings.memo.values;
+    let mut judgement = route.plan.criteria.judge(outcome, request);
     if holdings.is_resend() && (judgement == Judgement::NotSent || judgement.is_turned_away()) {
         // The try before it stays unknown. Any other refusal would say that nothing has happened.
         *outcome = Outcome::NotSent(Problem::OutcomeUnknown);
         return Judgement::NotSent;
+    }
+    // A backend that detects duplicates may refuse this try because it took the one before.
+    if let (true, Judgement::Failure(_), Outcome::Answered(answer)) =
+        (holdings.is_resend(), &judgement, &*outcome)
+        && (answer.status() == StatusCode::CONFLICT || route.config.verify.is_some())
+        && !route.plan.keys.names(&Scope {
+            request,
+            answer: Some(answer),
+            vars: &route.config.vars,
+        })
+    {
+        judgement = Judgement::Unclear(
+            "the backend refused a second try, and may have taken the first".into(),
+        );
     }
     if let Judgement::Unclear(_) = judgement {
         METRICS.unclear_answers.get_or_create(&labels([("route", &route.name)])).inc();

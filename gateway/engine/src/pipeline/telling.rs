@@ -18,14 +18,12 @@ pub(super) fn outcome(
     values: &Snapshot,
 ) -> Trail {
     let mut trail = Trail::default();
-    let (name, reason) = match judgement {
+    let reason = match judgement {
         Judgement::NotSent => return trail,
-        Judgement::Success => ("success", ""),
-        Judgement::Failure(_) => ("failure", ""),
-        Judgement::Unclear(reason) => ("unclear", &**reason),
-        Judgement::Unknown => ("unknown", ""),
+        Judgement::Unclear(reason) => &**reason,
+        _ => "",
     };
-    trail.note("outcome", name);
+    trail.note("outcome", judgement.name());
     trail.note("reason", reason);
     let answer = if let Outcome::Answered(answer) = outcome { Some(answer) } else { None };
     let values = Scope { request: values, answer, vars: &route.config.vars };

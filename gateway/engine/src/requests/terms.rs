@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use config::ReleaseOn;
-use proxy::request::Truth;
+use proxy::request::{Scope, Truth};
 use store::{Key, Write};
 
 use super::{Ending, RequestRecord, Resolver};
@@ -26,8 +26,13 @@ impl KeyTerms {
             _ if ending.resolver == Some(Resolver::Verify) => false,
             (ReleaseOn::NotAdmitted, _) => ending.judgement.is_turned_away(),
             (ReleaseOn::Failure, _) => ending.judgement.changed_nothing(),
-            (ReleaseOn::When(condition), Some(values)) => Truth::of(condition, &values).is_yes(),
+            (ReleaseOn::When(_), Some(values)) => self.names(&values),
         }
+    }
+
+    /// Whether `release_on` is a condition that this answer meets.
+    pub(crate) fn names(&self, answer: &Scope) -> bool {
+        matches!(&self.config.release_on, ReleaseOn::When(it) if Truth::of(it, answer).is_yes())
     }
 
     pub(super) fn freed(&self, key: Key, record: &RequestRecord) -> Write {

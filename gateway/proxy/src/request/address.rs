@@ -65,7 +65,7 @@ impl Request {
         Ok(named.chain(members.filter(|value| !value.is_empty())).collect())
     }
 
-    /// Before the query, the path's `{*rest}` keeps its slashes, and may be empty.
+    /// The path's `{*rest}` may be empty. Before the query, it keeps its slashes.
     fn render_address(&self, to: &Template, route: &PathPattern) -> Result<Vec<u8>, Problem> {
         let charset = self.dialect.as_ref().and_then(|dialect| dialect.charset);
         let Some((Segment::Rest(name), before)) = route.segments.split_last() else {
@@ -74,12 +74,14 @@ impl Request {
         // Never in the client's own spelling, whose `..` or `;` would act on the text around it.
         let rest = path::encoded(path::tail(&self.path, before.len()));
         let mut to = to.clone();
-        let in_path =
-            |part: &&mut Part| !matches!(part, Part::Text(text) if text.contains(['?', '#']));
-        for part in to.parts.iter_mut().take_while(in_path) {
-            if matches!(part, Part::Value(it) if matches!(&it.source, Source::Path(it) if it == name))
-            {
-                *part = Part::Text(rest[1..].into());
+        let (rest, source, mut is_in_path) = (&rest[1..], Source::Path(name.clone()), true);
+        for part in &mut to.parts {
+            match part {
+                Part::Text(text) => is_in_path &= !text.contains(['?', '#']),
+                Part::Value(it) if it.source == source && (is_in_path || rest.is_empty()) => {
+                    *part = Part::Text(rest.into())
+                }
+                Part::Value(_) => {}
             }
         }
         render_url(&to, self, charset)

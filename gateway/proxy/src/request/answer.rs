@@ -78,7 +78,11 @@ impl Answer {
 
     /// What `success` says of it; by default, whether it is a 2xx.
     pub fn meets(&self, success: Option<&Condition>, values: &impl Values) -> Truth {
-        success.map_or_else(|| self.status().is_success().into(), |it| Truth::of(it, values))
+        match success {
+            None => self.status().is_success().into(),
+            Some(it) if self.status().as_u16() < 400 => Truth::of(it, values),
+            Some(it) => Truth::of(&it.for_an_error(values.vars()), values),
+        }
     }
 
     /// The wait that `Retry-After` asks for. A date goes by the sender's clock, if it tells that.

@@ -85,9 +85,7 @@ impl Client {
 
     /// Whether it has used HTTPS, to the gateway or to a trusted proxy.
     pub fn is_secure(&self, headers: &HeaderMap) -> bool {
-        let told = || headers::list(headers, &FORWARDED_PROTO).next();
-        self.peer.is_tls
-            || (self.is_proxied && told().is_some_and(|it| it.eq_ignore_ascii_case("https")))
+        self.peer.is_tls || (self.is_proxied && headers::tells_https(headers))
     }
 
     /// The certificate whose key the connection's far end has, and then its chain. Nothing has

@@ -111,6 +111,15 @@ pub fn replace(
     headers.extend(lines.into_iter().map(|line| (name.clone(), line)));
 }
 
+/// Whether `X-Forwarded-Proto` says that the client has used HTTPS.
+pub(crate) fn tells_https(headers: &HeaderMap) -> bool {
+    let mut hops = headers
+        .get(FORWARDED_PROTO)
+        .into_iter()
+        .flat_map(|it| it.as_bytes().split(|byte| *byte == b','));
+    hops.next().is_some_and(|first| first.trim_ascii().eq_ignore_ascii_case(b"https"))
+}
+
 /// Whether the message has a transfer coding that dropping the header would leave on its body.
 pub fn has_unknown_coding(headers: &HeaderMap) -> bool {
     !list(headers, &TRANSFER_ENCODING).all(|coding| coding.eq_ignore_ascii_case("chunked"))

@@ -62,7 +62,8 @@ impl Caller {
             id: values.key(template, &mut Hasher::default())?,
             is_verified: false,
             is_secret: values.vars().reads_credential(template),
-            is_private: template.placeholders().any(|value| value.source.is_private_field()),
+            is_private: (values.vars().sources(template.placeholders()).iter())
+                .any(|value| value.source.is_private_field()),
         })
     }
 

@@ -5,8 +5,10 @@ use std::sync::atomic::Ordering::Relaxed;
 use config::template::{Placeholder, Source};
 use http::header::SET_COOKIE;
 use http::{HeaderMap, HeaderValue};
+use percent_encoding::percent_encode;
 
 use super::{Server, Upstream};
+use crate::escape::RESERVED;
 use crate::problem::Problem;
 use crate::request::{AllCookies, Digest, Hasher, Reading, Request, Values, unless_missing};
 
@@ -55,9 +57,11 @@ impl Upstream {
         let sticky = self.config.sticky.as_ref().and_then(|template| template.sole());
         let Some(Source::Cookie(name)) = sticky.map(|sole| &sole.source) else { return };
         let pin = |line: &HeaderValue| {
-            let session = line.to_str().ok()?.strip_prefix(name.as_str())?.strip_prefix('=')?;
-            let attributes = session.find(';').map_or("", |at| &session[at..]);
-            format!("{}={}{attributes}", self.pin_name(), pin_value(server)).try_into().ok()
+            let rest = line.as_bytes().strip_prefix(name.as_bytes())?;
+            let session = rest.trim_ascii_start().strip_prefix(b"=")?;
+            let attributes = memchr::memchr(b';', session).map_or(&[][..], |at| &session[at..]);
+            let own = format!("{}={}", self.pin_name(), pin_value(server));
+            [own.as_bytes(), attributes].concat().try_into().ok()
         };
         // One answer may end a session and begin the next.
         let pins: Vec<HeaderValue> = headers.get_all(SET_COOKIE).iter().filter_map(pin).collect();
@@ -67,7 +71,7 @@ impl Upstream {
     }
 
     fn pin_name(&self) -> String {
-        format!("ordergate-{}", self.name)
+        format!("ordergate-{}", percent_encode(self.name.as_bytes(), RESERVED))
     }
 
     fn least_busy(&self, candidates: Vec<usize>) -> Option<usize> {

@@ -4,16 +4,14 @@ use std::io;
 use std::net::SocketAddr;
 use std::sync::{Arc, LazyLock};
 
-use anyhow::ensure;
 use async_trait::async_trait;
 use rustls::crypto::aws_lc_rs::default_provider;
-use rustls::pki_types::CertificateDer;
-use rustls::pki_types::pem::PemObject;
 use rustls::sign::{CertifiedKey, SingleCertAndKey};
 use rustls::{ClientConfig, RootCertStore};
 use tokio::net::TcpStream;
 use tokio_rustls::TlsConnector;
 
+use super::authorities::Verifier;
 use crate::http1::Socket;
 
 /// The way to the backends, which a simulation replaces.
@@ -43,14 +41,14 @@ impl Network for Tcp {
 #[derive(Clone, Default)]
 pub struct Trust {
     /// The system's by default.
-    authorities: Option<Arc<RootCertStore>>,
+    verifier: Option<Arc<Verifier>>,
     pub identity: Option<Arc<CertifiedKey>>,
 }
 
 impl Trust {
     /// `ca` is the PEM text of the authorities to trust in place of the system's.
     pub fn new(ca: Option<&str>) -> anyhow::Result<Self> {
-        Ok(Self { authorities: ca.map(authorities).transpose()?, identity: None })
+        Ok(Self { verifier: ca.map(Verifier::of).transpose()?.map(Arc::new), identity: None })
     }
 
     pub(super) fn connector(&self) -> anyhow::Result<TlsConnector> {
@@ -59,23 +57,16 @@ impl Trust {
             roots.add_parsable_certificates(rustls_native_certs::load_native_certs().certs);
             Arc::new(roots)
         });
-        let roots = self.authorities.clone().unwrap_or_else(|| SYSTEM.clone());
         let builder = ClientConfig::builder_with_provider(default_provider().into());
-        let builder = builder.with_safe_default_protocol_versions()?.with_root_certificates(roots);
+        let builder = builder.with_safe_default_protocol_versions()?;
+        let builder = match self.verifier.clone() {
+            Some(verifier) => builder.dangerous().with_custom_certificate_verifier(verifier),
+            None => builder.with_root_certificates(SYSTEM.clone()),
+        };
         let config = match self.identity.clone() {
             Some(ours) => builder.with_client_cert_resolver(Arc::new(SingleCertAndKey::from(ours))),
             None => builder.with_no_client_auth(),
         };
         Ok(Arc::new(config).into())
     }
-}
-
-/// Those in the PEM text of a `ca` setting.
-pub fn authorities(pem: &str) -> anyhow::Result<Arc<RootCertStore>> {
-    let mut roots = RootCertStore::empty();
-    for certificate in CertificateDer::pem_slice_iter(pem.as_bytes()) {
-        roots.add(certificate?)?;
-    }
-    ensure!(!roots.is_empty(), "`ca` holds no certificate in PEM form");
-    Ok(Arc::new(roots))
 }

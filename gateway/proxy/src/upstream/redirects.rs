@@ -5,7 +5,7 @@ use http::header::HOST;
 use http::{HeaderMap, HeaderValue};
 
 use super::Server;
-use crate::request::headers::{FORWARDED_HOST, FORWARDED_PROTO};
+use crate::request::headers::{self, FORWARDED_HOST};
 use crate::request::links::{Site, edit_redirects, is_rooted};
 
 /// Where a request was addressed to.
@@ -19,7 +19,7 @@ pub(super) struct Addressed {
 impl Addressed {
     pub(super) fn of(request: &HeaderMap) -> Self {
         Self {
-            is_tls: request.get(FORWARDED_PROTO).is_some_and(|scheme| scheme == "https"),
+            is_tls: headers::tells_https(request),
             public: request.get(FORWARDED_HOST).cloned(),
             sent: request.get(HOST).cloned(),
         }

@@ -117,6 +117,7 @@ function responseOf({ status, headers, body }) {
 function faultOf({ outcome, reason, values, has_plugins }) {
   const lacking = values.filter(({ value }) => value === null).map(({ name }) => name);
   if (outcome === "unclear" && !has_plugins) return `This would settle nothing: ${reason}.`;
+  if (outcome === "failure" && reason && !has_plugins) return `This is refused: ${reason}.`;
   return outcome === "success" && lacking.length > 0 && `This lacks ${lacking.join(", ")}.`;
 }
 

@@ -5,6 +5,8 @@ redis.call('DEL', name)
 redis.call('SET', name, '', 'PXAT', digits(now + 1000))
 redis.call('GET', name)
 redis.call('MGET', name)
+-- Without GETRANGE, as in an ACL for the first release, STRLEN is not needed either.
+if type(redis.pcall('GETRANGE', name, 0, 0)) == 'string' then redis.call('STRLEN', name) end
 redis.call('DEL', name)
 redis.call('ZADD', name, 0, '')
 local is_allowed, refusal = pcall(function()

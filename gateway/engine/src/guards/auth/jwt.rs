@@ -34,7 +34,15 @@ impl Verifier {
             JwtKeys::Secret(secret) => Keys::One(Key::of_secret(secret)),
             JwtKeys::PublicKey(path) => {
                 let unfit = || format!("{} holds no public key in PEM form", path.display());
-                Keys::One(pem.and_then(Key::of_pem).with_context(unfit)?)
+                let key = pem.and_then(Key::of_pem).with_context(unfit)?;
+                if !key.is_usable() {
+                    tracing::warn!(
+                        auth = name,
+                        "`public_key` can verify no token: it must be RSA of 2,048 to 8,192 bits, \
+                         P-256, P-384, P-521 or Ed25519"
+                    );
+                }
+                Keys::One(key)
             }
             JwtKeys::Jwks { url, refresh, .. } => {
                 Keys::Published(Arc::new(Jwks::new(name, url, *refresh, Trust::new(pem)?, network)))

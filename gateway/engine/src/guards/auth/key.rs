@@ -1,9 +1,13 @@
 //! A key that signs JWTs (RFC 7517, 7518 and 8037). Its kind decides which algorithms it takes, so a
 //! token can't have a public key used as a shared secret.
 
+use std::ops::RangeInclusive;
+
 use anyhow::{Context, bail, ensure};
 use aws_lc_rs::hmac;
-use aws_lc_rs::signature::{self as algorithms, RsaPublicKeyComponents, UnparsedPublicKey};
+use aws_lc_rs::signature::{
+    self as algorithms, ParsedPublicKey, RsaPublicKeyComponents, UnparsedPublicKey,
+};
 use base64::Engine;
 use base64::engine::general_purpose::URL_SAFE_NO_PAD;
 use serde_json::Value;
@@ -16,6 +20,8 @@ use super::token::Token;
 const ALGORITHMS: &str = "RS256 RS384 RS512 PS256 PS384 PS512 ES256 ES384 ES512 EdDSA";
 /// Each curve, with the length of a coordinate.
 const CURVES: [(&str, usize); 3] = [("P-256", 32), ("P-384", 48), ("P-521", 66)];
+/// The lengths that an RSA key may have, in bytes.
+const MODULUS: RangeInclusive<usize> = 256..=1024;
 
 pub(super) struct Key {
     pub id: Option<String>,
@@ -76,7 +82,7 @@ impl Key {
             (Some("RSA"), _) => {
                 let n = bytes("n")?;
                 ensure!(
-                    (256..=1024).contains(&unsigned(&n).len()),
+                    MODULUS.contains(&unsigned(&n).len()),
                     "it doesn't have 2,048 to 8,192 bits"
                 );
                 rsa(&n, &bytes("e")?)
@@ -97,6 +103,23 @@ impl Key {
         };
         let only = ALGORITHMS.split(' ').find(|known| *known == alg).map(String::from);
         Ok(Self { id: text("kid").map(String::from), only, material })
+    }
+
+    /// Whether its size or its curve is one that an algorithm takes.
+    pub(super) fn is_usable(&self) -> bool {
+        let curves: [&'static dyn algorithms::VerificationAlgorithm; 4] = [
+            &algorithms::ECDSA_P256_SHA256_FIXED,
+            &algorithms::ECDSA_P384_SHA384_FIXED,
+            &algorithms::ECDSA_P521_SHA512_FIXED,
+            &algorithms::ED25519,
+        ];
+        match &self.material {
+            Material::Secret(_) => true,
+            Material::Rsa(key) => MODULUS.contains(&key.n.len()),
+            Material::Point(it) => {
+                curves.iter().any(|curve| ParsedPublicKey::new(*curve, it).is_ok())
+            }
+        }
     }
 
     pub(super) fn has_signed(&self, Token { header, message, signature, .. }: &Token) -> bool {

@@ -8,7 +8,7 @@ use store::{Fate, Lease, Seen, StoreError, Stored};
 use tokio::time::Instant;
 
 use crate::history::{Event, Kind};
-use crate::pipeline::resolve::{route_of, settle_as};
+use crate::pipeline::resolve::settle_as;
 use crate::pipeline::{Gateway, Route};
 use crate::requests::{Inquiry, Memo, RequestRecord, Resolution, Resolver, State};
 use crate::verify::{Finding, Hearing, NO_ROOM, Proof, Question, Verifier};
@@ -28,7 +28,7 @@ impl<'a> Case<'a> {
         let state = RequestRecord::state_now(&request, &gateway.store);
         let memo = state.as_ref().and_then(State::unsettled);
         let memo = memo.ok_or("its outcome is not unknown or unclear")?.clone();
-        let route = route_of(&request, gateway).ok_or("its route is not in the config")?;
+        let route = gateway.edition.route_of(&request).ok_or("its route is not in the config")?;
         Ok(Self { gateway, route, request, memo })
     }
 

@@ -108,6 +108,7 @@ impl Planner<'_> {
                 success: route.success.clone(),
                 failure: route.failure.clone(),
                 vars: route.vars.clone(),
+                doubts_redirects: route.verify.is_some(),
             },
             keys: KeyTerms { config, token_ttl, has_jobs },
             jobs: route.jobs.iter().map(|name| self.jobs[name].clone()).collect(),
