@@ -76,7 +76,7 @@ impl Deref for Site {
 fn serve(request: &Received, orders: &AtomicUsize) -> Reply {
     let (then, last) = (request.header("x-then"), orders.load(SeqCst));
     match (&*request.method, &*request.path) {
-        ("GET", "/checkout") if request.header("cookie").is_none() => {
+        ("GET", "/checkout") if request.header("cookie").is_none() || then == Some("renew") => {
             html(200, FORM).header("set-cookie", "sid=new; Path=/")
         }
         ("GET", "/checkout") => html(200, FORM),
@@ -95,6 +95,7 @@ fn serve(request: &Received, orders: &AtomicUsize) -> Reply {
         (_, "/thanks") if then == Some("no-thanks") => html(500, "Sorry"),
         (_, "/thanks") => html(200, format!("<p class=lead><strong> {last} </strong>"))
             .header("set-cookie", "flash=shown"),
+        (_, "/renew") => html(200, FORM).header("set-cookie", "sid=renewed"),
         (_, "/search") => html(200, format!("<table><tr><td>{last}</table>")),
         _ => Reply::new(200, "ok"),
     }

@@ -50,7 +50,13 @@ fn see(answer: &Answer, config: &Config) -> Result<Changes> {
 impl Config {
     /// UTF-16 could spell any name, and another character set any that is not ASCII.
     fn may_be_in(&self, body: &[u8]) -> bool {
-        let is_wide = body.starts_with(b"\xFF\xFE") || body.starts_with(b"\xFE\xFF");
+        let is_wide = matches!(
+            body,
+            [0xFF, 0xFE, ..]
+                | [0xFE, 0xFF, ..]
+                | [b'{' | b'[' | b'<', 0, ..]
+                | [0, b'{' | b'[' | b'<', ..]
+        );
         let text = String::from_utf8_lossy(body);
         let spelled = if text.contains("\\u") { unescaped(&text) } else { String::new() };
         let is_foreign = matches!(text, Cow::Owned(_));
@@ -132,5 +138,7 @@ mod tests {
         for body in [r#"<b>Notice</b> {"card": "4111"}"#, "card=4111", r#"{"card": "4111""#] {
             assert!(shown(body).is_err(), "{body}");
         }
+        assert!(shown(r#"<HTML><input name="card" value="4111"/></HTML>"#).is_err());
+        assert!(shown("{\0\"\0c\0a\0r\0d\0\"\0:\x004\0}\0").is_err());
     }
 }

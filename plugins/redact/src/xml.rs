@@ -5,7 +5,7 @@ use quick_xml::events::Event;
 
 use crate::{Config, Masked, place};
 
-/// In the body's order. `None` if it is not one XML element.
+/// In the body's order. `None` if it is not one XML element, or is a page, whose fields have other forms.
 pub(crate) fn find(body: &str, config: &Config) -> Option<Vec<Masked>> {
     let text = body.trim_start_matches('\u{feff}');
     let is_field = |name: &str| config.fields.iter().any(|field| field == name);
@@ -21,6 +21,9 @@ pub(crate) fn find(body: &str, config: &Config) -> Option<Vec<Masked>> {
             }
         }
         match event {
+            Event::Start(tag) if depth == 0 && tag.name().as_ref().eq_ignore_ascii_case("html") => {
+                return None;
+            }
             Event::Start(tag) if is_field(tag.local_name().as_ref()) => {
                 let span = reader.read_to_end(tag.name()).ok()?;
                 let inside = text.get(span.start as usize..span.end as usize)?;

@@ -73,6 +73,25 @@ async fn doubt_follows_a_customer_into_a_new_session_and_ends_with_the_tokens_tt
 }
 
 #[tokio::test]
+async fn doubt_follows_a_customer_whose_session_a_page_has_changed() {
+    let site = Site::open();
+    let renewing = "routes.order.read_before = { path = '/renew', vars.form.select = 'button' }";
+    let gateway = Gateway::start(&site.config(&[])).await;
+    let lost = submit(&gateway, "ann", &token(&gateway, "ann").await).header("x-then", "hang-up");
+    lost.answer().await.expect(504);
+    let page = gateway.get("/checkout").header("cookie", "sid=ann").header("x-then", "renew");
+    let again = submit(&gateway, "new", &only_token(&page.answer().await));
+    again.answer().await.expect_problem(504, "outcome-unknown");
+
+    let gateway = Gateway::start(&site.config(&[renewing])).await;
+    let lost = submit(&gateway, "ann", &token(&gateway, "ann").await).header("x-then", "hang-up");
+    assert_eq!(cookies(&lost.answer().await.expect(504)), ["sid=renewed"]);
+    let again = submit(&gateway, "renewed", &token(&gateway, "renewed").await);
+    again.answer().await.expect_problem(504, "outcome-unknown");
+    assert_eq!(site.taken(), 2);
+}
+
+#[tokio::test]
 async fn a_token_belongs_to_the_session_that_its_page_began() {
     let site = Site::open();
     let gateway = Gateway::start(&site.config(&[])).await;

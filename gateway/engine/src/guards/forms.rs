@@ -9,11 +9,11 @@ use futures_util::stream::poll_fn;
 use http_body_util::StreamBody;
 use hyper::body::Frame;
 use proxy::request::{AllCookies, Body, Caller, Dialect, Jar, Page, PageTerms, Request, Response};
-use store::{Expect, Key, Store};
+use store::{Expect, Store};
 use tokio::sync::mpsc;
 
 use super::idempotency::Idempotency;
-use super::spent::Spent;
+use super::spent::NewSession;
 use super::tokens::Tokens;
 use crate::origin::Origin;
 use crate::requests::RequestRecord;
@@ -36,11 +36,7 @@ pub(crate) struct Forms {
 impl Forms {
     /// Leaves the response as it is unless it is a page, for a visitor who has a session by now.
     pub(crate) fn fill(&self, response: &mut Response, request: &mut Request, store: &Store) {
-        let given = self.keys.as_ref().and_then(|keys| keys.key(request).ok()?);
-        let before = request.identity.known().map(|caller| caller.id);
-        let Some(caller) = self.caller_after(response, request) else { return };
-        let spent = given.filter(|given| given.is_form_token).map(|given| given.key);
-        let heir = spent.zip(caller.clone()).filter(|(_, caller)| Some(caller.id) != before);
+        let Some((caller, change)) = self.session_after(response, request) else { return };
         let (issued, unstored) = mpsc::unbounded_channel();
         let mut forms = 0..MAX_FORMS;
         let issue = move || {
@@ -61,13 +57,36 @@ impl Forms {
             store: store.clone(),
         };
         match Page::take(response, &terms, issue) {
-            Some(page) => *response.body_mut() = issuer.stream(page, unstored, heir),
+            Some(page) => *response.body_mut() = issuer.stream(page, unstored, change),
             // A redirect can change the session too.
-            None if heir.is_some() => {
-                drop(store.tasks.spawn(async move { issuer.hand_over(heir).await }))
-            }
-            None => {}
+            None => self.hand_over(change, store),
         }
+    }
+
+    /// For the gateway's own error, which passes on the cookies of the pages that it has read.
+    pub(crate) fn follow_session(&self, error: &Response, request: &mut Request, store: &Store) {
+        self.hand_over(self.session_after(error, request).and_then(|(_, change)| change), store);
+    }
+
+    fn hand_over(&self, change: Option<NewSession>, store: &Store) {
+        if let Some(change) = change {
+            let (tokens, own) = (self.tokens.clone(), store.clone());
+            store.tasks.spawn(async move { change.hand_over(&tokens, &own).await });
+        }
+    }
+
+    fn session_after(
+        &self,
+        response: &Response,
+        request: &mut Request,
+    ) -> Option<(Option<Caller>, Option<NewSession>)> {
+        let given = self.keys.as_ref().and_then(|keys| keys.key(request).ok()?);
+        let spent = given.filter(|given| given.is_form_token).map(|given| given.key);
+        let before = request.identity.known().cloned();
+        let caller = self.caller_after(response, request)?;
+        let is_new = |after: &Caller| before.as_ref().is_none_or(|before| before.id != after.id);
+        let heir = caller.clone().filter(|it| is_new(it) && (before.is_some() || spent.is_some()));
+        Some((caller, heir.map(|heir| NewSession { before, heir, spent })))
     }
 
     /// Who the customer is with the cookies that the response sets. The outer `None` is nobody yet.
@@ -95,16 +114,22 @@ impl Issuer {
         self,
         mut page: Page,
         mut unstored: mpsc::UnboundedReceiver<String>,
-        heir: Option<(Key, Caller)>,
+        change: Option<NewSession>,
     ) -> Body {
         let (sender, mut pieces) = mpsc::channel(1);
         tokio::spawn(async move {
-            self.hand_over(heir).await;
+            if let Some(change) = change {
+                let _ = change.hand_over(&self.tokens, &self.store).await;
+            }
             let copy = async {
                 while let Some(piece) = page.next().await.transpose() {
                     let tokens = Vec::from_iter(std::iter::from_fn(|| unstored.try_recv().ok()));
                     join_all(tokens.iter().map(|token| self.store(token))).await;
                     let is_last = piece.is_err();
+                    if let Err(error) = &piece {
+                        let Origin { route, request_id, .. } = &self.origin;
+                        tracing::warn!(route, request_id, %error, "a page was cut short");
+                    }
                     if sender.send(piece.map(Frame::data)).await.is_err() || is_last {
                         break;
                     }
@@ -124,11 +149,5 @@ impl Issuer {
         let owner = self.caller.as_ref().map(|caller| caller.id);
         let write = RequestRecord::token(key, self.origin.clone(), owner, self.tokens.ttl);
         let _ = self.store.commit_if(Expect::Absent, write, Vec::new()).await;
-    }
-
-    async fn hand_over(&self, heir: Option<(Key, Caller)>) {
-        if let Some((key, heir)) = heir {
-            let _ = Spent::hand_over(key, &self.tokens, &heir, &self.store).await;
-        }
     }
 }

@@ -1,6 +1,8 @@
 //! After an order that is in doubt, the next page has a fresh token, and one more click would be a
 //! second order. So each caller has a list of the form tokens that they have spent.
 
+use std::collections::BTreeSet;
+
 use async_trait::async_trait;
 use bytes::Bytes;
 use futures_util::future::try_join_all;
@@ -26,6 +28,14 @@ pub(crate) struct NoneInDoubt {
 /// The keys whose requests were not known to be settled when it was written.
 #[derive(Clone, Default)]
 pub(crate) struct Spent(Vec<Key>);
+
+/// A response has made another caller of the customer.
+pub(super) struct NewSession {
+    pub before: Option<Caller>,
+    pub heir: Caller,
+    /// The token that the request came with.
+    pub spent: Option<Key>,
+}
 
 #[async_trait]
 impl Stage for NoneInDoubt {
@@ -62,26 +72,27 @@ impl Stage for NoneInDoubt {
     }
 }
 
-impl Spent {
-    /// Puts a key on the list of the caller whom its answer has made of the customer.
-    pub(super) async fn hand_over(
-        key: Key,
-        tokens: &Tokens,
-        heir: &Caller,
-        store: &Store,
-    ) -> Result<(), StoreError> {
-        loop {
-            let seen: Seen<Self> = store.read(Self::key(tokens, heir)).await?;
-            let mut spent = seen.value.clone().unwrap_or_default();
-            spent.0.retain(|other| *other != key);
-            spent.0.push(key);
-            let write = spent.write(seen.key, Fate::lasting(Some(tokens.ttl)));
-            if store.replace(&seen, write, Vec::new()).await? {
-                return Ok(());
-            }
+impl NewSession {
+    /// Puts all that the customer has spent on the list of the caller that they are now.
+    pub(super) async fn hand_over(self, tokens: &Tokens, store: &Store) -> Result<(), StoreError> {
+        let mut keys = BTreeSet::from_iter(self.spent);
+        if let Some(before) = &self.before {
+            let seen = store.read::<Spent>(Spent::key(tokens, before)).await?;
+            keys.extend(seen.value.unwrap_or_default().0);
         }
+        let mut is_done = keys.is_empty();
+        while !is_done {
+            let seen: Seen<Spent> = store.read(Spent::key(tokens, &self.heir)).await?;
+            keys.extend(seen.value.iter().flat_map(|spent| &spent.0));
+            let spent = Spent(keys.iter().copied().collect());
+            let write = spent.write(seen.key, Fate::lasting(Some(tokens.ttl)));
+            is_done = store.replace(&seen, write, Vec::new()).await?;
+        }
+        Ok(())
     }
+}
 
+impl Spent {
     fn key(tokens: &Tokens, caller: &Caller) -> Key {
         let digest = Hasher::default().part(tokens.group.0).part(caller.id).finish();
         tokens.group.key(&digest).moved_to(Space::Spent)

@@ -78,9 +78,10 @@ impl Exchange {
     /// The one way out: every reply becomes a response here, and is logged and counted.
     pub(super) fn respond(&mut self, reply: Reply) -> Response {
         let edition = &self.gateway.edition;
+        let forms = self.route.as_ref().and_then(|route| route.forms.as_ref());
         let (mut response, problem) = match reply {
             Ok(mut response) => {
-                if let Some(forms) = self.route.as_ref().and_then(|route| route.forms.as_ref()) {
+                if let Some(forms) = forms {
                     forms.fill(&mut response, &mut self.request, &self.gateway.store);
                 }
                 self.make_public(response.headers_mut());
@@ -91,8 +92,9 @@ impl Exchange {
                 let is_browser =
                     accept.is_some_and(|accept| accept.to_lowercase().contains("text/html"));
                 let route = self.route.as_ref().map(|route| &*route.name);
-                let mut page =
+                let page =
                     edition.parts.pages.render(&problem, route, self.request.id(), is_browser);
+                let mut page = page.map(Body::from);
                 // A page that was read for the request may have changed the customer's session.
                 let mut cookies = HeaderMap::new();
                 self.request.jar.set_in(&mut cookies);
@@ -100,7 +102,10 @@ impl Exchange {
                 for (name, line) in &cookies {
                     page.headers_mut().append(name, line.clone());
                 }
-                (page.map(Body::from), Some(problem))
+                if let Some(forms) = forms.filter(|_| !cookies.is_empty()) {
+                    forms.follow_session(&page, &mut self.request, &self.gateway.store);
+                }
+                (page, Some(problem))
             }
         };
         let has_keys = self.route.as_ref().is_some_and(|route| route.idempotency.is_some());

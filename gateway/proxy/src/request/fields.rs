@@ -65,7 +65,12 @@ pub(super) fn multipart(content_type: &str, body: Bytes) -> Result<Fields, Probl
     };
     // With the whole body in hand the parser never waits.
     let fields = read.now_or_never().unwrap_or(Err(multer::Error::IncompleteStream));
-    let refuse = |why| Problem::bad_request(format!("The body is not a valid form: {why}."));
+    let refuse = |why| match why {
+        multer::Error::UnknownField { .. } => {
+            Problem::bad_request("Each part of a multipart form needs a name, in UTF-8.")
+        }
+        why => Problem::bad_request(format!("The body is not a valid form: {why}.")),
+    };
     within_limit(fields.map_err(refuse)?)
 }
 
@@ -75,10 +80,12 @@ pub(super) fn cookies<'a>(
 ) -> impl Iterator<Item = Cow<'a, [u8]>> {
     let lines = headers.get_all(COOKIE).into_iter();
     let crumbs = lines.flat_map(|line| line.as_bytes().split(|byte| *byte == b';')).map(split_pair);
-    crumbs.filter(move |(found, _)| found.trim_ascii() == name.as_bytes()).map(|(_, value)| {
-        let value = value.trim_ascii();
-        value.strip_prefix(b"\"").and_then(|v| v.strip_suffix(b"\"")).unwrap_or(value).into()
-    })
+    let named = crumbs.filter(move |(found, _)| found.trim_ascii() == name.as_bytes());
+    named.map(|(_, value)| unquoted(value.trim_ascii()).into())
+}
+
+pub(super) fn unquoted(value: &[u8]) -> &[u8] {
+    value.strip_prefix(b"\"").and_then(|value| value.strip_suffix(b"\"")).unwrap_or(value)
 }
 
 /// The memory that they take.

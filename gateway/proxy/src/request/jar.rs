@@ -5,11 +5,18 @@ use cookie::time::OffsetDateTime;
 use http::header::{COOKIE, SET_COOKIE};
 use http::{HeaderMap, HeaderValue};
 
-use super::fields::split_pair;
+use super::fields::{split_pair, unquoted};
 
 /// `Set-Cookie` lines, oldest first, and only the latest for each cookie.
 #[derive(Clone, Default)]
 pub struct Jar(Vec<HeaderValue>);
+
+/// What a `Set-Cookie` line says. The name and the value are its own bytes, which need not be UTF-8.
+struct Entry<'a> {
+    name: &'a [u8],
+    value: &'a [u8],
+    attributes: Cookie<'a>,
+}
 
 impl Jar {
     pub fn is_empty(&self) -> bool {
@@ -17,16 +24,11 @@ impl Jar {
     }
 
     pub fn learn(&mut self, answer: &HeaderMap) {
-        let identity = |line: &HeaderValue| {
-            let cookie = parse(line)?;
-            Some(
-                [Some(cookie.name()), cookie.path(), cookie.domain()]
-                    .map(|it| it.map(String::from)),
-            )
-        };
         for line in answer.get_all(SET_COOKIE) {
-            let new = identity(line);
-            self.0.retain(|old| old != line && (new.is_none() || identity(old) != new));
+            let new = Entry::of(line);
+            let is_replaced =
+                |old: Entry| new.iter().any(|new| old.identity("") == new.identity(""));
+            self.0.retain(|old| old != line && !Entry::of(old).is_some_and(is_replaced));
             self.0.push(line.clone());
         }
     }
@@ -48,14 +50,13 @@ impl Jar {
         let lines = request.get_all(COOKIE).iter();
         let own = lines.flat_map(|line| line.as_bytes().split(|byte| *byte == b';'));
         let own = Vec::from_iter(own.map(<[u8]>::trim_ascii).filter(|it| !it.is_empty()));
-        let crumb = |cookie: &Cookie| format!("{}={}", cookie.name(), cookie.value()).into_bytes();
         // A cookie that is only set again leaves another of its name, such as a parent domain's, in place.
-        let changed = cookies.iter().filter(|it| is_deleted(it) || !own.contains(&&*crumb(it)));
-        let changed = Vec::from_iter(changed.map(|cookie| cookie.name().as_bytes()));
+        let changed = cookies.iter().filter(|it| it.is_deleted() || !own.contains(&&*it.crumb()));
+        let changed = Vec::from_iter(changed.map(|cookie| cookie.name));
         let is_changed = |name: &[u8]| changed.contains(&name);
         let kept = own.iter().filter(|it| !is_changed(split_pair(it).0)).map(|it| it.to_vec());
-        let new = cookies.iter().filter(|it| !is_deleted(it) && is_changed(it.name().as_bytes()));
-        let crumbs = Vec::from_iter(kept.chain(new.map(crumb)));
+        let new = cookies.iter().filter(|it| !it.is_deleted() && is_changed(it.name));
+        let crumbs = Vec::from_iter(kept.chain(new.map(Entry::crumb)));
         match HeaderValue::try_from(crumbs.join(&b"; "[..])) {
             Ok(line) if !line.is_empty() => request.insert(COOKIE, line),
             _ => request.remove(COOKIE),
@@ -63,33 +64,44 @@ impl Jar {
     }
 
     /// One with no path is sent everywhere, so it and one for `/` replace each other.
-    fn cookies_for(&self, path: Option<&str>) -> Vec<Cookie<'_>> {
-        fn scope<'a>(cookie: &'a Cookie) -> (&'a str, &'a str, Option<&'a str>) {
-            (cookie.name(), cookie.path().unwrap_or("/"), cookie.domain())
-        }
-        let is_for_path = |cookie: &Cookie| path.zip(cookie.path()).is_none_or(is_within);
-        let mut cookies = Vec::<Cookie>::new();
-        for cookie in self.0.iter().filter_map(parse).filter(is_for_path) {
-            cookies.retain(|earlier| scope(earlier) != scope(&cookie));
+    fn cookies_for(&self, path: Option<&str>) -> Vec<Entry<'_>> {
+        let is_for_path = |cookie: &Entry| path.zip(cookie.attributes.path()).is_none_or(is_within);
+        let mut cookies = Vec::<Entry>::new();
+        for cookie in self.0.iter().filter_map(Entry::of).filter(is_for_path) {
+            cookies.retain(|earlier| earlier.identity("/") != cookie.identity("/"));
             cookies.push(cookie);
         }
         cookies
     }
 
-    pub(crate) fn get(&self, name: &str) -> Option<String> {
-        let mut live = self.cookies_for(None).into_iter().filter(|cookie| !is_deleted(cookie));
-        Some(live.rfind(|cookie| cookie.name() == name)?.value_trimmed().into())
+    pub(crate) fn get(&self, name: &str) -> Option<Vec<u8>> {
+        let mut live = self.cookies_for(None).into_iter().filter(|cookie| !cookie.is_deleted());
+        Some(unquoted(live.rfind(|cookie| cookie.name == name.as_bytes())?.value).into())
     }
 }
 
-fn parse(line: &HeaderValue) -> Option<Cookie<'_>> {
-    Cookie::parse(str::from_utf8(line.as_bytes()).ok()?).ok()
-}
+impl<'a> Entry<'a> {
+    fn of(line: &'a HeaderValue) -> Option<Self> {
+        let attributes = Cookie::parse(String::from_utf8_lossy(line.as_bytes())).ok()?;
+        let (name, value) = split_pair(line.as_bytes().split(|byte| *byte == b';').next()?);
+        Some(Self { name: name.trim_ascii(), value: value.trim_ascii(), attributes })
+    }
 
-fn is_deleted(cookie: &Cookie) -> bool {
-    match cookie.max_age() {
-        Some(age) => !age.is_positive(),
-        None => cookie.expires_datetime().is_some_and(|time| time <= OffsetDateTime::now_utc()),
+    /// A later cookie with the same replaces it. `no_path` stands in for a path that it lacks.
+    fn identity(&self, no_path: &'static str) -> (&[u8], &str, Option<&str>) {
+        (self.name, self.attributes.path().unwrap_or(no_path), self.attributes.domain())
+    }
+
+    fn crumb(&self) -> Vec<u8> {
+        [self.name, self.value].join(&b'=')
+    }
+
+    fn is_deleted(&self) -> bool {
+        let has_passed = |time| time <= OffsetDateTime::now_utc();
+        match self.attributes.max_age() {
+            Some(age) => !age.is_positive(),
+            None => self.attributes.expires_datetime().is_some_and(has_passed),
+        }
     }
 }
 
@@ -122,5 +134,14 @@ mod tests {
             assert_eq!(request[COOKIE], sent, "{own} after {set:?}");
             assert_eq!(jar.get("sid").is_some(), sent.contains("sid="), "{set:?}");
         }
+    }
+
+    #[test]
+    fn a_cookie_keeps_bytes_that_are_not_utf_8() {
+        let (mut jar, mut request) = (Jar::default(), HeaderMap::new());
+        let line = HeaderValue::from_bytes(b"who=J\xFCrgen\xA0; Path=/").unwrap();
+        jar.learn(&HeaderMap::from_iter([(SET_COOKIE, line)]));
+        jar.send_with(&mut request, Some("/"));
+        assert_eq!(request[COOKIE].as_bytes(), b"who=J\xFCrgen\xA0");
     }
 }

@@ -2,6 +2,7 @@
 
 use http::header::{LOCATION, REFRESH, SET_COOKIE};
 use http::{HeaderMap, HeaderName, HeaderValue, Uri};
+use percent_encoding::{AsciiSet, percent_encode};
 use url::{Position, Url};
 
 /// Where a URL with a host leads.
@@ -82,8 +83,8 @@ pub fn restore_prefix(headers: &mut HeaderMap, prefix: &str, host: Option<&str>,
 /// The path and query on this host that a browser at `from` would go to for `reference`.
 pub fn follow(host: &str, from: &str, reference: &[u8]) -> Option<Uri> {
     let page = Url::parse(&format!("https://{host}{from}")).ok()?;
-    let next =
-        page.join(str::from_utf8(reference).ok()?).ok().filter(|it| is_same_site(it, &page))?;
+    let reference = percent_encode(reference, &AsciiSet::EMPTY).to_string();
+    let next = page.join(&reference).ok().filter(|it| is_same_site(it, &page))?;
     next[Position::BeforePath..Position::AfterQuery].parse().ok()
 }
 
@@ -136,5 +137,14 @@ fn edit_lines(headers: &mut HeaderMap, name: HeaderName, edit: impl Fn(&[u8]) ->
                 *line = edited;
             }
         }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    #[test]
+    fn a_location_in_another_character_set_is_followed_with_its_bytes() {
+        let next = super::follow("shop.test", "/a/order", b"thanks?m=\xD6\xD0%20");
+        assert_eq!(next.unwrap(), "/a/thanks?m=%D6%D0%20");
     }
 }

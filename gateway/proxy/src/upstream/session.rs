@@ -40,7 +40,7 @@ struct State {
 impl Session {
     pub(super) fn get(&self, name: &str) -> Option<Vec<u8>> {
         match name.strip_prefix("cookie.") {
-            Some(cookie) => self.jar.lock().get(cookie).map(Into::into),
+            Some(cookie) => self.jar.lock().get(cookie),
             None => self.vars.iter().rfind(|(found, _)| found == name).map(|(_, it)| it.clone()),
         }
     }
