@@ -138,6 +138,12 @@ impl Machine {
         goals.iter().any(|goal| reached.contains(&Some(goal)))
     }
 
+    /// Whether an entity in `state` has the action behind it, and can't come to need it again.
+    pub fn is_past(&self, state: &str, action: &Action) -> bool {
+        let leads_here = |to: &String| self.can_reach(Some(to), &[state.into()]);
+        action.to.iter().any(leads_here) && !self.can_reach(Some(state), &action.from)
+    }
+
     /// States that neither a creating action nor `lookup.states` leads to, by any chain of actions.
     pub(super) fn unreachable(&self) -> BTreeSet<&str> {
         // Entities that are created elsewhere may be first seen in any state.

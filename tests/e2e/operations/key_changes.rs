@@ -33,6 +33,8 @@ server.watch = false
 machines.order.actions = { create.to = "unpaid", pay = { from = "unpaid", to = "paid" } }
 quotas.stock = { key = "{json.no}", limit = 9 }
 jobs.mail = { upstream = "shop", path = "/mail" }
+jobs.remind = { upstream = "shop", path = "/remind", after = "1h" }
+jobs.pay = { upstream = "shop", path = "/pay", after = "1h", entity = { machine = "order", id = "{json.no}", action = "pay" } }
 routes.ask = { path = "/ask", upstream = "shop", jobs = "mail" }
 
 [routes.api]
@@ -43,6 +45,7 @@ when = { "{json.no}" = 1 }
 idempotency.key = "{json.no}"
 entity = { machine = "order", id = "{json.no}", action = "create" }
 quotas = "stock"
+jobs = ["remind", "pay"]
 "#;
 
 #[tokio::test]
@@ -82,6 +85,13 @@ async fn a_reload_tells_of_each_edit_that_may_forward_a_retry_or_strand_a_reques
         (renamed("routes.new.when.'{json.kind}' = 'express'"), "errors", r#"scope = \"api\""#),
         (with("routes.api.idempotency.key = '{json.ref}'"), "warnings", "from another place"),
         (config(&BEFORE.replace("unpaid", "open"), ""), "warnings", "the state `unpaid`"),
+        (with("jobs.pay.entity.action = 'create'"), "errors", "their old call"),
+        (with("jobs.remind.key = '{json.no}'"), "warnings", "without the new `key`"),
+        (
+            with("jobs.remind.entity = { machine = 'order', id = '{json.no}', action = 'pay' }"),
+            "warnings",
+            "whatever their entity's state",
+        ),
         (with("routes.ask.jobs = []"), "warnings", "no longer schedule jobs.mail"),
         (config(&BEFORE.replace("routes.ask", "routes.new"), ""), "warnings", "can only be freed"),
     ] {

@@ -26,6 +26,10 @@ async fn an_entity_that_is_new_to_the_gateway_is_looked_up_once(store: &Store) {
     act(&gateway, "open", "edit").answer().await.expect(200);
     act(&gateway, "open", "pay").answer().await.expect(200);
     assert_eq!(shop.requests_to("/orders/open").len(), 1);
+
+    shop.set("padded", "UNPAID  ");
+    let edited = act(&gateway, "padded", "edit").answer().await;
+    assert_eq!(edited.header("ordergate-state"), Some("unpaid"));
 }
 
 async fn the_backend_is_asked_before_a_refusal(store: &Store) {

@@ -99,3 +99,15 @@ async fn a_notice_that_the_backend_declines_holds_nothing_up(store: &Store) {
     queue(&gateway, "cancel-unpaid", "resume").await;
     listed(&gateway, "/jobs?state=delivered", 1).await;
 }
+
+#[tokio::test]
+async fn nothing_waits_for_a_notice_of_what_has_happened() {
+    let (shop, _notices, gateway) = start(&Store::Embedded, LOOKUP).await;
+    let (told, untold) = (notify(&gateway, "200").await, notify(&gateway, "500").await);
+    assert_eq!(entity(&gateway, &untold).await["awaits"], "pay");
+    for (id, key) in [(&told, "again"), (&untold, &*untold)] {
+        shop.set(id, "paid");
+        act(&gateway, id, "pay").key(key).header("x-then", "429").answer().await.expect(429);
+        assert_eq!(entity(&gateway, id).await["awaits"], json!(null), "{key}");
+    }
+}

@@ -24,6 +24,13 @@ impl Checker<'_> {
         self.settable(&at("headers"), login.headers.keys());
         let tested = login.expired.iter().flat_map(Condition::placeholders);
         self.reads_only_response(&at("expired"), tested);
+        let has_form = login.steps.iter().any(|it| it.form.is_some() && it.upstream.is_none());
+        let has_token = login.headers.keys().any(|name| name.0 == http::header::AUTHORIZATION);
+        if has_form && !has_token && login.expired.is_none() {
+            let advice = "has no `expired`, so only a 401 ends its session; a job that is shown the \
+                login page instead may count as delivered";
+            self.warn(&["upstreams", name, "login"], advice);
+        }
     }
 
     /// Each `{login.NAME}` must come from one of the upstream's first `steps`.

@@ -82,6 +82,13 @@ impl Checker<'_> {
             let most = *job.max_backoff;
             self.warn(&at("backoff"), format!("is cut to `max_backoff`, which is {most:?}"));
         }
+        let machine = job.entity.as_ref().and_then(|it| self.config.machines.get(&it.machine));
+        let ttl = machine.filter(|it| it.lookup.is_none()).and_then(|it| *it.ttl?);
+        if ttl.is_some_and(|ttl| ttl <= *job.after) {
+            let advice = "is not within its machine's `ttl`, so the job would find its entity \
+                forgotten and always run; raise `ttl`, or add a `lookup`";
+            self.warn(&at("after"), advice);
+        }
     }
 
     fn slips_of_route(&mut self, name: &str, route: &Route) {
@@ -94,6 +101,14 @@ impl Checker<'_> {
         self.braces(&at("track"), route.track.values());
         self.can_hold(&at("when"), &route.when);
         self.can_hold(&at("success"), &route.success);
+        let callers = route.vars.sources(route.caller.iter().flat_map(Template::placeholders));
+        let is_in_url =
+            callers.iter().any(|it| matches!(it.source, Source::Path(_) | Source::Query(_)));
+        if route.respond_async && route.auth.is_none() && is_in_url {
+            let advice = "the address of a result lacks the value that `caller` reads; \
+                use `auth`, or a header or cookie";
+            self.warn(&at("respond_async"), advice);
+        }
     }
 
     /// Without its braces, the name of a value is one text that all requests share.

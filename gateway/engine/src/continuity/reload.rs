@@ -5,7 +5,7 @@ use std::sync::Arc;
 use store::{DueQuery, Group, Queue, Seen, Space, Store, StoreError};
 
 use super::settings::Form;
-use super::{Breaks, Settings, all_in, has_any, has_records};
+use super::{Breaks, Settings, all_in, has_any, has_jobs, has_records};
 use crate::pipeline::{Edition, Route};
 use crate::requests::RequestRecord;
 
@@ -31,11 +31,43 @@ impl Breaks {
                 ));
             }
         }
+        breaks.of_jobs(old, new, store).await?;
         breaks.of_quotas(old, new, store).await?;
         breaks.of_states(old, new, store).await?;
         breaks.of_inquiries(old, new, store).await;
         breaks.of_doubts(old, new, store).await;
         Ok(breaks)
+    }
+
+    /// A stored job has its call, its key and its entity's id, and takes the rest from its table.
+    async fn of_jobs(
+        &mut self,
+        old: &Edition,
+        new: &Edition,
+        store: &Store,
+    ) -> Result<(), StoreError> {
+        let effect = |edition: &Edition, job: &config::Job| {
+            let entity = job.entity.as_ref()?;
+            let action = &edition.config.machines[&entity.machine].actions[&entity.action];
+            Some((entity.machine.clone(), entity.action.clone(), action.to.clone()))
+        };
+        for (name, was) in &old.config.jobs {
+            let Some(is) = new.config.jobs.get(name) else { continue };
+            let (list, harm) = match (effect(old, was), effect(new, is)) {
+                (Some(was), Some(is)) if was.0 != is.0 || (was.1 != is.1 && was.2 != is.2) => (
+                    &mut self.losses,
+                    "would make their old call as the new `entity`; give the new job another name",
+                ),
+                (None, Some(_)) => (&mut self.warnings, "will run whatever their entity's state"),
+                _ if was.key.is_none() && is.key.is_some() => {
+                    (&mut self.warnings, "will run without the new `key`")
+                }
+                _ => continue,
+            };
+            let line = || format!("jobs.{name} has unfinished jobs, which {harm}");
+            list.extend(has_jobs(name, store).await?.then(line));
+        }
+        Ok(())
     }
 
     async fn of_quotas(

@@ -84,6 +84,11 @@ impl Hold {
     ) {
         let held_until = self.apply(judgement);
         let Self { mut entity, machine, lease, released, .. } = self;
+        // Nothing need wait for a notice of what the entity already knows.
+        entity.awaited.take_if(|awaited| {
+            let known = entity.state.as_ref().zip(machine.config.actions.get(&awaited.action));
+            known.is_some_and(|(state, action)| machine.config.is_past(state, action))
+        });
         if !judgement.changed_nothing() && machine.may_release(&entity) {
             entity.add_reservations(reserved);
         }

@@ -36,7 +36,7 @@ impl Machine {
             answer.map_err(|why| why.code().into()).and_then(|answer| read(lookup, &id, &answer));
         match found {
             Ok(Some((state, version))) => {
-                hold.released.extend(self.learn(entity, state));
+                hold.released.extend(self.learn(entity, self.as_spelled(state)));
                 entity.version = version.unwrap_or(std::mem::take(&mut entity.version));
             }
             Ok(None) => (entity.state, entity.version, entity.doubt) = Default::default(),
@@ -46,6 +46,13 @@ impl Machine {
             }
         }
         Ok(())
+    }
+
+    /// The machine's own state, if the word differs from one only in its letter case or its padding.
+    fn as_spelled(&self, word: String) -> String {
+        let states = self.config.states();
+        let like = states.iter().find(|state| state.eq_ignore_ascii_case(word.trim()));
+        like.filter(|_| !states.contains(&*word)).map_or(word, |state| state.to_string())
     }
 }
 
@@ -75,7 +82,9 @@ fn read(
         let test = (lookup.state.clone(), vec![Expected::Exactly(word.clone())]);
         Truth::of(&Condition { any_of: vec![vec![test]] }, &values).is_yes()
     };
+    let is_like = |other: &String| other.eq_ignore_ascii_case(word.trim());
     let named = lookup.states.iter().find(|(_, words)| words.iter().any(is_word));
+    let named = named.or(lookup.states.iter().find(|(_, words)| words.iter().any(is_like)));
     let version =
         lookup.version.as_ref().map(|it| values.identity(it).map_err(lacking)).transpose()?;
     Ok(Some((
