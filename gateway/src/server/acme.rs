@@ -52,10 +52,37 @@ impl Acme {
         Self { config: config.clone(), domains, web, issued: issued.clone() }
     }
 
-    /// Puts the stored certificate into service, if there is one.
+    /// Puts the stored certificate into service, if there is one. Until then, one that was issued for
+    /// other `domains` keeps the names that they had in common at work.
     pub(super) async fn load(&self, store: &Store) -> anyhow::Result<Option<Term>> {
-        let stored = store.read::<Certificate>(self.key("certificate")).await?.value;
-        stored.map(|certificate| self.serve(&certificate)).transpose()
+        if let Some(certificate) = store.read(self.key("certificate")).await?.value {
+            return self.serve(&certificate).map(Some);
+        }
+        for domain in &self.domains {
+            if self.issued.load().is_none()
+                && let Some(earlier) = store.read(self.key_for("latest", domain)).await?.value
+            {
+                self.serve(&earlier)?;
+            }
+        }
+        Ok(None)
+    }
+
+    async fn keep(
+        &self,
+        certificate: &Certificate,
+        life: Duration,
+        store: &Store,
+    ) -> Result<(), StoreError> {
+        let copies = self.domains.iter().map(|domain| {
+            certificate.write(self.key_for("latest", domain), Fate::lasting(Some(life)))
+        });
+        for write in
+            [certificate.write(self.key("certificate"), Fate::Keep)].into_iter().chain(copies)
+        {
+            store.commit_if(Expect::Anything, write, Vec::new()).await?;
+        }
+        Ok(())
     }
 
     /// Looks after the certificate for as long as the result is held.
@@ -93,9 +120,8 @@ impl Acme {
         METRICS.certificate_orders.get_or_create(&labels([("result", result)])).inc();
         let domains = self.domains.join(", ");
         let pause = match ordered.and_then(|it| Ok((self.serve(&it)?, it))) {
-            Ok(((renewal, _), certificate)) => {
-                let write = certificate.write(self.key("certificate"), Fate::Keep);
-                store.retrying().commit_if(Expect::Anything, write, Vec::new()).await?;
+            Ok(((renewal, end), certificate)) => {
+                self.keep(&certificate, until(end).unwrap_or(SOON), &store.retrying()).await?;
                 tracing::info!(domains, "a certificate is issued");
                 // One that is due at once, as by a wrong clock, must not be ordered again and again.
                 *failures = if until(renewal).is_some() { 0 } else { *failures + 1 };
@@ -146,17 +172,17 @@ impl Acme {
     }
 
     fn key(&self, kind: &str) -> Key {
+        self.key_for(kind, &self.domains.join(" "))
+    }
+
+    fn key_for(&self, kind: &str, subject: &str) -> Key {
         let mut hasher = Hasher::default();
-        hasher.part(self.config.directory.to_string()).part(self.domains.join(" "));
+        hasher.part(self.config.directory.to_string()).part(subject);
         Group::new(Space::Certificate, kind).key(&hasher.finish())
     }
 
     fn account_key(&self) -> Key {
-        let mut hasher = Hasher::default();
-        hasher
-            .part(self.config.directory.to_string())
-            .part(self.config.email.as_deref().unwrap_or_default());
-        Group::new(Space::Certificate, "account").key(&hasher.finish())
+        self.key_for("account", self.config.email.as_deref().unwrap_or_default())
     }
 }
 

@@ -8,7 +8,7 @@ use std::time::Duration;
 use anyhow::ensure;
 use config::template::did_you_mean;
 use config::{Config, ConfigFile, Diagnostics, ErrorPage, Named};
-use engine::guards::auth::Auth;
+use engine::guards::auth::{Auth, IssuerKeys};
 use engine::pipeline::{Edition, Parts};
 use engine::workload::Workload;
 use host::{Engine, Plugin};
@@ -28,6 +28,7 @@ pub(crate) struct Builder {
     engine: Option<Arc<Engine>>,
     upstreams: Kept<Upstream>,
     auth: Kept<Auth>,
+    issuers: Kept<IssuerKeys>,
     plugins: Kept<Plugin>,
     workloads: Kept<Workload>,
     /// Each upstream's, by its name alone: requests in flight count whatever a reload changes.
@@ -58,6 +59,7 @@ impl Builder {
             engine,
             upstreams,
             auth,
+            issuers: Kept::new(),
             plugins,
             workloads,
             places,
@@ -190,12 +192,14 @@ impl Builder {
     ) -> anyhow::Result<Arc<Auth>> {
         let pem = read(file, table.file())?;
         let source = source(file, "auth", name).part(pem.as_deref().unwrap_or_default()).finish();
-        match self.auth.get(&source) {
-            Some(auth) => Ok(auth),
-            None => {
-                Ok(self.auth.keep(source, Auth::new(name, table, pem.as_deref(), &self.network)?))
-            }
+        if let Some(auth) = self.auth.get(&source) {
+            return Ok(auth);
         }
+        let url = format!("{:?}", file.setting(&["auth", name, "jwks_url"]));
+        let issuer = Hasher::default().part(url).part(pem.as_deref().unwrap_or_default()).finish();
+        let known = self.issuers.get(&issuer);
+        let known = known.unwrap_or_else(|| self.issuers.keep(issuer, IssuerKeys::default()));
+        Ok(self.auth.keep(source, Auth::new(name, table, pem.as_deref(), known, &self.network)?))
     }
 
     async fn plugin(

@@ -11,13 +11,14 @@ use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
 use engine::pipeline::{self, Exchange};
-use futures_util::FutureExt;
 use futures_util::future::{Either, select};
+use futures_util::{FutureExt, StreamExt};
+use http_body_util::{BodyStream, StreamBody};
 use hyper::server::conn::http2;
 use hyper::service::service_fn;
 use hyper_util::rt::{TokioExecutor, TokioIo};
 use proxy::http1::{self, Upload};
-use proxy::request::{Body, Paced, Peer};
+use proxy::request::{Body, Paced, Peer, headers};
 use proxy::upstream::Pinned;
 use room::{Room, Seat};
 use rustls::ServerConfig;
@@ -171,9 +172,23 @@ impl Connection {
         self.pinned.lend(&mut request);
         let (gateway, open) = (self.front.gateway.load_full(), self.activity.open());
         let request = request.map(|body| pace(body, *gateway.edition.config.server.body_timeout));
+        let front = (request.method() == http::Method::GET).then(|| self.front.clone());
         let mut exchange = Exchange::new(gateway, request, &self.peer);
         exchange.streams = self.streams.get().cloned();
         // Boxed, so that an idle connection keeps no room for it.
-        Box::pin(async move { pipeline::serve(exchange).await.map(|body| open.watch(body)) })
+        Box::pin(async move {
+            let response = pipeline::serve(exchange).await;
+            let front = front.filter(|_| headers::is_event_stream(response.headers()));
+            response.map(|body| match front {
+                Some(front) if body.whole().is_none() => open.watch(until_closing(body, &front)),
+                _ => open.watch(body),
+            })
+        })
     }
+}
+
+/// An event stream has no end for a shutdown to wait for, and its client connects again by itself.
+fn until_closing(events: Body, front: &Front) -> Body {
+    let closing = front.closing.clone().cancelled_owned();
+    Body::stream(StreamBody::new(BodyStream::new(events).take_until(closing)))
 }

@@ -120,10 +120,16 @@ async fn a_certificate_is_ordered_once_and_outlasts_restarts_reloads_and_the_aut
     assert_eq!(served(&root, "shop.test", gateway.listener("https")).await, Some(first));
 
     pebble.process.signal(Signal::CONT);
-    certificate(&root, "www.shop.test", &gateway).await;
+    let second = certificate(&root, "www.shop.test", &gateway).await;
+    until("it to be stored", || gateway.log().text().contains("shop.test, www.shop.test")).await;
     assert_eq!((pebble.count("Issued certificate"), pebble.count("accounts in memory")), (2, 1));
     assert!(!gateway.log().text().contains("PRIVATE KEY"));
     assert_eq!(gateway.folder().join("ordergate-data").metadata().unwrap().mode() & 0o077, 0);
+
+    pebble.process.signal(Signal::STOP);
+    gateway.reload(&pebble.config(&backend, &["a.test", "www.shop.test"], true)).await;
+    gateway.restart().await;
+    assert_eq!(served(&root, "www.shop.test", gateway.listener("https")).await, Some(second));
 }
 
 #[tokio::test]

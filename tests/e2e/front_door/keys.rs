@@ -99,6 +99,11 @@ async fn a_withdrawn_key_stops_working() {
     keys.lock().unwrap().remove(0);
     until_status(&gateway, &old, 401).await;
     assert_eq!(status_for(&gateway, &new).await, 201);
+
+    // After twice `jwks_refresh` with no request, not even the first one passes.
+    *keys.lock().unwrap() = vec![old.jwk()];
+    tokio::time::sleep(std::time::Duration::from_secs(1)).await;
+    assert_eq!(status_for(&gateway, &new).await, 401);
 }
 
 #[tokio::test]
@@ -118,6 +123,11 @@ async fn an_issuer_that_is_down_matters_only_until_its_keys_are_known() {
     for _ in 0..5 {
         tokio::time::sleep(std::time::Duration::from_millis(100)).await;
         assert_eq!(status_for(&gateway, &signer).await, 201);
+    }
+    let table = format!("auth = 'idp'\n[auth.idp]\ntype = 'jwt'\n{settings}\nleeway = '5s'");
+    gateway.reload(&proxy(&backend, &table)).await;
+    for (signer, status) in [(signer, 201), (Signer::ec("1"), 401), (Signer::ec("2"), 503)] {
+        assert_eq!(status_for(&gateway, &signer).await, status);
     }
 }
 

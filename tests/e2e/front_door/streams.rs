@@ -89,6 +89,19 @@ async fn events_arrive_one_by_one_and_may_pause_beyond_the_timeout() {
     assert_eq!(connection.rest().await, b"");
 }
 
+#[tokio::test]
+async fn a_shutdown_ends_an_event_stream_and_does_not_wait_for_it() {
+    let (backend, gateway) = raw_pair("").await;
+    let mut client = gateway.send_raw(head("GET /events", &[])).await;
+    let mut connection = backend.accept().await;
+    connection.head().await;
+    connection.send("HTTP/1.1 200 OK\r\nContent-Type: Text/Event-Stream\r\n\r\ndata: 1\n\n").await;
+    client.head().await;
+    assert_eq!(client.chunk().await.unwrap(), b"data: 1\n\n");
+    assert!(!gateway.stop().await.ok().stderr.contains("cut short"));
+    assert_eq!(client.chunk().await, None);
+}
+
 async fn websocket(backend: &RawBackend, gateway: &Gateway) -> (Wire, Wire) {
     let mut client = gateway.send_raw(head("GET /chat", &UPGRADE)).await;
     let mut connection = backend.accept().await;

@@ -92,6 +92,7 @@ async fn keys_and_jobs_follow_a_sentinel_failover() {
     redis.lose_a_sentinel().await;
     redis.fail_over().await;
     let after = place_orders(&gateway, "after").await;
+    gateway.wait_for_log("Redis is back").await;
     assert_all_kept(&gateway, &backend, &[before, after]).await;
 }
 

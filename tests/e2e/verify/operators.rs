@@ -112,7 +112,8 @@ async fn a_reload_that_drops_verify_or_the_keys_warns_of_the_requests_that_need_
     let is_told =
         async || warnings("idempotency").await.contains("has unknown requests").then_some(());
     eventually("the lease to end", is_told).await;
-    let only = "routes.create has unknown or unclear requests, which will no longer schedule jobs.timer";
+    let only =
+        "routes.create has unknown or unclear requests, which will no longer schedule jobs.timer";
     assert_eq!(warnings("jobs").await, json!([only]).to_string());
 }
 

@@ -20,6 +20,7 @@ use proxy::upstream::Network;
 use rustls::DistinguishedName;
 use store::Store;
 
+pub use self::jwks::IssuerKeys;
 use self::jwt::Verifier;
 use crate::stage::{Passage, Stage, Stop};
 
@@ -48,11 +49,12 @@ enum Method {
 pub struct Vouched(pub Identity);
 
 impl Auth {
-    /// `pem` is the text of the file that the table names.
+    /// `pem` is the text of the file that the table names. A `jwks_url` keeps its keys in `known`.
     pub fn new(
         name: &str,
         config: &config::Auth,
         pem: Option<&str>,
+        known: Arc<IssuerKeys>,
         network: &Arc<dyn Network>,
     ) -> anyhow::Result<Self> {
         let credential = match config {
@@ -62,7 +64,7 @@ impl Auth {
                 )?)));
             }
             config::Auth::Jwt(jwt) => {
-                let verifier = Verifier::new(name, jwt, pem, network)?;
+                let verifier = Verifier::new(name, jwt, pem, known, network)?;
                 Credential { header: jwt.header.clone(), method: Method::Jwt(Box::new(verifier)) }
             }
             config::Auth::Signature(signed) => {

@@ -46,9 +46,10 @@ impl Node {
             );
         }
         for (name, table) in &config.auth {
-            parts
-                .auth
-                .insert(name.clone(), Arc::new(Auth::new(name, table, None, &network).unwrap()));
+            parts.auth.insert(
+                name.clone(),
+                Arc::new(Auth::new(name, table, None, Arc::default(), &network).unwrap()),
+            );
         }
         for (name, table) in &config.plugins {
             let plugin = Plugin::new(name, table, code.clone(), &parts.upstreams).await.unwrap();

@@ -124,7 +124,7 @@ fn is_compressible(head: &HeaderMap) -> bool {
         || ["json", "/xml", "+xml", "javascript"].iter().any(|end| kind.ends_with(end));
     is_text
         // An event stream is open for long, and would hold an encoder all that time.
-        && kind != "text/event-stream"
+        && !headers::is_event_stream(head)
         && !coding::is_compressed(head)
         && !headers::list(head, &CACHE_CONTROL).any(|it| it.eq_ignore_ascii_case("no-transform"))
 }

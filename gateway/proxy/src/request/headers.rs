@@ -111,6 +111,13 @@ pub fn replace(
     headers.extend(lines.into_iter().map(|line| (name.clone(), line)));
 }
 
+pub fn is_event_stream(headers: &HeaderMap) -> bool {
+    const KIND: &[u8] = b"text/event-stream";
+    let start =
+        headers.get(http::header::CONTENT_TYPE).and_then(|it| it.as_bytes().get(..KIND.len()));
+    start.is_some_and(|start| start.eq_ignore_ascii_case(KIND))
+}
+
 /// Whether `X-Forwarded-Proto` says that the client has used HTTPS.
 pub(crate) fn tells_https(headers: &HeaderMap) -> bool {
     let mut hops = headers

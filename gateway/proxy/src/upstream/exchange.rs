@@ -9,7 +9,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use config::Pool;
-use http::header::{CONNECTION, CONTENT_TYPE, HOST, TRAILER};
+use http::header::{CONNECTION, HOST, TRAILER};
 use http::{HeaderValue, StatusCode, Version};
 use hyper::body::Body as _;
 use telemetry::Causes;
@@ -125,8 +125,7 @@ impl Upstream {
         headers::strip_hop_by_hop(&mut head.headers);
         head.headers.extend(trailers.into_iter().flatten().map(|names| (TRAILER, names)));
         addressed.mend(&mut head.headers, server);
-        let is_event_stream = (head.headers.get(CONTENT_TYPE))
-            .is_some_and(|kind| kind.as_bytes().starts_with(b"text/event-stream"));
+        let is_event_stream = headers::is_event_stream(&head.headers);
         let pause = if is_event_stream { *self.config.stream_timeout } else { terms.timeout };
         let pause = pause + terms.late.map(|(_, late)| late).unwrap_or_default();
         let mut body = Download::start((connection, home, busy), pause);
@@ -134,6 +133,10 @@ impl Upstream {
             match patience.keep(&mut body, keep).await {
                 Some(Ok(())) => {}
                 Some(Err(error)) => return sent.lost(Problem::UpstreamFailed, Causes(&error)),
+                None if is_event_stream => {
+                    let why = "it is an event stream, and this route must buffer its answers";
+                    return sent.lost(Problem::UpstreamTimeout, why);
+                }
                 None => return sent.timed_out(),
             }
         }

@@ -64,8 +64,8 @@ async fn place(acme: &Acme, store: &Store) -> anyhow::Result<Order> {
         terms_of_service_agreed: true,
         only_return_existing: false,
     };
-    let (account, credentials) =
-        builder().create(&new, acme.config.directory.to_string(), None).await?;
+    let created = builder().create(&new, acme.config.directory.to_string(), None).await;
+    let (account, credentials) = created.context("no account could be made at `directory`")?;
     let write = Credentials(serde_json::to_string(&credentials)?).write(key, Fate::Keep);
     store.commit_if(Expect::Anything, write, Vec::new()).await?;
     Ok(account.new_order(&wanted).await?)

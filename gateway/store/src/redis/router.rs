@@ -117,7 +117,10 @@ impl Router {
         };
         let assign = async |(primary, partition): (Option<ConnectionInfo>, u8)| {
             let (shard, why_unusable) = self.shard_at(primary?, partition).await;
-            self.owners[usize::from(partition)].store(Some(shard));
+            let before = self.owners[usize::from(partition)].swap(Some(shard.clone()));
+            if let Some(replaced) = before.filter(|it| !Arc::ptr_eq(it, &shard) && shard.is_up()) {
+                replaced.complaint.withdraw();
+            }
             why_unusable
         };
         let problems = join_all(primaries.into_iter().zip(0..).map(assign)).await;

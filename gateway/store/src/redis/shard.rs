@@ -34,7 +34,7 @@ pub(super) struct Shard {
     lost: Arc<Notify>,
     is_full: AtomicBool,
     is_crowded: AtomicBool,
-    complaint: Complaint,
+    pub complaint: Complaint,
 }
 
 /// The last failure that was logged, so that a lasting one is logged once.

@@ -49,6 +49,8 @@ impl Locator {
             match self.ask().await {
                 Ok(primaries) => return Ok(primaries),
                 Err(_) if matches!(failure, Some(ConnectError::Unusable(_))) => {}
+                // What one of them has said tells more than that another is down.
+                Err(error) if failure.is_some() && error.is_connection_refusal() => {}
                 Err(error) => failure = Some(error.into()),
             }
             self.turn_to_next();

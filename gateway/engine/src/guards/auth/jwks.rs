@@ -1,6 +1,7 @@
 //! An issuer's published keys: fetched on first use, when they grow old, and when none fits a token.
 
 use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::time::Duration;
 
 use anyhow::{Context, anyhow, ensure};
@@ -25,11 +26,16 @@ pub(super) struct Jwks {
     url: Url,
     web: Web,
     refresh: Duration,
-    /// Old keys stay for as long as no usable ones can be had.
-    known: ArcSwapOption<(Vec<Key>, Instant)>,
+    known: Arc<IssuerKeys>,
+    has_failed: AtomicBool,
     /// Whoever holds this is fetching.
     last: Arc<Mutex<LastFetch>>,
 }
+
+/// The keys, and when they were fetched. They stay for as long as no usable ones can be had, also
+/// through a reload.
+#[derive(Default)]
+pub struct IssuerKeys(ArcSwapOption<(Vec<Key>, Instant)>);
 
 #[derive(Default)]
 struct LastFetch {
@@ -43,12 +49,12 @@ impl Jwks {
         name: &str,
         url: &Url,
         refresh: Duration,
-        trust: Trust,
+        (trust, known): (Trust, Arc<IssuerKeys>),
         network: &Arc<dyn Network>,
     ) -> Self {
         let web = Web { name: "jwks", trust, network: network.clone(), timeout: TIMEOUT };
-        let (known, last) = Default::default();
-        Self { name: name.into(), url: url.clone(), web, refresh, known, last }
+        let (has_failed, last) = Default::default();
+        Self { name: name.into(), url: url.clone(), web, refresh, known, has_failed, last }
     }
 
     pub(super) async fn has_signed(self: &Arc<Self>, token: &Token<'_>) -> Result<bool, Problem> {
@@ -56,8 +62,12 @@ impl Jwks {
         let fits = |key: &Key| {
             (id.is_none() || key.id.is_none() || key.id == *id) && key.has_signed(token)
         };
-        let before = self.known.load_full();
-        if let Some((_, since)) = before.as_deref().filter(|(keys, _)| keys.iter().any(fits)) {
+        // After a quiet time the request waits for the issuer, which may have withdrawn the key.
+        let is_usable = |(keys, since): &&(Vec<Key>, Instant)| {
+            (since.elapsed() / 2 < self.refresh || self.has_failed.load(Relaxed))
+                && keys.iter().any(fits)
+        };
+        if let Some((_, since)) = self.known.0.load().as_deref().filter(is_usable) {
             if since.elapsed() > self.refresh
                 && let Ok(turn) = self.last.clone().try_lock_owned()
             {
@@ -68,16 +78,24 @@ impl Jwks {
         let turn = self.last.clone().lock_owned().await;
         // In a task, so that it ends even if this client leaves.
         let _ = tokio::spawn(self.clone().update(turn)).await;
-        let after = self.known.load_full().ok_or(Problem::AuthUnavailable)?;
-        Ok(!before.is_some_and(|before| Arc::ptr_eq(&before, &after)) && after.0.iter().any(fits))
+        let (keys, _) = &*self.known.0.load_full().ok_or(Problem::AuthUnavailable)?;
+        let is_signed = keys.iter().any(fits);
+        // It may be a new key, and a 401 would log its user out.
+        let is_unheard_of = id.is_some() && keys.iter().all(|key| key.id != *id);
+        if !is_signed && is_unheard_of && self.has_failed.load(Relaxed) {
+            return Err(Problem::AuthUnavailable);
+        }
+        Ok(is_signed)
     }
 
     async fn update(self: Arc<Self>, mut last: OwnedMutexGuard<LastFetch>) {
         if last.ended.is_some_and(|time| time.elapsed() < REST.min(self.refresh)) {
             return;
         }
-        match self.fetch(&mut last).await {
-            Ok(keys) => self.known.store(Some(Arc::new((keys, Instant::now())))),
+        let fetched = self.fetch(&mut last).await;
+        self.has_failed.store(fetched.is_err(), Relaxed);
+        match fetched {
+            Ok(keys) => self.known.0.store(Some(Arc::new((keys, Instant::now())))),
             Err(error) => {
                 tracing::warn!(
                     auth = self.name,

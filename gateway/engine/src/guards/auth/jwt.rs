@@ -9,7 +9,7 @@ use proxy::request::{Caller, Identity, claim};
 use proxy::upstream::{Network, Trust};
 use serde_json::Value;
 
-use super::jwks::Jwks;
+use super::jwks::{IssuerKeys, Jwks};
 use super::key::Key;
 use super::token::{INVALID, Token, refuse};
 
@@ -28,6 +28,7 @@ impl Verifier {
         name: &str,
         config: &Jwt,
         pem: Option<&str>,
+        known: Arc<IssuerKeys>,
         network: &Arc<dyn Network>,
     ) -> anyhow::Result<Self> {
         let keys = match &config.keys {
@@ -44,9 +45,13 @@ impl Verifier {
                 }
                 Keys::One(key)
             }
-            JwtKeys::Jwks { url, refresh, .. } => {
-                Keys::Published(Arc::new(Jwks::new(name, url, *refresh, Trust::new(pem)?, network)))
-            }
+            JwtKeys::Jwks { url, refresh, .. } => Keys::Published(Arc::new(Jwks::new(
+                name,
+                url,
+                *refresh,
+                (Trust::new(pem)?, known),
+                network,
+            ))),
         };
         Ok(Self { config: config.clone(), keys })
     }
