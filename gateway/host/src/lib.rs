@@ -53,6 +53,8 @@ pub struct Context<'a> {
     pub store: &'a Store,
     /// What the request's plugins have reserved so far.
     pub reservations: &'a mut Vec<Reservation>,
+    /// What its earlier tries still have, if it is a resend.
+    pub reserved_earlier: &'a [Reservation],
     pub visits: &'a mut Visits,
 }
 

@@ -137,6 +137,7 @@ impl Native {
             store: Some(context.store.clone()),
             request_id: Some(request.id.clone()),
             reservations: std::mem::take(context.reservations),
+            reserved_earlier: context.reserved_earlier.to_vec(),
             ..Invocation::default()
         };
         let (route, entity) = (context.route, context.entity);

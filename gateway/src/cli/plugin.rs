@@ -100,6 +100,7 @@ impl Run {
             entity: None,
             store: &store,
             reservations: &mut Vec::new(),
+            reserved_earlier: &[],
             visits: &mut Visits::default(),
         };
         let report = plugin.run(&request, &mut context).await;

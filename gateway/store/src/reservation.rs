@@ -12,11 +12,22 @@ pub struct Reservation {
 
 impl Store {
     /// Makes the addition. Unless that is known to have had no effect, it is put among `noted`.
+    /// If one of the `earlier` tries of the request still has the very same, that one is noted instead.
     pub async fn reserve(
         &self,
         add: Add,
+        earlier: &[Reservation],
         noted: &mut Vec<Reservation>,
     ) -> Result<Added, StoreError> {
+        for one in earlier.iter().filter(|one| one.counter == add.key) {
+            if !noted.contains(one)
+                && let Some(amount) =
+                    self.amount_of(one).await?.filter(|it| Some(*it) == add.amount)
+            {
+                noted.push(*one);
+                return Ok(Added::Total(amount));
+            }
+        }
         // Noted first: if the call fails or times out, it may still have taken effect.
         noted.push(Reservation { counter: add.key, operation: add.operation });
         let added = self.add(&Add { revocable: true, ..add }).await?;
@@ -40,10 +51,14 @@ impl Store {
         reservations: &[Reservation],
     ) -> Result<Vec<Reservation>, StoreError> {
         let check = |&one: &Reservation| async move {
-            let (_, added) =
-                self.get(Add::revoke(one.counter, one.operation).operation_key()).await?;
-            Ok::<_, StoreError>(added.filter(|added| added.value != "0").map(|_| one))
+            Ok::<_, StoreError>(self.amount_of(&one).await?.filter(|it| *it != 0).map(|_| one))
         };
         Ok(try_join_all(reservations.iter().map(check)).await?.into_iter().flatten().collect())
+    }
+
+    /// 0 once it has been given back, and `None` once its counter has expired.
+    async fn amount_of(&self, one: &Reservation) -> Result<Option<i64>, StoreError> {
+        let (_, added) = self.get(Add::revoke(one.counter, one.operation).operation_key()).await?;
+        Ok(added.and_then(|added| added.total()))
     }
 }

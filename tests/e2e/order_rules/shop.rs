@@ -69,6 +69,7 @@ impl Shop {
         let shared = orders.clone();
         let backend = Backend::answering(move |request| match request.header("x-then") {
             Some("refuse") => Reply::json(402, json!({"error": "declined"})),
+            Some("throttle") => Reply::new(429, ""),
             fault => match (fault, serve(request, &mut shared.lock().unwrap())) {
                 (Some("fail"), _) => Reply::new(500, "failed"),
                 (Some("hang-up"), _) => Reply::hang_up(),

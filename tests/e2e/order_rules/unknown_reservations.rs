@@ -9,6 +9,7 @@ use super::shop::{LOOKUP, SHORT_LEASES, Shop, act, listed, once_unlocked, order,
 on_both_stores!(
     a_resend_that_a_plugin_refuses_is_still_unknown,
     a_resend_that_succeeds_leaves_one_reservation,
+    a_resend_takes_over_the_last_reservation_and_keeps_it_unless_it_fails,
     freeing_a_request_that_a_crash_cut_short_gives_its_reservations_back,
     an_unclear_answer_keeps_its_reservations_until_it_is_freed,
     an_unknown_cancel_gives_reservations_back_once_a_lookup_confirms_it,
@@ -58,11 +59,30 @@ async fn lose_a_cancel(gateway: &Gateway) {
 
 async fn a_resend_that_a_plugin_refuses_is_still_unknown(store: &Store) {
     let shop = Shop::open();
-    let gateway = limited(store, &shop, 1, RESEND).await;
+    let by_sku =
+        format!("{RESEND}\nroutes.create.idempotency.fingerprint = '{{json.items.0.sku}}'");
+    let gateway = limited(store, &shop, 1, &by_sku).await;
     buy(&gateway, "k").header("x-then", "hang-up").answer().await.expect(504);
-    buy(&gateway, "k").answer().await.expect_problem(504, "outcome-unknown");
+    let more = buy(&gateway, "k").json(&json!({"items": [{"sku": "tea", "qty": 2}]}));
+    more.answer().await.expect_problem(504, "outcome-unknown");
     assert_eq!(shop.count(), 1);
     expect_none_left(&gateway).await;
+}
+
+async fn a_resend_takes_over_the_last_reservation_and_keeps_it_unless_it_fails(store: &Store) {
+    let shop = Shop::open();
+    let quota = "quotas.all = { key = 'tea', limit = 1 }\nroutes.create.quotas = 'all'";
+    let gateway = limited(store, &shop, 1, &format!("{RESEND}\n{quota}")).await;
+    let send = async |key, then| buy(&gateway, key).header("x-then", then).answer().await;
+    send("declined", "hang-up").await.expect(504);
+    send("declined", "refuse").await.expect(402);
+    for then in ["hang-up", "throttle", "hang-up"] {
+        send("k", then).await.expect(504);
+        buy(&gateway, "other").answer().await.expect(422);
+    }
+    buy(&gateway, "k").answer().await.expect(201);
+    buy(&gateway, "other").answer().await.expect(422);
+    assert_eq!(shop.count(), 6);
 }
 
 async fn a_resend_that_succeeds_leaves_one_reservation(store: &Store) {

@@ -26,6 +26,7 @@ impl Stage for Check {
             entity: passage.entity.as_deref(),
             store: passage.store,
             reservations: &mut passage.holdings.memo.reserved,
+            reserved_earlier: &passage.holdings.memo.reserved_earlier,
             visits: &mut passage.visits,
         };
         let mut report = self.plugin.run(passage.request, &mut context).await;

@@ -7,8 +7,9 @@ use config::Mode;
 use config::template::{Part, Placeholder, Source, Template};
 use proxy::problem::Problem;
 use proxy::request::{Hasher, Item, Reading, Request, Truth, Values};
-use store::{Add, Added, Fate, Group, Key, Reservation, Space, Store, StoreError, Time};
+use store::{Add, Added, Fate, Group, Key, Space, Store, StoreError, Time};
 
+use crate::requests::Memo;
 use crate::stage::{Passage, Stage, Stop};
 
 const MAX_ITEMS: usize = 1000;
@@ -31,10 +32,10 @@ pub struct Standing {
 #[async_trait]
 impl Stage for Quota {
     async fn run(&self, passage: &mut Passage<'_>) -> Result<(), Stop> {
-        let reserved = &mut passage.holdings.memo.reserved;
-        let before = reserved.len();
+        let memo = &mut passage.holdings.memo;
+        let before = memo.reserved.len();
         let problem = match self.wanted(passage.request) {
-            Ok(wanted) => self.take(wanted, reserved, passage.store).await.err(),
+            Ok(wanted) => self.take(wanted, memo, passage.store).await.err(),
             Err(problem) => Some(problem),
         };
         let Some(problem) = problem else { return Ok(()) };
@@ -43,7 +44,9 @@ impl Stage for Quota {
         }
         passage.request.spare(passage.route, &self.name, &problem);
         // So that it counts what it would have counted, had it refused.
-        let _ = passage.store.give_back(&reserved.split_off(before)).await;
+        let mut taken = memo.reserved.split_off(before);
+        taken.retain(|it| !memo.reserved_earlier.contains(it));
+        let _ = passage.store.give_back(&taken).await;
         Ok(())
     }
 
@@ -128,13 +131,13 @@ impl Quota {
     async fn take(
         &self,
         wanted: BTreeMap<Key, u128>,
-        reserved: &mut Vec<Reservation>,
+        memo: &mut Memo,
         store: &Store,
     ) -> Result<(), Problem> {
         for (key, amount) in wanted {
             let amount = i64::try_from(amount).ok().filter(|amount| *amount <= Add::MAX);
             let add = self.addition(key, amount.ok_or(Problem::QuotaExceeded)?);
-            match store.reserve(add, reserved).await {
+            match store.reserve(add, &memo.reserved_earlier, &mut memo.reserved).await {
                 Ok(Added::Total(_)) => {}
                 Ok(Added::OverLimit(_)) => return Err(Problem::QuotaExceeded),
                 Ok(Added::NotACounter) | Err(_) => return Err(Problem::StoreUnavailable),

@@ -20,7 +20,7 @@ pub struct Memo {
     pub(crate) entity: Option<Bytes>,
     /// What its plugins have reserved.
     pub(crate) reserved: Vec<Reservation>,
-    /// What the unknown tries before it have.
+    /// What the unknown tries before it have. Those that it needs again are in `reserved` too.
     pub(crate) reserved_earlier: Vec<Reservation>,
     pub(crate) verification: Option<Box<Verification>>,
 }
@@ -58,8 +58,13 @@ impl Memo {
     /// Makes this the memo of a resend.
     pub(crate) fn follow(&mut self, earlier: &Self) {
         self.serial = earlier.serial;
-        self.reserved_earlier = [&earlier.reserved_earlier[..], &earlier.reserved].concat();
+        self.reserved_earlier =
+            earlier.reserved_earlier.iter().chain(earlier.reserved_anew()).copied().collect();
         self.verification.clone_from(&earlier.verification);
+    }
+
+    fn reserved_anew(&self) -> impl Iterator<Item = &Reservation> {
+        self.reserved.iter().filter(|it| !self.reserved_earlier.contains(it))
     }
 
     /// The id of the inquiry into the record with this id.
@@ -78,7 +83,10 @@ impl Ending<'_> {
     pub(crate) fn reservations_to_give_back(&self) -> Vec<Reservation> {
         let is_final =
             !self.judgement.is_in_doubt() && (self.values().is_some() || self.resolver.is_some());
-        let own = self.memo.reserved.iter().filter(|_| self.judgement.changed_nothing());
-        own.chain(self.memo.reserved_earlier.iter().filter(|_| is_final)).copied().collect()
+        let is_void = self.judgement.changed_nothing();
+        let is_spare =
+            |it: &&Reservation| is_final && (is_void || !self.memo.reserved.contains(it));
+        let own = self.memo.reserved_anew().filter(|_| is_void);
+        own.chain(self.memo.reserved_earlier.iter().filter(is_spare)).copied().collect()
     }
 }

@@ -29,6 +29,7 @@ pub(super) struct Invocation {
     pub store: Option<Store>,
     pub request_id: Option<http::HeaderValue>,
     pub reservations: Vec<Reservation>,
+    pub reserved_earlier: Vec<Reservation>,
     /// The call is `answer`, and not `check`.
     pub is_for_answer: bool,
     pub log: Log,

@@ -74,7 +74,8 @@ impl Host for State {
             return Err(Error::OverQuota("a request has at most 256 reservations".into()));
         }
         let _charge = self.usage.charge(&self.grants, &store, usage::OVERHEAD).await?;
-        let added = store.reserve(add, &mut self.invocation.reservations).await?;
+        let call = &mut self.invocation;
+        let added = store.reserve(add, &call.reserved_earlier, &mut call.reservations).await?;
         require(added != Added::NotACounter, NOT_A_COUNTER)?;
         Ok(matches!(added, Added::Total(_)))
     }
