@@ -127,21 +127,34 @@ impl Machine {
 
     /// Whether some actions lead from `state`, or from no entity at all, to one of `goals`.
     pub fn can_reach(&self, state: Option<&str>, goals: &[String]) -> bool {
+        self.can_reach_without(None, state, goals)
+    }
+
+    fn can_reach_without(
+        &self,
+        shunned: Option<&str>,
+        state: Option<&str>,
+        goals: &[String],
+    ) -> bool {
         let mut reached = BTreeSet::from([state]);
         while let Some(next) = self.actions.values().find_map(|action| {
             let can_run = (action.creates() && state.is_none())
                 || action.from.iter().any(|from| reached.contains(&Some(from)));
-            action.to.as_deref().filter(|to| can_run && !reached.contains(&Some(to)))
+            let to = action.to.as_deref().filter(|to| can_run && Some(*to) != shunned);
+            to.filter(|to| !reached.contains(&Some(to)))
         }) {
             reached.insert(Some(next));
         }
         goals.iter().any(|goal| reached.contains(&Some(goal)))
     }
 
-    /// Whether an entity in `state` has the action behind it, and can't come to need it again.
+    /// Whether an entity can be in `state` only by way of the action's `to`, and can't need the action again.
     pub fn is_past(&self, state: &str, action: &Action) -> bool {
-        let leads_here = |to: &String| self.can_reach(Some(to), &[state.into()]);
-        action.to.iter().any(leads_here) && !self.can_reach(Some(state), &action.from)
+        let (Some(to), here) = (action.to.as_deref(), [state.into()]) else { return false };
+        let mut starts = action.from.iter().map(|from| Some(&**from)).chain([None]);
+        self.can_reach(Some(to), &here)
+            && !starts.any(|start| self.can_reach_without(Some(to), start, &here))
+            && !self.can_reach(Some(state), &action.from)
     }
 
     /// States that neither a creating action nor `lookup.states` leads to, by any chain of actions.

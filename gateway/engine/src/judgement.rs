@@ -1,7 +1,9 @@
 //! What an outcome says of the backend's state. Everything that is settled goes by this alone.
 
+mod objection;
+
 use config::template::{Condition, Vars};
-use proxy::request::{Reading, Scope, Snapshot, Truth, Values};
+use proxy::request::{Scope, Snapshot, Truth};
 use proxy::upstream::Outcome;
 
 #[derive(PartialEq)]
@@ -63,32 +65,6 @@ impl Criteria {
             (CantTell(why), ..) => format!("`success` can't tell: {why}"),
             (_, Some(CantTell(why)), _) => format!("`failure` can't tell: {why}"),
             (No, Some(No), _) => "it meets neither `success` nor `failure`".into(),
-        })
-    }
-
-    /// What to tell an operator whose answer is a failure only for lack of a value. That is hardly
-    /// meant, and it may free the key.
-    pub(crate) fn objection(&self, outcome: &Outcome, request: &Snapshot) -> Option<String> {
-        let (Outcome::Answered(answer), Judgement::Failure(_), Some(success), None) =
-            (outcome, self.judge(outcome, request), &self.success, &self.failure)
-        else {
-            return None;
-        };
-        let values = Scope { request, answer: Some(answer), vars: &self.vars };
-        let failed = success.any_of.iter().flatten().filter(|&test| {
-            let alone = Condition { any_of: vec![vec![test.clone()]] };
-            !test.0.is_status() && !Truth::of(&alone, &values).is_yes()
-        });
-        let lacked = failed.map(|(template, _)| {
-            let is_missing = |it: &_| matches!(values.value(it, Reading::Text), Ok(None));
-            template.placeholders().find(|it| self.vars.reads_response(template) && is_missing(it))
-        });
-        let first = *lacked.collect::<Option<Vec<_>>>()?.first()?;
-        (answer.status().as_u16() < 400).then(|| {
-            format!(
-                "the response lacks {}, which `success` reads; add it, or give a 4xx for a failure",
-                first.name
-            )
         })
     }
 }

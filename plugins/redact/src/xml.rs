@@ -13,9 +13,12 @@ pub(crate) fn find(body: &str, config: &Config) -> Option<Vec<Masked>> {
     loop {
         let event = reader.read_event().ok()?;
         if let Event::Start(tag) | Event::Empty(tag) = &event {
+            let is_named =
+                tag.try_get_attribute("name").ok()?.is_some_and(|it| is_field(&it.value));
             for attribute in tag.attributes() {
                 let attribute = attribute.ok()?;
-                if is_field(attribute.key.local_name().as_ref()) {
+                let name = attribute.key.local_name();
+                if is_field(name.as_ref()) || (is_named && name.as_ref() == "value") {
                     found.push((place(&attribute.value, body), config.mask(&attribute.value)));
                 }
             }

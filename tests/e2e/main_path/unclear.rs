@@ -222,7 +222,11 @@ async fn an_error_is_no_success_for_what_it_lacks() {
 #[tokio::test]
 async fn an_operator_s_slip_frees_no_key() {
     let either = r#"
-        success = [{ "{response.json.code}" = 0 }, { "{response.json.ok}" = true }]
+        success = [
+            { "{response.json.code}" = 0 },
+            { "{response.json.code}" = 2, "{response.json.id}" = { not = "" } },
+            { "{response.json.ok}" = true },
+        ]
         idempotency = {}
     "#;
     let (backend, gateway) = start(&Store::Embedded, either).await;
@@ -238,6 +242,7 @@ async fn an_operator_s_slip_frees_no_key() {
     };
 
     assert!(resolve(r#"{"id":1}"#).await.stdout.contains("lacks {response.json.code}"));
+    assert!(resolve(r#"{"code":2}"#).await.stdout.contains("lacks {response.json.id}"));
     let all = json!({ "ids": [id], "free": true });
     gateway.api_post("/requests/resolve?dry_run=true", all).await.expect(400);
     order(&gateway, "k").answer().await.expect(502);

@@ -111,3 +111,12 @@ async fn nothing_waits_for_a_notice_of_what_has_happened() {
         assert_eq!(entity(&gateway, id).await["awaits"], json!(null), "{key}");
     }
 }
+
+#[tokio::test]
+async fn a_state_that_an_unpaid_order_can_reach_too_ends_no_wait() {
+    let on_hold = "actions.hold = { from = ['unpaid', 'paid'], to = 'on-hold' }";
+    let (shop, _notices, gateway) = start(&Store::Embedded, &format!("{LOOKUP}{on_hold}")).await;
+    shop.set("7", "on-hold");
+    act(&gateway, "7", "pay").key("7").header("x-then", "429").answer().await.expect(429);
+    assert_eq!(entity(&gateway, "7").await["awaits"], "pay");
+}

@@ -49,7 +49,8 @@ impl Breaks {
         let effect = |edition: &Edition, job: &config::Job| {
             let entity = job.entity.as_ref()?;
             let action = &edition.config.machines[&entity.machine].actions[&entity.action];
-            Some((entity.machine.clone(), entity.action.clone(), action.to.clone()))
+            let step = (action.from.to_vec(), action.to.clone());
+            Some((entity.machine.clone(), entity.action.clone(), step))
         };
         for (name, was) in &old.config.jobs {
             let Some(is) = new.config.jobs.get(name) else { continue };
@@ -58,7 +59,9 @@ impl Breaks {
                     &mut self.losses,
                     "would make their old call as the new `entity`; give the new job another name",
                 ),
-                (None, Some(_)) => (&mut self.warnings, "will run whatever their entity's state"),
+                (None, Some(_)) | (Some(_), None) => {
+                    (&mut self.warnings, "will run whatever their entity's state")
+                }
                 _ if was.key.is_none() && is.key.is_some() => {
                     (&mut self.warnings, "will run without the new `key`")
                 }

@@ -1,7 +1,6 @@
 //! An issuer's published keys: fetched on first use, when they grow old, and when none fits a token.
 
 use std::sync::Arc;
-use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::time::Duration;
 
 use anyhow::{Context, anyhow, ensure};
@@ -27,7 +26,8 @@ pub(super) struct Jwks {
     web: Web,
     refresh: Duration,
     known: Arc<IssuerKeys>,
-    has_failed: AtomicBool,
+    /// When the last fetch failed, if it did.
+    failed: parking_lot::Mutex<Option<Instant>>,
     /// Whoever holds this is fetching.
     last: Arc<Mutex<LastFetch>>,
 }
@@ -53,8 +53,8 @@ impl Jwks {
         network: &Arc<dyn Network>,
     ) -> Self {
         let web = Web { name: "jwks", trust, network: network.clone(), timeout: TIMEOUT };
-        let (has_failed, last) = Default::default();
-        Self { name: name.into(), url: url.clone(), web, refresh, known, has_failed, last }
+        let (failed, last) = Default::default();
+        Self { name: name.into(), url: url.clone(), web, refresh, known, failed, last }
     }
 
     pub(super) async fn has_signed(self: &Arc<Self>, token: &Token<'_>) -> Result<bool, Problem> {
@@ -64,8 +64,7 @@ impl Jwks {
         };
         // After a quiet time the request waits for the issuer, which may have withdrawn the key.
         let is_usable = |(keys, since): &&(Vec<Key>, Instant)| {
-            (since.elapsed() / 2 < self.refresh || self.has_failed.load(Relaxed))
-                && keys.iter().any(fits)
+            (since.elapsed() / 2 < self.refresh || self.is_down()) && keys.iter().any(fits)
         };
         if let Some((_, since)) = self.known.0.load().as_deref().filter(is_usable) {
             if since.elapsed() > self.refresh
@@ -82,10 +81,15 @@ impl Jwks {
         let is_signed = keys.iter().any(fits);
         // It may be a new key, and a 401 would log its user out.
         let is_unheard_of = id.is_some() && keys.iter().all(|key| key.id != *id);
-        if !is_signed && is_unheard_of && self.has_failed.load(Relaxed) {
+        if !is_signed && is_unheard_of && self.is_down() {
             return Err(Problem::AuthUnavailable);
         }
         Ok(is_signed)
+    }
+
+    /// Under steady traffic, one failure follows another within this time.
+    fn is_down(&self) -> bool {
+        self.failed.lock().is_some_and(|time| time.elapsed() < self.refresh.max(REST) + TIMEOUT)
     }
 
     async fn update(self: Arc<Self>, mut last: OwnedMutexGuard<LastFetch>) {
@@ -93,7 +97,7 @@ impl Jwks {
             return;
         }
         let fetched = self.fetch(&mut last).await;
-        self.has_failed.store(fetched.is_err(), Relaxed);
+        *self.failed.lock() = fetched.is_err().then(Instant::now);
         match fetched {
             Ok(keys) => self.known.0.store(Some(Arc::new((keys, Instant::now())))),
             Err(error) => {

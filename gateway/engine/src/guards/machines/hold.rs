@@ -72,7 +72,17 @@ impl Hold {
     }
 
     pub(super) fn begin_awaiting(&mut self) {
+        self.end_needless_wait();
         self.entity.begin_awaiting(&self.name, self.lease.taken_at);
+    }
+
+    /// Nothing need wait for a notice of what the entity already knows.
+    fn end_needless_wait(&mut self) {
+        let (entity, machine) = (&mut self.entity, &self.machine.config);
+        entity.awaited.take_if(|awaited| {
+            let known = entity.state.as_ref().zip(machine.actions.get(&awaited.action));
+            known.is_some_and(|(state, action)| machine.is_past(state, action))
+        });
     }
 
     /// `reserved` is what the request's plugins reserved.
@@ -83,12 +93,8 @@ impl Hold {
         settlement: &mut Settlement,
     ) {
         let held_until = self.apply(judgement);
+        self.end_needless_wait();
         let Self { mut entity, machine, lease, released, .. } = self;
-        // Nothing need wait for a notice of what the entity already knows.
-        entity.awaited.take_if(|awaited| {
-            let known = entity.state.as_ref().zip(machine.config.actions.get(&awaited.action));
-            known.is_some_and(|(state, action)| machine.config.is_past(state, action))
-        });
         if !judgement.changed_nothing() && machine.may_release(&entity) {
             entity.add_reservations(reserved);
         }
