@@ -1,6 +1,7 @@
 //! What `ordergate check` says of each `NAME.toml` in the two folders beside this file is in `NAME.txt`.
 //!
 //! After changing a message on purpose, run this with `BLESS=1` and read the difference.
+#![allow(clippy::unwrap_used, reason = "a test fails by panicking")]
 
 use std::path::Path;
 use std::process::Command;

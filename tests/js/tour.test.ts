@@ -56,7 +56,8 @@ test("a new body loses the old one's headers", () => {
 });
 
 test("a load may log, and has no store", () => {
-  const load = (configure: () => unknown) => new Host({ configure, check: allow }, { storage: true });
+  const load = (configure: () => unknown) =>
+    new Host({ configure, check: allow }, { storage: true });
   assert.deepEqual(load(() => log.info("loaded")).logs, ["info: loaded"]);
   assert.throws(() => load(() => storage.get("a")), /unavailable/);
 });

@@ -12,7 +12,10 @@ const OF_THE_OLD_BODY = /^(content-(length|encoding|md5|digest)|(repr-)?digest|e
 export function requireSoundVerdict({ denial, changes }: Verdict, isAuthStage: boolean): void {
   if (denial) {
     requireStatus(denial.status);
-    ensure(/^[\w.-]{1,64}$/.test(denial.code), "a code is 1 to 64 letters, digits, `-`, `_` or `.`");
+    ensure(
+      /^[\w.-]{1,64}$/.test(denial.code),
+      "a code is 1 to 64 letters, digits, `-`, `_` or `.`",
+    );
     const headers = denial.page?.headers ?? [];
     ensure(headers.length <= MAX_ITEMS, `a message has at most ${MAX_ITEMS} headers`);
     for (const [name, value] of headers) requireHeader(name, value);

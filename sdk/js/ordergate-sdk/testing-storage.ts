@@ -83,7 +83,10 @@ export class FakeStorage implements Storage {
   }
 
   #entry(value: Uint8Array, ttl: bigint | null): Entry {
-    ensure(ttl === null || (ttl > 0n && ttl <= CENTURY), "a time to live is from 1 ms to 100 years");
+    ensure(
+      ttl === null || (ttl > 0n && ttl <= CENTURY),
+      "a time to live is from 1 ms to 100 years",
+    );
     return { value, expires: this.#now() + Number(ttl ?? Number.POSITIVE_INFINITY) };
   }
 }

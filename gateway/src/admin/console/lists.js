@@ -107,7 +107,9 @@ function filters(kind, filter) {
       ...origin,
     ],
     entities: [
-      choice("State", "state", [...new Set(["uncertain", "waiting", "held", ...statesOf(machines)])]),
+      choice("State", "state", [
+        ...new Set(["uncertain", "waiting", "held", ...statesOf(machines)]),
+      ]),
       choice("Machine", "machine", names(machines)),
     ],
   }[kind];
