@@ -31,6 +31,8 @@ pub(crate) struct Settlement {
     pub debts: Vec<Debt>,
     /// The debts stand even if the lease was lost.
     pub is_unconditional: bool,
+    /// To give back only if the lease is still ours. The record names them, so they pass on with it.
+    pub recorded: Vec<Reservation>,
     /// Given back last. They lapse by themselves, so they are not worth storing as debts.
     pub leases: Vec<Lease>,
     /// For the response, and for its replays.
@@ -54,8 +56,10 @@ impl Settlement {
         payers: &[Arc<dyn Payer>],
         store: &Store,
     ) -> Result<bool, StoreError> {
-        let Self { decision, mut with, debts, is_unconditional, leases, .. } = self;
-        let (debts, mut stored_at) = (Debts(debts), None);
+        let Self { decision, mut with, mut debts, is_unconditional, recorded, leases, .. } = self;
+        let conditional = usize::from(!recorded.is_empty());
+        debts.splice(..0, (conditional > 0).then_some(Debt::GiveBack(recorded)));
+        let (mut debts, mut stored_at) = (Debts(debts), None);
         let (mut is_applied, mut is_delete) = (true, false);
         if let Some((lease, write)) = decision {
             let key = (!debts.0.is_empty()).then(|| Debts::new_key().beside(lease.key));
@@ -63,6 +67,9 @@ impl Settlement {
             is_delete = write.put.is_none();
             is_applied = lease.settle(store, write, with).await?;
             stored_at = key.filter(|_| is_applied);
+        }
+        if !is_applied {
+            debts.0.drain(..conditional);
         }
         if !debts.0.is_empty() && (is_applied || is_unconditional) {
             match (debts.pay(payers, Instant::now() + WAIT, store).await, stored_at) {

@@ -51,8 +51,8 @@ impl Config {
     /// UTF-16 could spell any name, and another character set any that is not ASCII.
     fn may_be_in(&self, body: &[u8], label: &str) -> bool {
         let is_wide = label.to_ascii_lowercase().contains("utf-16")
-            || body.starts_with(b"\xFF\xFE")
-            || body.starts_with(b"\xFE\xFF");
+            || matches!(body, [0xFF, 0xFE, ..] | [0xFE, 0xFF, ..])
+            || matches!(body, [b'{' | b'[' | b'<', 0, ..] | [0, b'{' | b'[' | b'<', ..]);
         let text = String::from_utf8_lossy(body);
         let spelled = if text.contains("\\u") { unescaped(&text) } else { String::new() };
         let is_foreign = matches!(text, Cow::Owned(_));
@@ -137,6 +137,7 @@ mod tests {
         for body in [r#"<b>Notice</b> {"card": "4111"}"#, "card=4111", r#"{"card": "4111""#] {
             assert!(shown(body).is_err(), "{body}");
         }
+        assert!(shown("{\0\"\0c\0v\0v\0\"\0:\x004\0}\0").is_err());
         assert!(shown(r#"<HTML><input name="card" value="4111"/></HTML>"#).is_err());
     }
 }

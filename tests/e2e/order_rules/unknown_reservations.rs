@@ -1,6 +1,8 @@
 //! What becomes of a plugin's reservations once an unknown outcome is resent or cleared up.
 
-use ordergate_tests::{Gateway, RequestExt, Store, on_both_stores, plugin};
+use ordergate_tests::{
+    Gateway, RawBackend, Redis, RequestExt, Signal, Store, eventually, on_both_stores, plugin,
+};
 use reqwest::RequestBuilder;
 use serde_json::json;
 
@@ -134,4 +136,44 @@ async fn an_unclear_answer_keeps_its_reservations_until_it_is_freed(store: &Stor
     resolve(&gateway, &format!("/requests/{}", text(&unclear[0]["id"])), json!({"free": true}))
         .await;
     expect_one_left(&gateway).await;
+}
+
+#[tokio::test]
+async fn a_try_that_was_never_sent_leaves_its_reservation_to_the_resend_that_took_it_over() {
+    let (shop, silent, store) =
+        (Shop::open(), RawBackend::start(), Store::Redis(Redis::start().await));
+    let handshaking = format!(
+        "{RESEND}\nupstreams.shop.servers = ['{}']",
+        silent.url().replace("http:", "https:")
+    );
+    let (slow, next) =
+        (limited(&store, &shop, 1, &handshaking).await, limited(&store, &shop, 1, RESEND).await);
+    let first = tokio::spawn(buy(&slow, "k").answer());
+    let handshake = silent.accept().await;
+    slow.signal(Signal::STOP);
+    let resent = async || (buy(&next, "k").answer().await.status == 201).then_some(());
+    eventually("the lease to end", resent).await;
+    drop(handshake);
+    slow.signal(Signal::CONT);
+    first.await.unwrap();
+    slow.stop().await.ok();
+    expect_none_left(&next).await;
+}
+
+#[tokio::test]
+async fn a_success_keeps_its_reservation_although_its_resend_was_cut_short() {
+    let shop = Shop::open();
+    let locked = format!(
+        "{RESEND}\nroutes.create.lock = {{ key = '{{header.idempotency-key}}', wait = '3s' }}"
+    );
+    let mut gateway = limited(&Store::Embedded, &shop, 1, &locked).await;
+    buy(&gateway, "k").header("x-then", "hang-up").answer().await.expect(504);
+    tokio::spawn(buy(&gateway, "k").try_answer());
+    listed(&gateway, "/requests?state=running", 1).await;
+    gateway.restart().await;
+
+    let unknown = listed(&gateway, "/requests?state=unknown", 1).await;
+    let found = json!({"response": {"status": 201, "body": r#"{"id":"1"}"#}});
+    resolve(&gateway, &format!("/requests/{}", text(&unknown[0]["id"])), found).await;
+    expect_none_left(&gateway).await;
 }

@@ -132,7 +132,8 @@ pub(super) fn decide(
     (outcome, showing): (&mut Outcome, &Showing),
     resolver: Option<Resolver>,
 ) -> Settlement {
-    // What was never sent is given back even if someone else has since settled the record.
+    // What was never sent is given back even if someone else has since settled the record, unless they
+    // have found it there.
     let is_unconditional = *judgement == Judgement::NotSent && resolver.is_none();
     let mut settlement = Settlement { is_unconditional, ..Settlement::default() };
     let (vars, key) = (&plan.criteria.vars, claim.as_ref().and_then(|claim| claim.key()));
@@ -143,7 +144,10 @@ pub(super) fn decide(
         && can_ask
         && ending.values().is_some_and(|values| plan.lacks_a_value(&values));
     ending.is_partial = is_partial;
-    settlement.give_back(ending.reservations_to_give_back());
+    match claim.iter().any(|claim| claim.has_reservations) {
+        true => settlement.recorded = ending.reservations_to_give_back(),
+        false => settlement.give_back(ending.reservations_to_give_back()),
+    }
     held.into_iter().rev().for_each(|held| held.settle(&ending, &mut settlement));
 
     // Before the answer is stored, so that its replays say the same.

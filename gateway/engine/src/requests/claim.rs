@@ -27,6 +27,8 @@ pub(crate) struct Claim {
     pub is_async: bool,
     /// Its key is a token from a page's form.
     pub is_form_token: bool,
+    /// The record may have been amended with the request's reservations.
+    pub has_reservations: bool,
 }
 
 enum Place {
@@ -63,7 +65,7 @@ impl Claim {
         seen: &Seen<RequestRecord>,
         store: &Store,
     ) -> Result<Result<(Box<Self>, Memo), &'static str>, StoreError> {
-        let (memo, place) = match RequestRecord::state_now(seen, store) {
+        let (mut memo, place) = match RequestRecord::state_now(seen, store) {
             Some(State::Unknown(memo) | State::Succeeded(_, memo)) => (memo, None),
             Some(State::Unclear(Unclear { memo, key, .. })) => {
                 (memo, Some(Place::of_unclear(seen.key, key, store).await?))
@@ -73,6 +75,10 @@ impl Claim {
         let (Some(lease), Some(record)) = (Lease::adopt(seen), seen.value.clone()) else {
             return Ok(Err("it is gone"));
         };
+        // A resend that was cut short before it reserved leaves the order to the try before it.
+        if memo.reserved.is_empty() {
+            memo.reserved.clone_from(&memo.reserved_earlier);
+        }
         let mut claim = Self::new(seen.now + seen.lease_left(), lease, record);
         claim.place = place.unwrap_or(claim.place);
         Ok(Ok((claim, memo)))
@@ -89,6 +95,7 @@ impl Claim {
             is_resend: false,
             is_async: false,
             is_form_token: false,
+            has_reservations: false,
         })
     }
 
@@ -111,7 +118,9 @@ impl Claim {
         let left = self.lapse.since(self.lease.taken_at);
         let inquiry = inquiry.map(|id| Inquiry::open(id, self.id(), left));
         let write = self.leased(State::Running(memo.clone()));
-        self.lease.amend(store, write, inquiry).await
+        let amended = self.lease.amend(store, write, inquiry).await;
+        self.has_reservations |= !memo.reserved.is_empty() && !matches!(amended, Ok(false));
+        amended
     }
 
     /// Makes the lease longer, from the next `amend` on.
