@@ -67,7 +67,7 @@ impl Job {
         origin: &Origin,
         beside: Key,
     ) -> Option<Write> {
-        let doubt = match self.is_wanted(values) {
+        let doubt = match Truth::of_when(self.config.when.as_ref(), values) {
             Truth::No => return None,
             Truth::Yes => None,
             Truth::CantTell(why) => Some(format!("`when` can't tell: {why}")),
@@ -87,7 +87,7 @@ impl Job {
 
     /// Whether it would be held or dead for want of a value.
     pub(crate) fn lacks_a_value(&self, values: &impl Values) -> bool {
-        match self.is_wanted(values) {
+        match Truth::of_when(self.config.when.as_ref(), values) {
             Truth::Yes => self.render(values, &mut JobRecord::new("", Origin::default())).is_err(),
             Truth::No => false,
             Truth::CantTell(_) => true,
@@ -135,10 +135,6 @@ impl Job {
     /// The machine, the entity's id and the action, if the job acts on an entity.
     fn entity_of(&self, record: &JobRecord) -> Option<(&Arc<Machine>, Bytes, &str)> {
         Some((self.machine.as_ref()?, record.entity.clone()?, &self.config.entity.as_ref()?.action))
-    }
-
-    fn is_wanted(&self, values: &impl Values) -> Truth {
-        self.config.when.as_ref().map_or(Truth::Yes, |when| Truth::of(when, values))
     }
 
     fn pause_key(&self) -> Key {

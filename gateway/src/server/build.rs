@@ -109,9 +109,7 @@ impl Builder {
         let verified = verified.map(|(name, _)| Parts::verify_workload(name));
         for name in config.jobs.keys().cloned().chain(verified) {
             let source = Hasher::default().part(&name).finish();
-            let kept = self.workloads.get(&source);
-            let workload = kept.unwrap_or_else(|| self.workloads.keep(source, Workload::default()));
-            parts.workloads.insert(name, workload);
+            parts.workloads.insert(name, self.workloads.get_or_keep(source, Arc::default));
         }
         for (route, code, page) in config.error_pages() {
             match require_code(code, &config).and_then(|()| read(file, page.html.as_ref())) {
@@ -177,10 +175,7 @@ impl Builder {
         let mut upstream = Upstream::new(name, table, &trust, &self.network)?;
         upstream.issuers = issuers;
         let name = Hasher::default().part(name).finish();
-        upstream.places = self
-            .places
-            .get(&name)
-            .unwrap_or_else(|| self.places.keep(name, upstream.places.clone()));
+        upstream.places = self.places.get_or_keep(name, || upstream.places.clone());
         Ok(self.upstreams.keep(source, upstream))
     }
 
@@ -197,8 +192,7 @@ impl Builder {
         }
         let url = format!("{:?}", file.setting(&["auth", name, "jwks_url"]));
         let issuer = Hasher::default().part(url).part(pem.as_deref().unwrap_or_default()).finish();
-        let known = self.issuers.get(&issuer);
-        let known = known.unwrap_or_else(|| self.issuers.keep(issuer, IssuerKeys::default()));
+        let known = self.issuers.get_or_keep(issuer, Arc::default);
         Ok(self.auth.keep(source, Auth::new(name, table, pem.as_deref(), known, &self.network)?))
     }
 
@@ -244,6 +238,10 @@ impl<T> Kept<T> {
 
     fn get(&self, source: &Digest) -> Option<Arc<T>> {
         self.0.get(source)?.upgrade()
+    }
+
+    fn get_or_keep(&mut self, source: Digest, make: impl FnOnce() -> Arc<T>) -> Arc<T> {
+        self.get(&source).unwrap_or_else(|| self.keep(source, make()))
     }
 
     fn keep(&mut self, source: Digest, part: impl Into<Arc<T>>) -> Arc<T> {

@@ -161,7 +161,7 @@ impl<'de> Visitor<'de> for ConditionVisitor {
         let mut tests = Vec::new();
         while let Some((text, value)) = map.next_entry::<String, toml::Value>()? {
             let template: Template = text.parse().map_err(de::Error::custom)?;
-            if template.placeholders().next().is_none() {
+            if template.is_fixed() {
                 let advice = format!("`{text}` reads no value; write it as \"{{{text}}}\"");
                 return Err(de::Error::custom(advice));
             }

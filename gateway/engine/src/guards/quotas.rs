@@ -114,7 +114,7 @@ impl Quota {
         let mut wanted = BTreeMap::<Key, u128>::new();
         for place in 0..count {
             let item = Item { request, of: list.map(|list| (list, place)) };
-            match self.config.when.as_ref().map_or(Truth::Yes, |when| Truth::of(when, &item)) {
+            match Truth::of_when(self.config.when.as_ref(), &item) {
                 Truth::Yes => {}
                 Truth::No => continue,
                 Truth::CantTell(why) => return Err(why),

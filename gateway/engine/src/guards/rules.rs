@@ -68,7 +68,7 @@ impl Stage for Rule {
 
 impl Rule {
     async fn judge(&self, request: &mut Request, facts: Facts<'_>) -> Result<(), Problem> {
-        match self.config.when.as_ref().map_or(Truth::Yes, |when| Truth::of(when, &*request)) {
+        match Truth::of_when(self.config.when.as_ref(), &*request) {
             Truth::Yes => {}
             Truth::No => return Ok(()),
             Truth::CantTell(why) => return Err(why),

@@ -1,6 +1,6 @@
 //! Tells an operator's answer that is a failure from one that is only incomplete.
 
-use config::template::{Condition, Expected, Placeholder, Template};
+use config::template::{Expected, Placeholder, Template};
 use proxy::request::{Reading, Scope, Snapshot, Truth, Values};
 use proxy::upstream::Outcome;
 
@@ -17,20 +17,27 @@ enum Test {
 impl Criteria {
     /// What to tell an operator whose answer is a failure only for lack of a value. That is hardly
     /// meant, and it may free the key.
-    pub(crate) fn objection(&self, outcome: &Outcome, request: &Snapshot) -> Option<String> {
+    pub(crate) fn objection(
+        &self,
+        outcome: &Outcome,
+        judgement: &Judgement,
+        request: &Snapshot,
+    ) -> Option<String> {
         let (Outcome::Answered(answer), Judgement::Failure(_), Some(success), None) =
-            (outcome, self.judge(outcome, request), &self.success, &self.failure)
+            (outcome, judgement, &self.success, &self.failure)
         else {
             return None;
         };
         let values = Scope { request, answer: Some(answer), vars: &self.vars };
-        let result = |test: &(Template, Vec<Expected>)| {
+        let result = |(template, expected): &(Template, Vec<Expected>)| {
             let is_missing = |it: &&Placeholder| {
-                self.vars.reads_response(&test.0)
+                self.vars.reads_response(template)
                     && matches!(values.value(it, Reading::Text), Ok(None))
             };
-            let alone = Condition { any_of: vec![vec![test.clone()]] };
-            match (Truth::of(&alone, &values), test.0.placeholders().find(is_missing)) {
+            match (
+                Truth::of_test(template, expected, &values),
+                template.placeholders().find(is_missing),
+            ) {
                 (Truth::Yes, _) => Test::Passes,
                 (_, Some(value)) => Test::Lacks(value.name.clone()),
                 (_, None) => Test::Differs,

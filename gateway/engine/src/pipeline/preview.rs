@@ -51,7 +51,7 @@ pub fn preview(
     let (criteria, outcome) = (&route.plan.criteria, Outcome::Answered(answer));
     let (outcome, reason) = match criteria.judge(&outcome, &memo.values) {
         Judgement::Unclear(reason) => ("unclear", Some(reason)),
-        other => (other.name(), criteria.objection(&outcome, &memo.values)),
+        other => (other.name(), criteria.objection(&outcome, &other, &memo.values)),
     };
     let action = route
         .config

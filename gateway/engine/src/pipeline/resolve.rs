@@ -89,7 +89,7 @@ pub(super) async fn settle_as(
         return Ok(Err(why));
     }
     if resolver == Resolver::Operator
-        && let Some(objection) = plan.criteria.objection(&outcome, &memo.values)
+        && let Some(objection) = plan.criteria.objection(&outcome, &judgement, &memo.values)
     {
         return Ok(Err(objection));
     }

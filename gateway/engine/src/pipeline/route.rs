@@ -40,6 +40,8 @@ pub struct Route {
     pub(super) timeout: Duration,
     pub(super) late_answer: Duration,
     pub(super) meter: RouteMeter,
+    /// `strip_prefix`, as it stands in a URL.
+    prefix: Option<String>,
     /// The longest that its waits and checks may take, and getting a connection.
     time_to_send: Duration,
 }
@@ -103,6 +105,7 @@ impl Route {
             timeout,
             late_answer: late_answer.unwrap_or(timeout),
             meter: RouteMeter::default(),
+            prefix: config.strip_prefix.as_ref().map(|prefix| prefix.in_url()),
             time_to_send: waits.chain(upstream.iter().map(|to| to.time_to_connect())).sum(),
             upstream,
             plan,
@@ -134,8 +137,8 @@ impl Route {
     /// Makes the paths and cookie domains in a backend's headers hold from outside. `host` is the
     /// name that the client used.
     pub(super) fn make_public(&self, headers: &mut HeaderMap, host: Option<&str>) {
-        if let Some(prefix) = &self.config.strip_prefix {
-            links::restore_prefix(headers, &prefix.in_url(), host, polling::PREFIX);
+        if let Some(prefix) = &self.prefix {
+            links::restore_prefix(headers, prefix, host, polling::PREFIX);
         }
         let upstreams = self.upstream.as_ref().and_then(|to| to.config.cookie_domain.as_ref());
         if let Some(domain) = self.config.cookie_domain.as_ref().or(upstreams) {

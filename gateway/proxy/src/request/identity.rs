@@ -57,13 +57,13 @@ impl Caller {
     }
 
     pub fn from_template(template: &Template, values: &impl Values) -> Result<Self, Problem> {
+        let sources = values.vars().sources(template.placeholders());
         Ok(Self {
             text: values.identity(template)?,
             id: values.key(template, &mut Hasher::default())?,
             is_verified: false,
-            is_secret: values.vars().reads_credential(template),
-            is_private: (values.vars().sources(template.placeholders()).iter())
-                .any(|value| value.source.is_private_field()),
+            is_secret: sources.iter().any(|value| value.source.is_credential()),
+            is_private: sources.iter().any(|value| value.source.is_private_field()),
         })
     }
 

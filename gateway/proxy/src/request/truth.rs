@@ -16,9 +16,20 @@ impl Truth {
     /// Within a table "no" beats "can't tell", and among tables "yes" does.
     pub fn of(condition: &Condition, values: &impl Values) -> Self {
         Self::any(condition.any_of.iter().map(|table| {
-            let misses = table.iter().map(|(template, expected)| !test(template, expected, values));
+            let misses =
+                table.iter().map(|(template, expected)| !Self::of_test(template, expected, values));
             !Self::any(misses)
         }))
+    }
+
+    /// With no `when`, everything is meant.
+    pub fn of_when(when: Option<&Condition>, values: &impl Values) -> Self {
+        when.map_or(Self::Yes, |when| Self::of(when, values))
+    }
+
+    /// Of one entry of a condition's table.
+    pub fn of_test(template: &Template, expected: &[Expected], values: &impl Values) -> Self {
+        Subject::of(template, values).map_or_else(Self::CantTell, |it| it.is_any(expected, values))
     }
 
     pub fn is_yes(&self) -> bool {
@@ -58,10 +69,6 @@ impl std::ops::Not for Truth {
 
 /// A template's value as it is compared, and as it was written if that is other text.
 struct Subject(Vec<Vec<u8>>);
-
-fn test(template: &Template, expected: &[Expected], values: &impl Values) -> Truth {
-    Subject::of(template, values).map_or_else(Truth::CantTell, |it| it.is_any(expected, values))
-}
 
 impl Subject {
     fn of(template: &Template, values: &impl Values) -> Result<Self, Problem> {

@@ -63,10 +63,9 @@ impl Jwks {
             (id.is_none() || key.id.is_none() || key.id == *id) && key.has_signed(token)
         };
         // After a quiet time the request waits for the issuer, which may have withdrawn the key.
-        let is_usable = |(keys, since): &&(Vec<Key>, Instant)| {
-            (since.elapsed() / 2 < self.refresh || self.is_down()) && keys.iter().any(fits)
-        };
-        if let Some((_, since)) = self.known.0.load().as_deref().filter(is_usable) {
+        let tried = self.known.0.load_full();
+        let tried = tried.filter(|known| known.1.elapsed() / 2 < self.refresh || self.is_down());
+        if let Some((_, since)) = tried.as_deref().filter(|(keys, _)| keys.iter().any(fits)) {
             if since.elapsed() > self.refresh
                 && let Ok(turn) = self.last.clone().try_lock_owned()
             {
@@ -77,8 +76,10 @@ impl Jwks {
         let turn = self.last.clone().lock_owned().await;
         // In a task, so that it ends even if this client leaves.
         let _ = tokio::spawn(self.clone().update(turn)).await;
-        let (keys, _) = &*self.known.0.load_full().ok_or(Problem::AuthUnavailable)?;
-        let is_signed = keys.iter().any(fits);
+        let known = self.known.0.load_full().ok_or(Problem::AuthUnavailable)?;
+        let (keys, _) = &*known;
+        let is_signed =
+            !tried.is_some_and(|tried| Arc::ptr_eq(&tried, &known)) && keys.iter().any(fits);
         // It may be a new key, and a 401 would log its user out.
         let is_unheard_of = id.is_some() && keys.iter().all(|key| key.id != *id);
         if !is_signed && is_unheard_of && self.is_down() {

@@ -1,7 +1,7 @@
 //! Asks the backend, which is the truth, what state an entity is in.
 
 use config::Lookup;
-use config::template::{Condition, Expected};
+use config::template::Expected;
 use proxy::problem::Problem;
 use proxy::request::{Answer, Scope, Snapshot, Truth, Values, render_call};
 use proxy::upstream::Terms;
@@ -79,8 +79,7 @@ fn read(
     let word = String::from_utf8_lossy(&values.text(&lookup.state).map_err(lacking)?).into_owned();
     // As in a condition, so that `5.0` is the word "5".
     let is_word = |word: &String| {
-        let test = (lookup.state.clone(), vec![Expected::Exactly(word.clone())]);
-        Truth::of(&Condition { any_of: vec![vec![test]] }, &values).is_yes()
+        Truth::of_test(&lookup.state, &[Expected::Exactly(word.clone())], &values).is_yes()
     };
     let is_like = |other: &String| other.eq_ignore_ascii_case(word.trim());
     let named = lookup.states.iter().find(|(_, words)| words.iter().any(is_word));
