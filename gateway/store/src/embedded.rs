@@ -1,18 +1,24 @@
-//! The embedded store, on fjall. Reads happen in place; one task groups and syncs all writes.
+//! The embedded store. Reads happen in place; one task groups all writes and syncs them to a journal.
 
+mod appender;
 mod catalog;
 mod changes;
 mod chores;
 mod disk;
+mod frames;
+mod index;
 mod journal;
-mod leftovers;
+mod layout;
 mod recovery;
 mod snapshots;
+mod table;
 mod tables;
+#[cfg(test)]
+mod tests;
+mod upkeep;
 mod witness;
 mod writer;
 
-use std::ops::Bound;
 use std::path::Path;
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
@@ -25,9 +31,10 @@ use tokio_util::task::AbortOnDropHandle;
 
 use self::catalog::Catalog;
 use self::disk::Disk;
-pub(crate) use self::recovery::{InUse, require_store};
+pub(crate) use self::layout::{InUse, require_store};
 pub use self::recovery::{Repair, repair};
 pub(crate) use self::snapshots::fetch as fetch_snapshot;
+use self::upkeep::Upkeep;
 use self::writer::{Reply, Task};
 use super::large::{self, Transit};
 use super::{
@@ -51,12 +58,12 @@ pub(super) struct Embedded {
 
 impl Embedded {
     pub(super) fn open(folder: &Path) -> anyhow::Result<Self> {
-        let (disk, witness) = Disk::open(folder).map_err(|error| match error.is::<InUse>() {
+        let (disk, journal) = Disk::open(folder).map_err(|error| match error.is::<InUse>() {
             true => error,
             false => error.context(format!("can't open the data folder {}", folder.display())),
         })?;
         let (writer, queue) = mpsc::channel(QUEUE);
-        tokio::spawn(writer::run(disk.clone(), witness, queue));
+        tokio::spawn(writer::run(disk.clone(), journal, queue));
         let serving = snapshots::listen(&disk).inspect_err(
             |error| tracing::warn!(%error, "an export will need this gateway stopped"),
         );
@@ -92,7 +99,7 @@ impl Backend for Embedded {
         if seat.is_some() {
             // Once the disk is behind, every commit waits. So the large ones wait before that.
             let began = Instant::now();
-            while self.disk.tables()?.is_behind() && began.elapsed() < LONGEST_YIELD {
+            while Upkeep::is_behind(&*self.disk.tables()?) && began.elapsed() < LONGEST_YIELD {
                 sleep(Duration::from_millis(2)).await;
             }
         }
@@ -112,14 +119,11 @@ impl Backend for Embedded {
     }
 
     async fn scan(&self, prefix: &[u8], cursor: &str, size: usize) -> Result<Page, StoreError> {
-        let from = match cursor.parse::<Key>() {
-            Ok(key) => Bound::Excluded(key.0.to_vec()),
-            Err(_) if cursor.is_empty() => Bound::Included(prefix.to_vec()),
-            Err(_) => return Err(StoreError::refused("the cursor is not from this store")),
-        };
-        let to = Bound::Included([prefix, &[u8::MAX; Key::LENGTH]].concat());
-        let tables = self.disk.tables()?;
-        let read = tokio::task::spawn_blocking(move || tables.records((from, to), size));
+        let after = (!cursor.is_empty()).then(|| cursor.parse::<Key>()).transpose();
+        let after = after.map_err(|_| StoreError::refused("the cursor is not from this store"))?;
+        let padded = |with| Key(std::array::from_fn(|at| prefix.get(at).copied().unwrap_or(with)));
+        let (range, tables) = (after.unwrap_or(padded(0))..=padded(u8::MAX), self.disk.tables()?);
+        let read = tokio::task::spawn_blocking(move || tables.records(range, after, size));
         let (mut records, is_last) = read.await.map_err(StoreError::refused)??;
         let next = records.last().filter(|_| !is_last).map(|(key, _)| key.to_string());
         let now = now();

@@ -50,16 +50,24 @@ pub enum Queue {
 impl Record {
     pub(crate) const HEADER: usize = 33;
 
-    /// Version, time written, kind of fate, its time (big-endian), value. `record.lua` agrees.
     pub fn encode(&self) -> Vec<u8> {
+        let mut bytes = Vec::with_capacity(self.encoded_length());
+        self.encode_into(&mut bytes);
+        bytes
+    }
+
+    pub(crate) fn encoded_length(&self) -> usize {
+        Self::HEADER + self.value.len()
+    }
+
+    /// Version, time written, kind of fate, its time (big-endian), value. `record.lua` agrees.
+    pub(crate) fn encode_into(&self, bytes: &mut Vec<u8>) {
         let (kind, time) = self.fate.parts();
-        let mut bytes = Vec::with_capacity(Self::HEADER + self.value.len());
         bytes.put_slice(&self.version.0);
         bytes.put_u64(self.written.0);
         bytes.put_u8(kind);
         bytes.put_u64(time.unwrap_or_default().0);
         bytes.put_slice(&self.value);
-        bytes
     }
 
     pub fn decode(bytes: Bytes) -> Result<Self, StoreError> {

@@ -29,7 +29,8 @@ async fn a_full_disk_gives_503_until_there_is_room_and_loses_nothing() {
 
     order(&gateway, "0").await.expect_replay_of(&placed[0].1);
     assert_eq!(gateway.metric("ordergate_store_up", &[]).await, 0.0);
-    gateway.wait_for_log("the storage engine warns").await;
+    let line = gateway.wait_for_log("the store can't write").await;
+    assert!(line["error"].as_str().unwrap().contains("File too large"), "{line}");
 
     gateway.process().limit_files_to("unlimited").await;
     assert_eq!(times_forwarded(&backend, &refused.0), 0);

@@ -10,6 +10,7 @@ use fjall::{Database, Keyspace, KeyspaceCreateOptions, PersistMode};
 use parking_lot::Mutex;
 
 use super::changes::Changes;
+use super::chores::{self, Breaks};
 use crate::{Card, Key, Lookup, Position, Time};
 
 /// A list, and a place in it.
@@ -95,6 +96,7 @@ impl Tables {
             .max_journaling_size(64 << 20)
             .max_cached_files(Some(room::files::FILES.for_store / 2))
             .worker_threads(1)
+            .with_compaction_filter_factories(Arc::new(|_| Some(Arc::new(Breaks))))
             .open()?;
         let options = || {
             // New tables are small and overlap all the others. With these, each entry is rewritten
@@ -154,6 +156,7 @@ impl Tables {
 
     /// A batch must not both write and remove one entry.
     fn replace(&self, card: &Card, batch: &mut Batch) -> fjall::Result<()> {
+        chores::step();
         let numbers = [card.time.0, card.expires.unwrap_or_default().0].into_iter();
         let new = Vec::from_iter(numbers.chain(card.terms.iter().map(|term| term.0)));
         let old = self.numbers(card.key)?;

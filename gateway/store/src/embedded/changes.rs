@@ -3,8 +3,12 @@
 
 use fjall::{Database, Keyspace, Slice};
 
+use super::chores;
+
 /// So many changes are worth a table of their own.
-const TABLE: usize = 12_000;
+const TABLE: usize = 4_000;
+/// So many are sorted without a break.
+const SORTED_AT_ONCE: usize = 2048;
 
 /// Each has a key, and a value unless it is a removal.
 pub(super) struct Changes<K>(Vec<(K, Option<Slice>)>);
@@ -30,14 +34,27 @@ impl<K: Ord> Changes<K> {
         (database, keyspace): (&Database, &Keyspace),
         encode: impl Fn(K) -> [u8; LENGTH],
     ) -> fjall::Result<()> {
-        self.0.sort_unstable_by(|a, b| a.0.cmp(&b.0));
+        sort(&mut self.0);
         self.0.dedup_by(|a, b| a.0 == b.0);
-        let changes = self.0.into_iter().map(|(key, value)| (encode(key).into(), value));
+        let changes = self.0.into_iter().inspect(|_| chores::step());
+        let changes = changes.map(|(key, value)| (encode(key).into(), value));
         match changes.len() {
             ..TABLE => commit(changes, database, keyspace),
             _ => ingest(changes, keyspace),
         }
     }
+}
+
+/// In parts, with the chance of a break between them.
+fn sort<K: Ord, V>(changes: &mut [(K, V)]) {
+    let by_key = |a: &(K, V), b: &(K, V)| a.0.cmp(&b.0);
+    chores::end_piece_if_due();
+    if changes.len() <= SORTED_AT_ONCE {
+        return changes.sort_unstable_by(by_key);
+    }
+    let (lower, _, higher) = changes.select_nth_unstable_by(changes.len() / 2, by_key);
+    sort(lower);
+    sort(higher);
 }
 
 fn commit(

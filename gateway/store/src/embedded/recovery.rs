@@ -1,23 +1,20 @@
 //! What is done about a damaged journal: at the start, and by `ordergate store repair`.
 
-use std::fs::{self, File, TryLockError};
-use std::io::{self, Write as _};
+use std::fs::{self, File};
+use std::io;
 use std::path::{Path, PathBuf};
 use std::time::SystemTime;
 
-use anyhow::{Context, bail};
+use anyhow::{Context, bail, ensure};
 
-use super::journal::{Batch, Journal};
+use super::appender::Appender;
+use super::frames::{self, Batch};
+use super::journal::Journal;
+use super::layout::{self, Layout, NEEDS_INDEX, RECORDS, lock, require_store};
+use super::table::is_table;
 use super::tables::Tables;
 use super::witness::Witness;
 use crate::Time;
-
-#[derive(Debug, thiserror::Error)]
-#[error(
-    "the data folder {} is in use by another ordergate: stop that one, or give this one another \
-     store.path. Gateways that must share keys need Redis (store.url)", .0.display()
-)]
-pub(crate) struct InUse(pub PathBuf);
 
 pub struct Repair {
     /// The folder as it was.
@@ -26,25 +23,28 @@ pub struct Repair {
     pub losses: Vec<String>,
 }
 
-/// Drops a torn last batch, and refuses any greater loss. Returns the id of the last journal.
-pub(super) fn inspect(folder: &Path) -> anyhow::Result<u64> {
-    let Some(_lock) = lock(folder)? else { return Ok(0) };
+pub(super) fn open(folder: &Path) -> anyhow::Result<(Tables, Appender)> {
+    let lock = layout::prepare(folder, || inspect(folder).map(drop))?;
+    Ok(Tables::open(folder, lock, &inspect(folder)?)?)
+}
+
+/// Drops a torn last batch, and refuses any greater loss.
+fn inspect(folder: &Path) -> anyhow::Result<Vec<Journal>> {
     let journals = Journal::all(folder)?;
-    if let losses @ [_, ..] = &losses(folder, &journals)[..] {
+    if let losses @ [_, ..] = &losses(folder, &journals)?[..] {
         bail!(
             "its journal is damaged, and acknowledged writes are lost: {}. Their retries could be \
              duplicates, so nothing was changed. Restore a backup, or run `ordergate store repair`",
             losses.join("; ")
         );
     }
-    let Some(last) = journals.last() else { return Ok(0) };
-    if !last.damage.is_empty() {
+    if let Some(last) = journals.last().filter(|last| !last.damage.is_empty()) {
         tracing::warn!("the journal's last batch is torn, as after a power cut, and is dropped");
         let file = File::options().write(true).open(&last.path)?;
         file.set_len(last.end() as u64)?;
         file.sync_all()?;
     }
-    Ok(last.id)
+    Ok(journals)
 }
 
 /// Keeps every whole batch, those after the damage too. `None` if nothing is lost.
@@ -52,7 +52,7 @@ pub fn repair(folder: &Path) -> anyhow::Result<Option<Repair>> {
     require_store(folder)?;
     let lock = lock(folder)?;
     let journals = Journal::all(folder)?;
-    let losses = losses(folder, &journals);
+    let losses = losses(folder, &journals)?;
     if losses.is_empty() {
         return Ok(None);
     }
@@ -61,47 +61,53 @@ pub fn repair(folder: &Path) -> anyhow::Result<Option<Repair>> {
     copy_folder(folder, &copy)
         .with_context(|| format!("can't keep a copy in {}", copy.display()))?;
     // The index is rebuilt at the next opening, even if this is cut short.
-    File::create(folder.join(Tables::NEEDS_INDEX))?.sync_all()?;
-    for journal in journals.iter().filter(|journal| !journal.damage.is_empty()) {
-        let (bytes, draft) = (fs::read(&journal.path)?, journal.path.with_extension("mended"));
-        let mut file = io::BufWriter::new(File::create(&draft)?);
-        journal.batches.iter().try_for_each(|it| file.write_all(&bytes[it.place.clone()]))?;
-        file.into_inner()?.sync_all()?;
-        fs::rename(draft, &journal.path)?;
-    }
-    Witness::forget(folder)?;
-    File::open(folder)?.sync_all()?;
-    drop(lock);
-    Tables::open(folder)?;
+    layout::put(&folder.join(NEEDS_INDEX), "")?;
+    let rewritten = rewrite(folder, &journals);
+    drop((lock, journals));
+    let lost = || format!("the repair is unfinished. Lost are: {}", losses.join("; "));
+    rewritten.and_then(|()| open(folder)).with_context(lost)?;
     Ok(Some(Repair { copy, losses }))
 }
 
-pub(crate) fn require_store(folder: &Path) -> anyhow::Result<()> {
-    anyhow::ensure!(folder.join("lock").try_exists()?, "{} holds no store", folder.display());
-    Ok(())
-}
-
-/// fjall's own lock. `None` if there is no store yet.
-fn lock(folder: &Path) -> anyhow::Result<Option<File>> {
-    let file = match File::open(folder.join("lock")) {
-        Err(error) if error.kind() == io::ErrorKind::NotFound => return Ok(None),
-        file => file?,
-    };
-    // A gateway that has just been killed may hold it for a moment more.
-    for _ in 0..3 {
-        match file.try_lock() {
-            Ok(()) => return Ok(Some(file)),
-            Err(TryLockError::WouldBlock) => {
-                std::thread::sleep(std::time::Duration::from_millis(100))
-            }
-            Err(TryLockError::Error(error)) => return Err(error.into()),
-        }
+fn rewrite(folder: &Path, journals: &[Journal]) -> anyhow::Result<()> {
+    for journal in journals.iter().filter(|journal| !journal.damage.is_empty()) {
+        layout::put(&journal.path, journal.whole_batches())?;
     }
-    Err(InUse(folder.into()).into())
+    for (id, journal) in unclosed(folder, journals)? {
+        let (whole, number) =
+            journal.map(|it| (it.whole_batches(), it.next_number())).unwrap_or_default();
+        let closing = frames::encode(number, std::iter::empty());
+        layout::put(&Journal::path(folder, id), [&whole[..], &closing].concat())?;
+    }
+    Ok(Witness::forget(folder)?)
 }
 
-fn losses(folder: &Path, journals: &[Journal]) -> Vec<String> {
+/// The sealed journals that the tables don't hold yet, and that lack their end or are not there at all.
+fn unclosed<'a>(
+    folder: &Path,
+    journals: &'a [Journal],
+) -> anyhow::Result<Vec<(u64, Option<&'a Journal>)>> {
+    let (Layout::Ours, Some(last)) = (layout::read(folder)?, journals.last()) else {
+        return Ok(Vec::new());
+    };
+    // The first journal is begun after the tables.
+    ensure!(
+        is_table(&folder.join(RECORDS))?,
+        "files are missing from `{RECORDS}`. Restore a backup"
+    );
+    let sealed = layout::first_unflushed(folder)?..last.id;
+    let found = sealed.map(|id| (id, journals.iter().find(|journal| journal.id == id)));
+    let is_closed = |journal: &Journal| journal.batches.last().is_some_and(Batch::is_closing);
+    Ok(found.filter(|(_, journal)| !journal.is_some_and(is_closed)).collect())
+}
+
+fn losses(folder: &Path, journals: &[Journal]) -> anyhow::Result<Vec<String>> {
     let mut losses = Vec::new();
+    for (id, journal) in unclosed(folder, journals)? {
+        let later = journals.iter().filter(|it| it.id > id).flat_map(|it| &it.batches);
+        let (part, before) = journal.map_or(("all", &[][..]), |it| ("the end", &it.batches));
+        losses.push(format!("{part} of {id}.jnl, written {}", period(before, later)));
+    }
     for (index, journal) in journals.iter().enumerate() {
         let is_last = index + 1 == journals.len();
         for gap in journal.damage.iter().filter(|gap| !is_last || gap.start < journal.end()) {
@@ -109,27 +115,33 @@ fn losses(folder: &Path, journals: &[Journal]) -> Vec<String> {
                 .batches
                 .split_at(journal.batches.partition_point(|it| it.place.start < gap.start));
             let (length, name) = (gap.len(), journal.id);
-            let to = after.iter().find_map(|batch| batch.time);
-            let to = to.map(|time| format!(" and before {time}")).unwrap_or_default();
-            losses.push(format!("{length} bytes of {name}.jnl, written {}{to}", since(before)));
+            losses.push(format!("{length} bytes of {name}.jnl, written {}", period(before, after)));
         }
     }
-    let batches = journals.iter().flat_map(|journal| &journal.batches);
-    let (last, highest) = (journals.last(), batches.map(|batch| batch.number).max());
+    let last = journals.last();
+    let before = last.map_or(&[][..], |journal| &journal.batches);
     let is_cut = Witness::read(folder).is_some_and(|claim| match last {
-        Some(last) if last.id == claim.journal => highest < Some(claim.batch),
+        Some(last) if last.id == claim.journal => {
+            before.last().map(|it| it.number) < Some(claim.batch)
+        }
         last => last.is_none_or(|last| last.id < claim.journal),
     });
-    let before = last.map_or(&[][..], |journal| &journal.batches);
     losses.extend(
-        is_cut.then(|| format!("the journal's end, with all that was written {}", since(before))),
+        is_cut.then(|| {
+            format!("the journal's end, with all that was written {}", period(before, []))
+        }),
     );
-    losses
+    Ok(losses)
 }
 
-fn since(before: &[Batch]) -> String {
-    let time = before.iter().rev().find_map(|batch| batch.time);
-    time.map_or("since that file was begun".into(), |time| format!("after {time}"))
+/// The time between two runs of batches, in words.
+fn period<'a>(before: &[Batch], after: impl IntoIterator<Item = &'a Batch>) -> String {
+    let from = before.iter().rev().find_map(|batch| batch.time);
+    let from = from.map_or("since that file was begun".into(), |time| format!("after {time}"));
+    match after.into_iter().find_map(|batch| batch.time) {
+        Some(time) => format!("{from} and before {time}"),
+        None => from,
+    }
 }
 
 fn copy_folder(from: &Path, to: &Path) -> io::Result<()> {

@@ -7,16 +7,15 @@ use std::path::Path;
 use std::sync::{Arc, Weak};
 use std::time::Duration;
 
-use bytes::Bytes;
-use fjall::Readable;
 use tokio::net::{UnixListener, UnixStream};
 
 use super::disk::Disk;
+use super::layout::LOCK;
 use super::now;
 use crate::export::Exporter;
 use crate::{Key, Record};
 
-/// A snapshot keeps old tables on the disk, so a reader that stalls is dropped.
+/// A snapshot keeps old files on the disk, so a reader that stalls is dropped.
 const STALL: Duration = Duration::from_secs(60);
 
 pub(super) fn listen(disk: &Arc<Disk>) -> io::Result<impl Future<Output = ()> + use<>> {
@@ -41,7 +40,7 @@ pub(super) fn listen(disk: &Arc<Disk>) -> io::Result<impl Future<Output = ()> + 
 /// The text of an export, from the gateway that has the folder.
 pub(crate) async fn fetch(folder: &Path) -> anyhow::Result<std::os::unix::net::UnixStream> {
     let socket = UnixStream::connect(address(folder)?).await?;
-    blocking(socket, folder.join("lock").metadata()?.uid())
+    blocking(socket, folder.join(LOCK).metadata()?.uid())
 }
 
 fn serve(socket: UnixStream, disk: &Weak<Disk>) -> anyhow::Result<()> {
@@ -49,19 +48,22 @@ fn serve(socket: UnixStream, disk: &Weak<Disk>) -> anyhow::Result<()> {
     let Some(disk) = disk.upgrade() else { return Ok(()) };
     let (tables, now) = (disk.tables()?, now());
     let mut exporter = Exporter::new(BufWriter::new(socket))?;
-    for pair in tables.database.snapshot().iter(&tables.records) {
-        let (key, value) = pair.into_inner()?;
-        let record = Record::decode(Bytes::from_owner(value))?;
-        if record.is_live(now) {
-            exporter.add(Key(key[..].try_into()?), &record)?;
+    tables.records.list([0; _]..=[u8::MAX; _], usize::MAX, |pairs| {
+        for pair in pairs {
+            let (key, value) = pair?;
+            let record = Record::decode(value)?;
+            if record.is_live(now) {
+                exporter.add(Key(key), &record)?;
+            }
         }
-    }
+        anyhow::Ok(())
+    })?;
     Ok(exporter.finish().map(drop)?)
 }
 
 /// In Linux's abstract namespace, so that it leaves no file behind.
 fn address(folder: &Path) -> io::Result<String> {
-    let lock = folder.join("lock").metadata()?;
+    let lock = folder.join(LOCK).metadata()?;
     Ok(format!("\0ordergate-{}-{}", lock.dev(), lock.ino()))
 }
 

@@ -1,188 +1,176 @@
-//! The layout on disk: records by key, and an index of them by the time of their fate.
+//! The store's two tables, records by key and their index, and how they follow the journals.
 
-use std::ops::Bound;
-use std::path::Path;
+use std::collections::VecDeque;
+use std::fs::{self, File};
+use std::io;
+use std::ops::RangeInclusive;
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
-use std::time::Duration;
 
 use bytes::Bytes;
-use fjall::compaction::Leveled;
-use fjall::config::FilterPolicy;
-use fjall::{Database, Keyspace, KeyspaceCreateOptions, PersistMode, Readable, Snapshot};
+use parking_lot::Mutex;
 
-use super::chores;
+use super::appender::Appender;
+use super::frames;
+use super::index::Entry;
+use super::journal::Journal;
+use super::layout::{self, INDEX, NEEDS_INDEX, RECORDS};
+use super::table::{Caches, Change, Table, View, is_table};
 use crate::large::PAGE;
-use crate::{Fate, Group, Key, Listed, Queue, Record, StoreError, Time};
+use crate::{Key, Listed, Record, StoreError, Time};
+
+/// A journal is sealed once its layers take this much memory. That bounds the time to restart, too.
+const LAYER_SIZE: usize = 16 << 20;
+/// About what a layer takes for one change, beside the bytes of its batch.
+const CHANGE_SIZE: usize = 128;
 
 pub(super) struct Tables {
-    pub database: Database,
-    pub records: Keyspace,
-    /// Its keys are `Entry`s, and its values empty.
-    pub index: Keyspace,
+    pub records: Table<{ Key::LENGTH }>,
+    pub index: Table<{ Entry::LENGTH }>,
+    folder: PathBuf,
+    /// The journals whose layers are sealed, the oldest first.
+    sealed: Mutex<VecDeque<u64>>,
+    /// Last, since tables that are opened anew may use the name of a file that these have yet to delete.
+    _lock: File,
 }
 
-/// One time-ordered list in the index: everything that expires, or one queue of one group.
-pub(super) type List = [u8; 6];
-pub(super) const EXPIRING: List = [1, 0, 0, 0, 0, 0];
-
-pub(super) fn queue_list(group: Group, queue: Queue) -> List {
-    let [a, b, c, d, e] = group.0;
-    [queue as u8, a, b, c, d, e]
-}
-
-#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-pub(super) struct Entry {
-    pub list: List,
-    pub time: Time,
-    pub key: Key,
-}
-
-impl Entry {
-    pub(super) fn of(key: Key, record: &Record) -> Option<Self> {
-        match record.fate {
-            Fate::Keep => None,
-            Fate::Expire(time) => Some(Self { list: EXPIRING, time, key }),
-            Fate::Due(queue, time) => {
-                Some(Self { list: queue_list(key.group(), queue), time, key })
-            }
-        }
-    }
-
-    pub(super) fn encode(&self) -> Vec<u8> {
-        [&self.list[..], &self.time.0.to_be_bytes(), &self.key.0].concat()
-    }
-
-    fn decode(bytes: &[u8]) -> Option<Self> {
-        let (list, rest) = bytes.split_first_chunk()?;
-        let (time, key) = rest.split_first_chunk()?;
-        Some(Self {
-            list: *list,
-            time: Time(u64::from_be_bytes(*time)),
-            key: Key(key.try_into().ok()?),
-        })
-    }
-}
-
-/// Some entries of a queue, and the tables as they were when those were found. Reading the records may
+/// Some entries of a queue, and their records as they were when those were found. Reading the records may
 /// need the disk, so it is kept apart from the writer, for which live orders wait.
 pub(super) struct Queued {
     pub now: Time,
     pub entries: Vec<Entry>,
-    pub snapshot: Snapshot,
-    pub tables: Arc<Tables>,
+    pub records: View<{ Key::LENGTH }>,
+    /// Keeps the folder locked for as long as the view holds files.
+    pub _tables: Arc<Tables>,
 }
 
 impl Queued {
     pub(super) fn read(self) -> Result<Listed, StoreError> {
         let mut records = Vec::with_capacity(self.entries.len());
         for Entry { key, .. } in self.entries {
-            let found = decode(self.snapshot.get(&self.tables.records, key.0))?;
-            records.extend(found.map(|record| (key, record)));
+            records.extend(decode(self.records.get(&key.0))?.map(|record| (key, record)));
         }
         Ok(Listed { now: self.now, records })
     }
 }
 
 impl Tables {
-    /// A file that is there while the index may not agree with the records.
-    pub(super) const NEEDS_INDEX: &str = "needs-index";
-
-    /// Small memtables and a short journal bound both memory and the time to restart. Small tables
-    /// bound how long a commit's sync waits behind theirs.
-    pub(super) fn open(folder: &Path) -> fjall::Result<Self> {
-        let database = Database::builder(folder)
-            .cache_size(16 << 20)
-            .max_journaling_size(64 << 20)
-            .max_cached_files(Some(room::files::FILES.for_store))
-            // The first only flushes, and spins while a compaction finds the others at work.
-            .worker_threads(3);
-        // Its workers flush and compact, and get the priority of the thread that starts them.
-        let database = chores::finish(|| database.open())??;
-        let options = |memtable| {
-            let compaction = Leveled::default().with_table_target_size(8 << 20);
-            KeyspaceCreateOptions::default()
-                .max_memtable_size(memtable)
-                .compaction_strategy(Arc::new(compaction))
+    /// `journals` are all that the folder has. The last one stays open.
+    pub(super) fn open(
+        folder: &Path,
+        lock: File,
+        journals: &[Journal],
+    ) -> io::Result<(Self, Appender)> {
+        let caches = Caches::default();
+        let records = Table::open(&folder.join(RECORDS), &caches, true)?;
+        if folder.join(NEEDS_INDEX).try_exists()? || !is_table(&folder.join(INDEX))? {
+            rebuild_index(folder, &records, &caches)?;
+        }
+        let index = Table::open(&folder.join(INDEX), &caches, false)?;
+        let tables =
+            Self { records, index, folder: folder.into(), sealed: Mutex::default(), _lock: lock };
+        let Some((last, earlier)) = journals.split_last() else {
+            return Ok((tables, Appender::begin(folder, layout::first_unflushed(folder)?)?));
         };
-        let records = database.keyspace("records", || options(8 << 20))?;
-        // The index is only ever read in ranges, which filters don't help.
-        let index = database
-            .keyspace("index", || options(4 << 20).filter_policy(FilterPolicy::disabled()))?;
-        let tables = Self { database, records, index };
-        if folder.join(Self::NEEDS_INDEX).exists() {
-            tables.rebuild_index()?;
-            std::fs::remove_file(folder.join(Self::NEEDS_INDEX))?;
+        for journal in earlier {
+            tables.replay(journal)?;
+            tables.seal_layers(journal.id);
         }
-        Ok(tables)
+        tables.replay(last)?;
+        Ok((tables, Appender::resume(folder, last)?))
     }
 
-    /// Waits until at most `most` memtables are waiting for the disk. fjall's own waits never end if
-    /// flushing has failed.
-    pub(super) fn await_flushes(&self, most: usize) -> fjall::Result<()> {
-        while [&self.records, &self.index].iter().any(|it| it.sealed_memtable_count() > most) {
-            self.database.persist(PersistMode::Buffer)?;
-            std::thread::sleep(Duration::from_millis(2));
-        }
-        Ok(())
+    fn replay(&self, journal: &Journal) -> io::Result<()> {
+        journal.batches.iter().try_for_each(|batch| {
+            let batch = journal.bytes.slice(batch.place.clone());
+            let olds = frames::changes(&batch).map(|(key, _)| self.records.get(&key.0));
+            let olds = olds.collect::<io::Result<Vec<_>>>()?;
+            self.apply(&batch, olds.into_iter().map(|old| old.and_then(Record::parse)));
+            Ok(())
+        })
     }
 
-    /// fjall stalls writes from 20 unmerged tables on.
-    pub(super) fn is_behind(&self) -> bool {
-        self.records.sealed_memtable_count() > 0 || self.records.l0_table_count() > 15
-    }
-
-    fn rebuild_index(&self) -> fjall::Result<()> {
-        for entry in self.index.iter() {
-            self.index.remove(entry.key()?)?;
-        }
-        for pair in self.records.iter() {
-            let (key, value) = pair.into_inner()?;
-            let record = key[..].try_into().ok().zip(Record::parse(Bytes::from_owner(value)));
-            if let Some(entry) = record.and_then(|(key, record)| Entry::of(Key(key), &record)) {
-                self.index.insert(entry.encode(), [])?;
+    /// Applies a batch that is in the journal. `olds` are what its records were until now, in its order.
+    pub(super) fn apply(&self, batch: &Bytes, olds: impl Iterator<Item = Option<Record>>) {
+        let (mut records, mut index) = (Vec::new(), Vec::new());
+        for ((key, value), old) in frames::changes(batch).zip(olds) {
+            let new = value.clone().and_then(Record::parse);
+            let [old_entry, new_entry] = [&old, &new].map(|it| Entry::of(key, it.as_ref()?));
+            if old_entry != new_entry {
+                index.extend(old_entry.map(delisting).into_iter().chain(new_entry.map(listing)));
             }
+            records.push(Change { key: key.0, value, was_there: old.is_some() });
         }
-        self.database.persist(PersistMode::SyncAll)
+        self.records.apply(records);
+        self.index.apply(index);
     }
 
-    /// Rewrites the tables without their deleted records. fjall does that by itself only as new
-    /// writes push it along, so a store that has gone quiet would stay at its largest.
-    pub(super) fn compact(&self) -> fjall::Result<()> {
-        for keyspace in [&self.records, &self.index] {
-            keyspace.rotate_memtable()?;
-            self.await_flushes(0)?;
-            keyspace.major_compact()?;
-        }
-        // The old files are deleted by the next rotation that has something to rotate.
-        for _ in 0..2 {
-            self.index.remove([0])?;
-            self.index.rotate_memtable()?;
-            self.await_flushes(0)?;
-        }
+    pub(super) fn should_seal(&self, journal: &Appender) -> bool {
+        let changes = self.records.open_changes() + self.index.open_changes();
+        journal.end as usize + changes * CHANGE_SIZE >= LAYER_SIZE
+    }
+
+    /// The next journal is begun first, so that the last one in the folder is never one that was flushed.
+    pub(super) fn seal(&self, journal: &mut Appender) -> io::Result<()> {
+        journal.append(std::iter::empty())?;
+        let ended = std::mem::replace(journal, Appender::begin(&self.folder, journal.id + 1)?);
+        self.seal_layers(ended.id);
         Ok(())
+    }
+
+    fn seal_layers(&self, journal: u64) {
+        self.records.seal();
+        self.index.seal();
+        self.sealed.lock().push_back(journal);
+    }
+
+    pub(super) fn sealed_journals(&self) -> usize {
+        self.sealed.lock().len()
+    }
+
+    /// Writes what the oldest sealed journal holds into the tables' files, and deletes it.
+    pub(super) fn flush(&self) -> io::Result<()> {
+        let Some(journal) = self.sealed.lock().front().copied() else { return Ok(()) };
+        // The index comes first. After a crash, its changes are worked out from the old records again.
+        self.index.flush()?;
+        self.records.flush()?;
+        layout::note_flushed(&self.folder, journal)?;
+        fs::remove_file(Journal::path(&self.folder, journal))?;
+        File::open(&self.folder)?.sync_all()?;
+        self.sealed.lock().pop_front();
+        Ok(())
+    }
+
+    pub(super) fn unmerged_files(&self) -> usize {
+        self.records.unmerged_files().max(self.index.unmerged_files())
     }
 
     pub(super) fn record(&self, key: Key) -> Result<Option<Record>, StoreError> {
-        decode(self.records.get(key.0))
+        decode(self.records.get(&key.0))
     }
 
-    /// A page of them, and whether it is the last.
+    /// A page of the records in the range, but for `skipped`, and whether it is the last.
     pub(super) fn records(
         &self,
-        range: (Bound<Vec<u8>>, Bound<Vec<u8>>),
+        range: RangeInclusive<Key>,
+        skipped: Option<Key>,
         limit: usize,
     ) -> Result<(Vec<(Key, Record)>, bool), StoreError> {
-        let (mut page, mut length) = (Vec::new(), 0);
-        for pair in self.records.range(range) {
-            let (key, value) = pair.into_inner().map_err(StoreError::refused)?;
-            let key = key[..].try_into().map_err(StoreError::unreadable)?;
-            length += value.len();
-            page.push((Key(key), Record::decode(Bytes::from_owner(value))?));
-            if page.len() >= limit || length >= PAGE {
-                return Ok((page, false));
+        self.records.list(range.start().0..=range.end().0, limit.saturating_add(1), |pairs| {
+            let (mut page, mut length) = (Vec::new(), 0);
+            for pair in pairs {
+                let (key, value) = pair.map_err(StoreError::refused)?;
+                if Some(Key(key)) == skipped {
+                    continue;
+                }
+                length += value.len();
+                page.push((Key(key), Record::decode(value)?));
+                if page.len() >= limit || length >= PAGE {
+                    return Ok((page, false));
+                }
             }
-        }
-        Ok((page, true))
+            Ok((page, true))
+        })
     }
 
     /// The entries of `from`'s list, from there on, up to the time `until`.
@@ -192,19 +180,48 @@ impl Tables {
         until: Time,
         limit: usize,
     ) -> Result<Vec<Entry>, StoreError> {
-        let to = Entry { time: until, key: Key([u8::MAX; Key::LENGTH]), ..from };
-        if to < from {
-            return Ok(Vec::new());
-        }
-        let read = |pair: fjall::Guard| {
-            let bytes = pair.key().map_err(StoreError::refused)?;
-            Entry::decode(&bytes).ok_or_else(|| StoreError::unreadable("the index is damaged"))
-        };
-        self.index.range(from.encode()..=to.encode()).take(limit).map(read).collect()
+        let to = Entry { time: until, key: Key([u8::MAX; _]), ..from };
+        self.index.list(from.encode()..=to.encode(), limit, |pairs| {
+            pairs.map(|pair| Ok(Entry::decode(pair.map_err(StoreError::refused)?.0))).collect()
+        })
     }
 }
 
-fn decode(found: fjall::Result<Option<fjall::UserValue>>) -> Result<Option<Record>, StoreError> {
-    let found = found.map_err(StoreError::refused)?;
-    found.map(|bytes| Record::decode(Bytes::from_owner(bytes))).transpose()
+fn rebuild_index(
+    folder: &Path,
+    records: &Table<{ Key::LENGTH }>,
+    caches: &Caches,
+) -> io::Result<()> {
+    layout::put(&folder.join(NEEDS_INDEX), "")?;
+    fs::create_dir_all(folder.join(INDEX))?;
+    fs::remove_dir_all(folder.join(INDEX))?;
+    let index = Table::open(&folder.join(INDEX), caches, false)?;
+    records.list([0; _]..=[u8::MAX; _], usize::MAX, |pairs| {
+        let mut pairs = pairs.peekable();
+        while pairs.peek().is_some() {
+            for pair in pairs.by_ref().take(LAYER_SIZE / CHANGE_SIZE) {
+                let (key, value) = pair?;
+                let entry = Record::parse(value).and_then(|record| Entry::of(Key(key), &record));
+                index.apply(Vec::from_iter(entry.map(listing)));
+            }
+            index.seal();
+            index.flush()?;
+            while index.merge_some()? {}
+        }
+        io::Result::Ok(())
+    })?;
+    File::open(folder)?.sync_all()?;
+    fs::remove_file(folder.join(NEEDS_INDEX))
+}
+
+fn listing(entry: Entry) -> Change<{ Entry::LENGTH }> {
+    Change { key: entry.encode(), value: Some(Bytes::new()), was_there: false }
+}
+
+fn delisting(entry: Entry) -> Change<{ Entry::LENGTH }> {
+    Change { key: entry.encode(), value: None, was_there: true }
+}
+
+fn decode(found: io::Result<Option<Bytes>>) -> Result<Option<Record>, StoreError> {
+    found.map_err(StoreError::refused)?.map(Record::decode).transpose()
 }

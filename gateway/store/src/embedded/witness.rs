@@ -4,7 +4,7 @@
 use std::fs::File;
 use std::io;
 use std::os::unix::fs::FileExt;
-use std::path::{Path, PathBuf};
+use std::path::Path;
 
 use xxhash_rust::xxh3::xxh3_64;
 
@@ -12,8 +12,6 @@ const NAME: &str = "acknowledged";
 
 pub(super) struct Witness {
     file: File,
-    folder: PathBuf,
-    journal: u64,
     /// It stays one batch behind, since the last batch may be dropped as torn.
     last: Option<Claim>,
 }
@@ -26,10 +24,10 @@ pub(super) struct Claim {
 }
 
 impl Witness {
-    pub(super) fn open(folder: &Path, journal: u64) -> io::Result<Self> {
+    pub(super) fn open(folder: &Path) -> io::Result<Self> {
         let file =
             File::options().write(true).create(true).truncate(false).open(folder.join(NAME))?;
-        Ok(Self { file, folder: folder.into(), journal, last: None })
+        Ok(Self { file, last: None })
     }
 
     pub(super) fn read(folder: &Path) -> Option<Claim> {
@@ -40,15 +38,7 @@ impl Witness {
     }
 
     pub(super) fn forget(folder: &Path) -> io::Result<()> {
-        std::fs::write(folder.join(NAME), [])
-    }
-
-    /// What can be said of the next batch, whose number is at least `batch`.
-    pub(super) fn foresee(&mut self, batch: u64) -> Claim {
-        while self.folder.join(format!("{}.jnl", self.journal + 1)).exists() {
-            self.journal += 1;
-        }
-        Claim { journal: self.journal, batch }
+        File::create(folder.join(NAME))?.sync_all()
     }
 
     pub(super) fn confirm(&mut self, claim: Claim) {

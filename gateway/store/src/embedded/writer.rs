@@ -1,22 +1,20 @@
 //! Writing: whatever has queued up goes to disk in one batch, with one sync.
 
 use std::collections::HashMap;
-use std::io::ErrorKind::{QuotaExceeded, StorageFull};
+use std::io::{self, ErrorKind::QuotaExceeded, ErrorKind::StorageFull};
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
-use std::thread::JoinHandle;
 use std::time::Duration;
 
-use fjall::PersistMode;
 use tokio::sync::{mpsc, oneshot};
 use tokio::time::{Instant, timeout_at};
 
-use super::chores;
+use super::appender::Appender;
 use super::disk::Disk;
-use super::leftovers::Leftovers;
+use super::index::{EXPIRING, Entry, List, queue_list};
 use super::now;
-use super::tables::{EXPIRING, Entry, List, Queued, Tables, queue_list};
-use super::witness::Witness;
+use super::tables::{Queued, Tables};
+use super::upkeep::Upkeep;
 use crate::rules::{self, Table};
 use crate::{Add, Added, Commit, Committed, DueQuery, Key, Record, StoreError, Time};
 
@@ -41,7 +39,7 @@ type HeldReply = Box<dyn FnOnce(&Result<(), StoreError>) + Send>;
 
 struct Writer {
     disk: Arc<Disk>,
-    witness: Witness,
+    journal: Appender,
     /// Each record that this batch has touched: as it is on disk, and as it will be.
     touched: HashMap<Key, (Option<Record>, Option<Record>)>,
     /// No list has an entry before its floor. Reading from there skips the deleted entries that
@@ -50,18 +48,16 @@ struct Writer {
     /// After a failed write nothing is known about the journal's tail, so none may follow it until the
     /// tables have been opened anew.
     failure: Option<StoreError>,
-    /// The bytes that have expired since the last compaction.
+    /// The bytes that have expired since the files were last shrunk.
     swept: u64,
-    compaction: Option<JoinHandle<()>>,
-    leftovers: Leftovers,
+    upkeep: Upkeep,
 }
 
 /// A batch crosses to the thread that writes, and back, as a whole: a wake-up for each task would
 /// cost more than the task.
-pub(super) async fn run(disk: Arc<Disk>, witness: Witness, mut queue: mpsc::Receiver<Task>) {
-    let (touched, floors, failure, swept, compaction, leftovers) = Default::default();
-    let mut writer =
-        Writer { disk, witness, touched, floors, failure, swept, compaction, leftovers };
+pub(super) async fn run(disk: Arc<Disk>, journal: Appender, mut queue: mpsc::Receiver<Task>) {
+    let (touched, floors, failure, swept, upkeep) = Default::default();
+    let mut writer = Writer { disk, journal, touched, floors, failure, swept, upkeep };
     let mut next_sweep = Instant::now();
     loop {
         let mut batch = Vec::new();
@@ -71,20 +67,15 @@ pub(super) async fn run(disk: Arc<Disk>, witness: Witness, mut queue: mpsc::Rece
         gather(&mut queue, &mut batch).await;
         let is_sweep_due = next_sweep <= Instant::now();
         let work = move || {
-            if is_sweep_due && writer.failure.is_some() {
+            if is_sweep_due && writer.failure.is_some() && writer.upkeep.allows_reopening() {
                 writer.recover();
-            }
-            if let (Ok(tables), None) = (writer.disk.tables(), &writer.failure) {
-                writer.leftovers.tend(&tables);
             }
             let now = now();
             let replies: Vec<HeldReply> =
                 batch.into_iter().map(|task| writer.apply(task, now)).collect();
             let is_swept = is_sweep_due && !writer.sweep(now).unwrap_or(false);
             let written = writer.write();
-            if is_swept {
-                writer.reclaim();
-            }
+            writer.keep_up(is_swept);
             (writer, replies, written, is_swept)
         };
         let Ok((back, replies, written, is_swept)) = tokio::task::spawn_blocking(work).await else {
@@ -138,7 +129,8 @@ impl Writer {
             }
         };
         let tables = self.disk.tables()?;
-        Ok(Queued { now, entries, snapshot: tables.database.snapshot(), tables })
+        let records = tables.records.view_of_keys(entries.iter().map(|entry| entry.key.0));
+        Ok(Queued { now, entries, records, _tables: tables })
     }
 
     fn front(&mut self, list: List, until: Time, limit: usize) -> Result<Vec<Entry>, StoreError> {
@@ -164,26 +156,35 @@ impl Writer {
         Ok(expired.len() == SWEEP_BATCH)
     }
 
-    /// Gives disk space back, in a thread of its own, once a good part of it has expired.
-    fn reclaim(&mut self) {
-        let Ok(tables) = self.disk.tables() else { return };
-        let is_worth_it = self.swept > MIN_RECLAIM && self.swept > tables.records.disk_space() / 3;
-        if is_worth_it && self.compaction.as_ref().is_none_or(JoinHandle::is_finished) {
-            self.swept = 0;
-            self.compaction = chores::start(move || {
-                if let Err(error) = tables.compact() {
-                    tracing::warn!(%error, "the store can't give its unused disk space back");
-                }
-            })
-            .ok();
+    fn keep_up(&mut self, is_swept: bool) {
+        if let (Ok(tables), None) = (self.disk.tables(), &self.failure)
+            && let Err(error) = self.tend(&tables, is_swept)
+        {
+            self.fail_on(&error);
         }
     }
 
+    /// Begins a new journal when that is due, and has the disk's space given back once a good part of it
+    /// has expired.
+    fn tend(&mut self, tables: &Arc<Tables>, is_swept: bool) -> io::Result<()> {
+        let should_shrink =
+            is_swept && self.swept > MIN_RECLAIM.max(tables.records.size_on_disk() / 3);
+        if should_shrink || tables.should_seal(&self.journal) {
+            self.upkeep.make_room(tables)?;
+            tables.seal(&mut self.journal)?;
+        }
+        if should_shrink {
+            (self.swept, self.upkeep.should_shrink) = (0, true);
+        }
+        self.upkeep.tend(tables)
+    }
+
     fn recover(&mut self) {
-        self.leftovers = Leftovers::default();
-        match self.disk.reopen() {
-            Ok(witness) => {
-                (self.witness, self.failure) = (witness, None);
+        let room = if self.upkeep.has_litter() { Ok(()) } else { self.disk.require_room() };
+        match room.map_err(Into::into).and_then(|()| self.disk.reopen()) {
+            Ok(journal) => {
+                (self.journal, self.failure) = (journal, None);
+                self.upkeep.note_reopening();
                 self.floors.clear();
                 tracing::info!("the store can write again");
             }
@@ -199,44 +200,24 @@ impl Writer {
         self.failure = Some(StoreError::refused(error));
     }
 
-    /// Every batch is synced, so only the last one can be torn.
-    fn write(&mut self) -> Result<(), StoreError> {
-        if self.touched.is_empty() {
-            return Ok(());
-        }
-        let tables = self.disk.tables()?;
-        let Tables { database, records, index } = &*tables;
-        let mut batch = database.batch().durability(Some(PersistMode::SyncData));
-        for (key, (old, new)) in self.touched.drain().filter(|(_, (old, new))| old != new) {
-            let entry = |record: &Option<Record>| Entry::of(key, record.as_ref()?);
-            let (old_entry, new_entry) = (entry(&old), entry(&new));
-            if let Some(entry) = old_entry.filter(|_| old_entry != new_entry) {
-                batch.remove(index, entry.encode());
-            }
-            if let Some(entry) = new_entry.filter(|_| old_entry != new_entry) {
-                batch.insert(index, entry.encode(), []);
-                self.floors.entry(entry.list).and_modify(|floor| *floor = entry.min(*floor));
-            }
-            match new {
-                Some(record) => batch.insert(records, key.0, record.encode()),
-                None => batch.remove(records, key.0),
-            }
-        }
-        if batch.is_empty() {
-            return Ok(());
-        }
-        let claim = self.witness.foresee(database.snapshot().seqno());
-        let error = match tables.await_flushes(2).and_then(|()| batch.commit()) {
-            Ok(()) => {
-                self.witness.confirm(claim);
-                return Ok(());
-            }
-            Err(fjall::Error::Io(error)) => error,
-            Err(error) => std::io::Error::other(error),
-        };
+    fn fail_on(&mut self, error: &io::Error) {
         self.disk.is_full.store(matches!(error.kind(), StorageFull | QuotaExceeded), Relaxed);
         self.fail(&error.to_string());
-        Err(StoreError::in_doubt(error))
+    }
+
+    fn write(&mut self) -> Result<(), StoreError> {
+        let changed = Vec::from_iter(self.touched.drain().filter(|(_, (old, new))| old != new));
+        if changed.is_empty() {
+            return Ok(());
+        }
+        let (tables, news) =
+            (self.disk.tables()?, changed.iter().map(|(key, (_, new))| (*key, new.as_ref())));
+        for entry in news.clone().filter_map(|(key, new)| Entry::of(key, new?)) {
+            self.floors.entry(entry.list).and_modify(|floor| *floor = entry.min(*floor));
+        }
+        let batch = self.journal.append(news).inspect_err(|error| self.fail_on(error));
+        let olds = changed.into_iter().map(|(_, (old, _))| old);
+        batch.map(|batch| tables.apply(&batch, olds)).map_err(StoreError::in_doubt)
     }
 
     fn slot(&mut self, key: Key) -> Result<&mut Option<Record>, StoreError> {
