@@ -6,6 +6,7 @@
 mod busyness;
 pub mod cards;
 mod event;
+mod facts;
 mod observing;
 mod rings;
 pub mod shadow;
@@ -14,7 +15,7 @@ mod story;
 mod sweep;
 mod wording;
 
-use std::collections::HashMap;
+use std::collections::hash_map::{Entry, HashMap};
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::time::Duration;
@@ -189,9 +190,9 @@ impl History {
         if cards.len() >= MAX_WAITING * 4 {
             return self.sweeper.want();
         }
-        let known = cards.get(&card.key);
-        if known.is_none_or(|known| known.time <= card.time) {
-            cards.insert(card.key, card);
+        match cards.entry(card.key) {
+            Entry::Occupied(known) if known.get().time > card.time => {}
+            place => drop(place.insert_entry(card)),
         }
     }
 }

@@ -139,6 +139,6 @@ pub(super) async fn shadow(State(admin): Shared, Query(Period { since }): Query<
 }
 
 fn describe(event: &Event) -> Value {
-    let facts = Value::from_iter(event.facts.iter().map(|(name, value)| (&**name, &**value)));
+    let facts = Value::from_iter(event.facts.iter());
     json!({ "time": event.time.to_string(), "kind": event.kind, "count": event.count, "text": event.sentence(), "facts": facts })
 }

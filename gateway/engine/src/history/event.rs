@@ -1,10 +1,9 @@
 //! One thing that happened. It holds names, ids and reasons, and never a body or a credential.
 
-use std::borrow::Cow;
-
 use serde::{Deserialize, Serialize};
 use store::{Group, Space, Time};
 
+use super::facts::Facts;
 use crate::requests::RequestRecord;
 
 const MAX_FACT: usize = 255;
@@ -16,8 +15,8 @@ pub struct Event {
     pub kind: Kind,
     /// How many like it this stands for.
     pub count: u32,
-    /// Each by its name. Those of a route's `track` start with `track.`.
-    pub facts: Vec<(Cow<'static, str>, String)>,
+    /// The names of those from a route's `track` start with `track.`.
+    pub facts: Facts,
 }
 
 /// Their places are stored.
@@ -54,14 +53,15 @@ impl Event {
     pub(super) const OF_OPERATORS: Group = Group([Space::Event as u8, 0, 0, 0, 0]);
 
     pub fn new(kind: Kind, time: Time) -> Self {
-        Self { time, kind, count: 1, facts: Vec::with_capacity(10) }
+        Self { time, kind, count: 1, facts: Facts::default() }
     }
 
     /// An empty value is left out.
-    pub fn with(mut self, name: impl Into<Cow<'static, str>>, value: impl Into<String>) -> Self {
-        let (name, mut value) = (name.into(), value.into());
-        value.truncate(value.floor_char_boundary(if name == "note" { MAX_NOTE } else { MAX_FACT }));
-        self.facts.extend((!value.is_empty()).then_some((name, value)));
+    pub fn with(mut self, name: &str, value: impl AsRef<str>) -> Self {
+        let (value, longest) = (value.as_ref(), if name == "note" { MAX_NOTE } else { MAX_FACT });
+        if !value.is_empty() {
+            self.facts.push(name, &value[..value.floor_char_boundary(longest)]);
+        }
         self
     }
 
@@ -74,7 +74,7 @@ impl Event {
     }
 
     pub fn fact(&self, name: &str) -> Option<&str> {
-        self.facts.iter().find(|(known, _)| known == name).map(|(_, value)| &**value)
+        self.facts.iter().find(|(known, _)| *known == name).map(|(_, value)| value)
     }
 
     /// The values by which it is found.
@@ -82,12 +82,12 @@ impl Event {
         let is_sought = |name: &str| {
             matches!(name, "request_id" | "key" | "caller" | "entity") || name.starts_with("track.")
         };
-        self.facts.iter().filter(move |(name, _)| is_sought(name)).map(|(_, value)| &**value)
+        self.facts.iter().filter(move |(name, _)| is_sought(name)).map(|(_, value)| value)
     }
 
     /// Whether only their times and their requests' ids tell them apart.
     pub(super) fn is_like(&self, other: &Self) -> bool {
-        let telling = |(name, _): &&(Cow<str>, String)| name != "request_id";
+        let telling = |(name, _): &(&str, &str)| *name != "request_id";
         self.kind == other.kind
             && self.facts.iter().filter(telling).eq(other.facts.iter().filter(telling))
     }

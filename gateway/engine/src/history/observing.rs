@@ -45,7 +45,7 @@ impl Told {
             self.0.clear();
         }
         let digest =
-            self.1.hash_one(Vec::from_iter(event.facts.iter().filter(|(name, _)| name != "due")));
+            self.1.hash_one(Vec::from_iter(event.facts.iter().filter(|(name, _)| *name != "due")));
         self.0.insert(key, digest) != Some(digest)
     }
 }

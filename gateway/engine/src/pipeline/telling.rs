@@ -52,7 +52,7 @@ pub(super) fn with_trail(event: Event, trail: Trail) -> Event {
     trail
         .tracked
         .into_iter()
-        .fold(event, |event, (name, value)| event.with(format!("track.{name}"), value))
+        .fold(event, |event, (name, value)| event.with(&format!("track.{name}"), value))
 }
 
 /// Tells of a request that is over for its client, unless it only passed through.
