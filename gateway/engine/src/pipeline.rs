@@ -27,8 +27,10 @@ mod router;
 mod settle;
 mod telling;
 
+use std::panic::AssertUnwindSafe;
 use std::sync::Arc;
 
+use futures_util::future::{FutureExt, poll_immediate};
 use proxy::problem::Problem;
 use proxy::request::{Body, Response, WithVars};
 use proxy::upstream::Outcome;
@@ -119,7 +121,8 @@ async fn detach(mut exchange: Box<Exchange>, route: Arc<Route>) -> Response {
         return exchange.respond(reply);
     };
     let (client, response) = oneshot::channel();
-    exchange.gateway.store.tasks.clone().spawn(Box::pin(async move {
+    let tasks = exchange.gateway.store.tasks.clone();
+    let mut work = Box::pin(async move {
         let Settled { reply, rest } = guard(&mut exchange, route).await;
         let is_answer = reply.is_ok();
         // If the client has left, its retry will get the stored answer.
@@ -129,7 +132,11 @@ async fn detach(mut exchange: Box<Exchange>, route: Arc<Route>) -> Response {
         if let Some(rest) = rest {
             rest.await;
         }
-    }));
+    });
+    // A replay from the embedded store waits for nothing, and so needs no task.
+    if poll_immediate(AssertUnwindSafe(&mut work).catch_unwind()).await.is_none() {
+        tasks.spawn(work);
+    }
     response.await.unwrap_or_else(|_| Problem::OutcomeUnknown.response("").map(Body::from))
 }
 
