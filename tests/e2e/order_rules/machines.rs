@@ -127,11 +127,13 @@ async fn a_version_is_read_in_any_of_its_spellings(store: &Store) {
     let shop = Shop::open();
     let gateway = store.gateway(&shop.config(&[VERSIONED])).await;
     let id = place(&gateway).await;
-    for version in ["1", r#""2""#, r#"W/"3""#, "*"] {
+    for version in ["1", r#""2""#, r#"W/"3""#, "*", r#""4", W/"5","9""#] {
         act(&gateway, &id, "edit").header("if-match", version).answer().await.expect(200);
     }
+    let neither = act(&gateway, &id, "edit").header("if-match", r#""5", "7""#);
+    neither.answer().await.expect_problem(412, "stale-version");
     act(&gateway, &id, "edit").answer().await.expect_problem(400, "missing-value");
-    assert_eq!(shop.heard(&id, "edit"), 4);
+    assert_eq!(shop.heard(&id, "edit"), 5);
 }
 
 async fn a_held_entity_refuses_others_after_the_wait(store: &Store) {

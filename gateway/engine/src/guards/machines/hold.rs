@@ -25,8 +25,8 @@ pub(crate) struct Hold {
     name: String,
     action: Action,
     holder: Holder,
-    /// The version that the client expected.
-    expected: Option<String>,
+    /// The latest version that the client expected.
+    expected: Option<u64>,
 }
 
 /// What the action's success would say of the entity's state.
@@ -60,7 +60,7 @@ impl Hold {
             name: intent.name.into(),
             action: intent.action.clone(),
             holder: intent.holder.clone(),
-            expected: intent.version.clone().filter(|version| version.parse::<u64>().is_ok()),
+            expected: intent.versions.iter().filter_map(|version| version.parse().ok()).max(),
         }
     }
 
@@ -131,7 +131,7 @@ impl Hold {
             (Fit::Applies, Judgement::Success) => {
                 if entity.version.is_empty() {
                     // The backend, which knew the entity first, has accepted the client's number.
-                    entity.version = self.expected.take().unwrap_or_default();
+                    entity.version = self.expected.map(|it| it.to_string()).unwrap_or_default();
                 }
                 entity.advance(&self.action);
                 if self.action.release {

@@ -13,8 +13,8 @@ pub(crate) struct Intent<'a> {
     pub id: Bytes,
     pub name: &'a str,
     pub action: &'a Action,
-    /// The version that the client expects.
-    pub version: Option<String>,
+    /// The client expects one of these. If there are none, any will do.
+    pub versions: Vec<String>,
     pub holder: Holder,
     /// It may go on despite the unknown outcome of its own earlier try.
     pub is_retry: bool,
@@ -48,8 +48,8 @@ pub(crate) enum Objection {
 impl<'a> Intent<'a> {
     /// For an operation that may have been tried before.
     pub(crate) fn retry(id: Bytes, name: &'a str, action: &'a Action, holder: Holder) -> Self {
-        let (version, mode, wait, actor) = Default::default();
-        Self { id, name, action, version, holder, is_retry: true, mode, wait, actor }
+        let (versions, mode, wait, actor) = Default::default();
+        Self { id, name, action, versions, holder, is_retry: true, mode, wait, actor }
     }
 
     /// Whether all that the entity is unsure of is an earlier try of this.
@@ -62,7 +62,7 @@ impl<'a> Intent<'a> {
             return Err(Objection::Uncertain);
         }
         let from = &self.action.from;
-        let is_stale = self.version.as_ref().is_some_and(|version| *version != entity.version);
+        let is_stale = !self.versions.is_empty() && !self.versions.contains(&entity.version);
         let problem = match &entity.state {
             Some(state) if from.is_empty() => Problem::WrongState(format!(
                 "It exists already, in the state `{state}`. Read it, or create another."
@@ -81,10 +81,17 @@ impl<'a> Intent<'a> {
 }
 
 /// The version in `3`, `"3"` or `W/"3"`; none in `*`.
-pub(super) fn expected_version(text: &[u8]) -> Option<String> {
+pub(super) fn version_in(text: &[u8]) -> Option<String> {
     let text = String::from_utf8_lossy(text);
     let version = text.trim().trim_start_matches("W/").trim_matches('"');
     (version != "*").then(|| version.into())
+}
+
+/// The same, or all those in a list such as `"3", W/"4"`.
+pub(super) fn versions_in(text: &[u8]) -> Vec<String> {
+    let quoted = Vec::from_iter(text.split(|byte| *byte == b'"').skip(1).step_by(2));
+    let parts = if quoted.len() > 1 { quoted } else { vec![text] };
+    parts.into_iter().filter_map(version_in).collect()
 }
 
 impl Objection {

@@ -7,7 +7,7 @@ use proxy::request::{Answer, Scope, Snapshot, Truth, Values, render_call};
 use proxy::upstream::Terms;
 use room::Rank;
 
-use super::intent::expected_version;
+use super::intent::version_in;
 use super::{Hold, Machine};
 use crate::deadline::Deadline;
 
@@ -86,8 +86,5 @@ fn read(
     let named = named.or(lookup.states.iter().find(|(_, words)| words.iter().any(is_like)));
     let version =
         lookup.version.as_ref().map(|it| values.identity(it).map_err(lacking)).transpose()?;
-    Ok(Some((
-        named.map_or(word, |(state, _)| state.clone()),
-        version.and_then(|v| expected_version(&v)),
-    )))
+    Ok(Some((named.map_or(word, |(state, _)| state.clone()), version.and_then(|v| version_in(&v)))))
 }

@@ -12,7 +12,7 @@ use proxy::request::{Values, unless_missing};
 use proxy::upstream::Outcome;
 use store::{Key, Store, StoreError, Stored, Time};
 
-use super::intent::expected_version;
+use super::intent::versions_in;
 use super::news::News;
 use super::{Actor, Entity, Hold, Holder, Intent, Machine, Objection};
 use crate::judgement::{Judgement, Refusal};
@@ -127,7 +127,7 @@ impl Stage for Act {
         let version = self.0.by_mode(version, passage)?.flatten();
         let Some(intent) = self.0.intent(&passage.holdings) else { return Ok(()) };
         let intent = Intent {
-            version: version.and_then(|text| expected_version(&text)),
+            versions: version.map(|text| versions_in(&text)).unwrap_or_default(),
             mode: config.mode,
             wait: if config.mode == EntityMode::Shadow { Duration::ZERO } else { *config.wait },
             is_retry: passage.holdings.is_resend() || config.mode == EntityMode::Observe,
