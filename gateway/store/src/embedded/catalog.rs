@@ -6,10 +6,10 @@ use std::sync::Arc;
 
 use fjall::compaction::Leveled;
 use fjall::config::FilterPolicy;
-use fjall::{Database, Keyspace, KeyspaceCreateOptions, PersistMode};
+use fjall::{Database, Keyspace, KeyspaceCreateOptions};
 use parking_lot::Mutex;
 
-use super::changes::Changes;
+use super::changes::{Changes, await_flushes};
 use super::chores::{self, Breaks};
 use crate::{Card, Key, Lookup, Position, Time};
 
@@ -116,11 +116,8 @@ impl Tables {
     }
 
     fn file(&self, cards: &[Card], floor: &mut Time, now: Time) -> fjall::Result<()> {
-        // fjall's own waits never end if flushing has failed.
-        while [&self.cards, &self.lists].iter().any(|it| it.sealed_memtable_count() > 2) {
-            self.database.persist(PersistMode::Buffer)?;
-            std::thread::sleep(std::time::Duration::from_millis(2));
-        }
+        await_flushes(&self.database, &self.cards, 2)?;
+        await_flushes(&self.database, &self.lists, 2)?;
         let (blank, mut batch) = (Key([0; Key::LENGTH]), Batch::default());
         let expiring_at = |time| encode((EXPIRING, (time, blank)));
         let expired = self.lists.range(expiring_at(now.min(*floor))..expiring_at(now));

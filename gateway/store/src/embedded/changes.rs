@@ -1,7 +1,9 @@
 //! The changes of one batch to one keyspace. They reach fjall in the order of their keys, so that each
 //! finds its way through the memtable still in the processor's cache.
 
-use fjall::{Database, Keyspace, Slice};
+use std::time::Duration;
+
+use fjall::{Database, Keyspace, PersistMode, Slice};
 
 use super::chores;
 
@@ -43,6 +45,19 @@ impl<K: Ord> Changes<K> {
             _ => ingest(changes, keyspace),
         }
     }
+}
+
+/// Waits until at most `most` memtables are left to flush. fjall's own waits never end if flushing has failed.
+pub(super) fn await_flushes(
+    database: &Database,
+    keyspace: &Keyspace,
+    most: usize,
+) -> fjall::Result<()> {
+    while keyspace.sealed_memtable_count() > most {
+        database.persist(PersistMode::Buffer)?;
+        std::thread::sleep(Duration::from_millis(2));
+    }
+    Ok(())
 }
 
 /// In parts, with the chance of a break between them.

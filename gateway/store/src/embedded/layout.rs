@@ -9,8 +9,9 @@ use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use anyhow::{Context, bail, ensure};
-use fjall::{Database, KeyspaceCreateOptions, PersistMode};
+use fjall::{Database, KeyspaceCreateOptions};
 
+use super::changes::await_flushes;
 use super::journal::Journal;
 use super::witness::Witness;
 
@@ -125,11 +126,7 @@ fn empty_journals(folder: &Path) -> anyhow::Result<Vec<String>> {
     let empty = |name: &str| {
         let keyspace = database.keyspace(name, KeyspaceCreateOptions::default)?;
         keyspace.rotate_memtable()?;
-        // fjall's own wait never ends if flushing has failed.
-        while keyspace.sealed_memtable_count() > 0 {
-            database.persist(PersistMode::Buffer)?;
-            std::thread::sleep(Duration::from_millis(2));
-        }
+        await_flushes(&database, &keyspace, 0)?;
         Ok(format!("keyspaces/{}", keyspace.path().file_name().unwrap_or_default().display()))
     };
     [RECORDS, INDEX].into_iter().map(empty).collect()

@@ -48,7 +48,7 @@ fn serve(socket: UnixStream, disk: &Weak<Disk>) -> anyhow::Result<()> {
     let Some(disk) = disk.upgrade() else { return Ok(()) };
     let (tables, now) = (disk.tables()?, now());
     let mut exporter = Exporter::new(BufWriter::new(socket))?;
-    tables.records.list([0; _]..=[u8::MAX; _], usize::MAX, |pairs| {
+    tables.records.list_all(|pairs| {
         for pair in pairs {
             let (key, value) = pair?;
             let record = Record::decode(value)?;

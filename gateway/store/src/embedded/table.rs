@@ -87,6 +87,10 @@ impl<const N: usize> Table<N> {
         read(Box::new(all.take(limit)))
     }
 
+    pub(super) fn list_all<T>(&self, read: impl FnOnce(Pairs<'_, N>) -> T) -> T {
+        self.list([0; N]..=[u8::MAX; N], usize::MAX, read)
+    }
+
     /// Readers see all of the changes or none.
     pub(super) fn apply(&self, changes: Vec<Change<N>>) {
         let open = &mut self.now.write().open;

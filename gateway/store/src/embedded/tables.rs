@@ -196,7 +196,7 @@ fn rebuild_index(
     fs::create_dir_all(folder.join(INDEX))?;
     fs::remove_dir_all(folder.join(INDEX))?;
     let index = Table::open(&folder.join(INDEX), caches, false)?;
-    records.list([0; _]..=[u8::MAX; _], usize::MAX, |pairs| {
+    records.list_all(|pairs| {
         let mut pairs = pairs.peekable();
         while pairs.peek().is_some() {
             for pair in pairs.by_ref().take(LAYER_SIZE / CHANGE_SIZE) {
