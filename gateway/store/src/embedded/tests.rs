@@ -260,3 +260,35 @@ fn a_failed_flush_loses_nothing_and_its_file_is_deleted() {
     Upkeep::default().make_room(&tables).unwrap();
     assert_holds(&tables, &model, "after the rest");
 }
+
+#[tokio::test(start_paused = true)]
+async fn a_failed_shrink_is_tried_again_after_its_rest() {
+    let folder = tempfile::tempdir().unwrap();
+    let (mut store, mut model) = (recovery::open(folder.path()).unwrap(), Model::new());
+    let rng = &mut StdRng::seed_from_u64(4);
+    for _ in 0..5 {
+        write(&mut store, &mut model, rng);
+        store.0.seal(&mut store.1).and_then(|()| store.0.flush()).unwrap();
+    }
+    let (tables, mut upkeep) = (Arc::new(store.0), Upkeep::default());
+    let size = tables.records.size_on_disk();
+    let finish_chores = |upkeep: &mut Upkeep| {
+        upkeep.tend(&tables)?;
+        while !upkeep.allows_reopening() {
+            std::thread::yield_now();
+        }
+        std::io::Result::Ok(())
+    };
+    // It has the name that the shrink will want.
+    fs::write(folder.path().join("records/tables/5"), "").unwrap();
+    upkeep.ask_to_shrink();
+    finish_chores(&mut upkeep).unwrap();
+    assert!(upkeep.has_litter());
+    (0..3).for_each(|_| finish_chores(&mut upkeep).unwrap());
+    assert_eq!(tables.records.size_on_disk(), size);
+
+    tokio::time::advance(std::time::Duration::from_secs(600)).await;
+    finish_chores(&mut upkeep).unwrap();
+    assert!(tables.records.size_on_disk() < size);
+    assert_holds(&tables, &model, "shrunk");
+}

@@ -3,7 +3,9 @@
 use std::io;
 use std::sync::Arc;
 use std::thread::JoinHandle;
-use std::time::{Duration, Instant};
+use std::time::Duration;
+
+use tokio::time::Instant;
 
 use super::chores;
 use super::tables::Tables;
@@ -15,17 +17,22 @@ const MOST_UNMERGED: usize = 30;
 /// A chore that has failed has most likely filled the disk, and would do so again. So it rests this long.
 const FLUSH_REST: Duration = Duration::from_secs(5);
 const MERGE_REST: Duration = Duration::from_secs(30);
+/// Longest, since the store works without it, and each failure stops its writes for a moment.
+const SHRINK_REST: Duration = Duration::from_secs(600);
+/// A longer wait for room is logged.
+const LONG_WAIT: Duration = Duration::from_secs(1);
 
 /// A merge can take long, so flushes have a thread of their own.
 #[derive(Default)]
 pub(super) struct Upkeep {
     flush: Chore,
     merge: Chore,
+    /// Merging drops removed records only as new writes push it along, so a store that has gone quiet
+    /// would stay at its largest. This rewrites all files. It never runs beside a merge.
+    shrink: Chore,
     /// Nothing has been flushed since the last merge began.
     is_merged: bool,
-    /// Merging drops removed records only as new writes push it along, so a store that has gone quiet
-    /// would stay at its largest. This asks for all files to be rewritten.
-    pub should_shrink: bool,
+    should_shrink: bool,
     /// A chore has failed, and its unfinished files stay until the tables are opened anew.
     has_litter: bool,
     /// The writer needs a chore that rests until then.
@@ -48,6 +55,11 @@ impl Upkeep {
         (self.has_litter, self.is_merged) = (false, false);
     }
 
+    /// More has expired, so a shrink that has failed may now find room.
+    pub(super) fn ask_to_shrink(&mut self) {
+        (self.should_shrink, self.shrink.rests_until) = (true, None);
+    }
+
     /// Starts what is due, and returns the error of what has failed.
     pub(super) fn tend(&mut self, tables: &Arc<Tables>) -> io::Result<()> {
         self.collect()?;
@@ -55,11 +67,11 @@ impl Upkeep {
         if self.flush.is_free() && has_sealed && tables.unmerged_files() < MOST_UNMERGED {
             self.flush.start(tables, Tables::flush)?;
         }
-        if !self.merge.is_free() {
+        if !self.merge.is_free() || self.shrink.thread.is_some() {
             Ok(())
-        } else if self.should_shrink && !has_sealed {
+        } else if self.should_shrink && self.shrink.is_free() && !has_sealed {
             self.should_shrink = false;
-            self.merge
+            self.shrink
                 .start(tables, |it| it.records.merge_all().and_then(|()| it.index.merge_all()))
         } else if !self.is_merged {
             self.is_merged = true;
@@ -74,7 +86,11 @@ impl Upkeep {
 
     /// Waits until one more journal may be sealed.
     pub(super) fn make_room(&mut self, tables: &Arc<Tables>) -> io::Result<()> {
+        let mut warns_at = Some(Instant::now() + LONG_WAIT);
         while tables.sealed_journals() >= MOST_SEALED {
+            if warns_at.take_if(|time| *time <= Instant::now()).is_some() {
+                tracing::warn!("the disk is slow: writes wait until the store's files catch up");
+            }
             let needs_merge = tables.unmerged_files() >= MOST_UNMERGED;
             self.stuck_until = if needs_merge { &self.merge } else { &self.flush }.rests_until;
             if is_ahead(self.stuck_until) {
@@ -94,14 +110,18 @@ impl Upkeep {
 
     /// Whether the tables may be closed, and there is hope in opening them anew.
     pub(super) fn allows_reopening(&self) -> bool {
-        let mut threads = [&self.flush, &self.merge].into_iter().flat_map(|chore| &chore.thread);
+        let chores = [&self.flush, &self.merge, &self.shrink];
+        let mut threads = chores.into_iter().flat_map(|chore| &chore.thread);
         threads.all(JoinHandle::is_finished) && !is_ahead(self.stuck_until)
     }
 
     fn collect(&mut self) -> io::Result<()> {
-        let ended = [self.flush.take_result(FLUSH_REST), self.merge.take_result(MERGE_REST)];
-        self.is_merged &= ended[0].is_none();
-        ended
+        let flushed = self.flush.take_result(FLUSH_REST);
+        let merged = self.merge.take_result(MERGE_REST);
+        let shrunk = self.shrink.take_result(SHRINK_REST);
+        self.is_merged &= flushed.is_none();
+        self.should_shrink |= matches!(shrunk, Some(Err(_)));
+        [flushed, merged, shrunk]
             .into_iter()
             .flatten()
             .collect::<io::Result<()>>()

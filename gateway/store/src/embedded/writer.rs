@@ -174,7 +174,8 @@ impl Writer {
             tables.seal(&mut self.journal)?;
         }
         if should_shrink {
-            (self.swept, self.upkeep.should_shrink) = (0, true);
+            self.swept = 0;
+            self.upkeep.ask_to_shrink();
         }
         self.upkeep.tend(tables)
     }
