@@ -4,14 +4,18 @@ use std::collections::HashMap;
 use std::sync::Arc;
 use std::time::Duration;
 
+use futures_util::future::{BoxFuture, FutureExt};
 use parking_lot::Mutex;
 use tokio::sync::OwnedMutexGuard;
+use tokio::task::coop::unconstrained;
 use tokio::time::{Instant, sleep_until, timeout_at};
 
 use super::{Key, Store};
 
 /// The most requests that wait for one key on one gateway.
 const MAX_WAITERS: usize = 256;
+const SHORTEST_PAUSE: Duration = Duration::from_millis(2);
+const LONGEST_PAUSE: Duration = Duration::from_millis(20);
 
 type Line = Arc<tokio::sync::Mutex<()>>;
 
@@ -23,21 +27,37 @@ pub struct Waiter<'a> {
     lines: &'a Lines,
     key: Key,
     until: Instant,
-    has_joined: bool,
-    /// Held by the first in line, with the time when it got there.
-    front: Option<(OwnedMutexGuard<()>, Instant)>,
+    place: Place,
+}
+
+enum Place {
+    Outside,
+    /// The future ends when those before it have left.
+    InLine(BoxFuture<'static, OwnedMutexGuard<()>>),
+    Front {
+        _turn: OwnedMutexGuard<()>,
+        since: Instant,
+    },
 }
 
 impl Store {
     pub fn waiter(&self, key: Key, until: Instant) -> Waiter<'_> {
-        Waiter { lines: &self.lines, key, until, has_joined: false, front: None }
+        Waiter { lines: &self.lines, key, until, place: Place::Outside }
     }
 }
 
 impl Waiter<'_> {
+    /// Takes its place before its first look, since the store may answer two looks in either order.
+    pub fn lined_up(mut self) -> Self {
+        if Instant::now() < self.until {
+            self.join();
+        }
+        self
+    }
+
     /// Whether others were waiting first. Who wants to take the record must then wait too.
     pub fn is_behind(&self) -> bool {
-        self.front.is_none() && self.lines.0.lock().contains_key(&self.key)
+        !matches!(self.place, Place::Front { .. }) && self.lines.0.lock().contains_key(&self.key)
     }
 
     /// Waits until another look is worth taking. False if the time is up or the line is full.
@@ -49,29 +69,45 @@ impl Waiter<'_> {
         if now >= self.until {
             return false;
         }
-        if let Some((_, since)) = &self.front {
-            let pause =
-                (since.elapsed() / 8).clamp(Duration::from_millis(2), Duration::from_millis(20));
-            sleep_until(self.until.min(now + pause)).await;
-            return true;
+        match &mut self.place {
+            Place::Front { since, .. } => {
+                let pause = (since.elapsed() / 8).clamp(SHORTEST_PAUSE, LONGEST_PAUSE);
+                sleep_until(self.until.min(now + pause)).await;
+                return true;
+            }
+            Place::Outside => self.join(),
+            Place::InLine(_) => {}
         }
-        let Some(line) = self.join() else { return false };
-        self.front = timeout_at(self.until, line.lock_owned()).await.ok().zip(Some(Instant::now()));
-        true
+        if let Place::InLine(turn) = &mut self.place
+            && let Ok(turn) = timeout_at(self.until, turn).await
+        {
+            self.place = Place::front(turn);
+        }
+        !matches!(self.place, Place::Outside)
     }
 
-    fn join(&mut self) -> Option<Line> {
+    /// It stays outside if the line is full.
+    fn join(&mut self) {
         let mut lines = self.lines.0.lock();
         let (line, length) = lines.entry(self.key).or_default();
-        self.has_joined = *length < MAX_WAITERS;
-        *length += usize::from(self.has_joined);
-        self.has_joined.then(|| line.clone())
+        if *length < MAX_WAITERS {
+            *length += 1;
+            // The first poll is what puts it in the lock's queue.
+            let mut turn = unconstrained(line.clone().lock_owned()).boxed();
+            self.place = (&mut turn).now_or_never().map_or(Place::InLine(turn), Place::front);
+        }
+    }
+}
+
+impl Place {
+    fn front(_turn: OwnedMutexGuard<()>) -> Self {
+        Self::Front { _turn, since: Instant::now() }
     }
 }
 
 impl Drop for Waiter<'_> {
     fn drop(&mut self) {
-        if !self.has_joined {
+        if matches!(self.place, Place::Outside) {
             return;
         }
         let mut lines = self.lines.0.lock();
@@ -79,5 +115,26 @@ impl Drop for Waiter<'_> {
             Some((_, length)) if *length > 1 => *length -= 1,
             _ => drop(lines.remove(&self.key)),
         }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[tokio::test(start_paused = true)]
+    async fn a_place_is_kept_by_one_whose_first_look_is_slow() {
+        let (lines, until) = (&Lines::default(), Instant::now() + Duration::from_secs(9));
+        let waiter = |()| Waiter { lines, key: Key([7; _]), until, place: Place::Outside };
+        let [first, mut slow, mut quick] = [(); 3].map(waiter).map(Waiter::lined_up);
+        assert_eq!([&first, &slow, &quick].map(Waiter::is_behind), [false, true, true]);
+
+        drop(first);
+        assert_eq!(quick.look_again().now_or_never(), None);
+        assert!(slow.look_again().await && !slow.is_behind() && quick.is_behind());
+        drop(slow);
+        assert!(quick.look_again().await && !quick.is_behind());
+        drop(quick);
+        assert!(lines.0.lock().is_empty());
     }
 }

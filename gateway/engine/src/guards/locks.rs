@@ -25,7 +25,7 @@ impl Stage for Locks {
         let Passage { store, deadline, .. } = *passage;
         let until = deadline.after_waiting(*self.0.wait);
         for key in self.keys(passage.request)? {
-            let mut waiter = store.waiter(key, until);
+            let mut waiter = store.waiter(key, until).lined_up();
             let mut seen = store.glance(key).await?;
             loop {
                 if seen.value.is_none() && !waiter.is_behind() {

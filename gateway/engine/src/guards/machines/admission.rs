@@ -118,7 +118,7 @@ impl Machine {
         deadline: &Deadline,
     ) -> Result<Hold, Objection> {
         let key = self.key(&intent.id);
-        let mut waiter = store.waiter(key, deadline.after_waiting(intent.wait));
+        let mut waiter = store.waiter(key, deadline.after_waiting(intent.wait)).lined_up();
         let mut seen: Seen<Entity> = store.read(key).await?;
         loop {
             let entity =
