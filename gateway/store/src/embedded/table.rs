@@ -41,13 +41,16 @@ struct Older<const N: usize> {
     /// The oldest first.
     sealed: Vec<Arc<Layer<N>>>,
     files: Arc<Files>,
+    /// Some keys that it was found to lack, by their last byte. A new order's key is looked up twice: by
+    /// its request, and then by the writer.
+    lacking: Mutex<[Option<[u8; N]>; 256]>,
 }
 
 impl<const N: usize> Table<N> {
     /// Filters help only to look single keys up.
     pub(super) fn open(folder: &Path, caches: &Caches, has_filters: bool) -> io::Result<Self> {
         let tree = Tree::open(folder, caches, has_filters)?;
-        let older = Arc::new(Older { sealed: Vec::new(), files: tree.files().into() });
+        let older = Older::new(Vec::new(), tree.files().into());
         let now = RwLock::new(View { open: Layer::default(), older });
         Ok(Self { tree, now, listing: Mutex::default() })
     }
@@ -112,7 +115,7 @@ impl<const N: usize> Table<N> {
     pub(super) fn seal(&self) {
         let View { open, older } = &mut *self.now.write();
         let sealed = older.sealed.iter().cloned().chain([std::mem::take(open).into()]).collect();
-        *older = Arc::new(Older { sealed, files: older.files.clone() });
+        *older = Older::new(sealed, older.files.clone());
     }
 
     /// Writes the oldest sealed layer into the files.
@@ -143,7 +146,7 @@ impl<const N: usize> Table<N> {
             let (_turn, files) = (self.listing.lock(), self.tree.files().into());
             let older = &mut self.now.write().older;
             let sealed = older.sealed[flushed..].to_vec();
-            std::mem::replace(older, Arc::new(Older { sealed, files }))
+            std::mem::replace(older, Older::new(sealed, files))
         };
         // Whoever lets go of it last frees a layer or deletes files, and that should not be a request.
         if Arc::strong_count(&before) > 1 {
@@ -159,8 +162,20 @@ impl<const N: usize> View<N> {
 }
 
 impl<const N: usize> Older<N> {
+    fn new(sealed: Vec<Arc<Layer<N>>>, files: Arc<Files>) -> Arc<Self> {
+        Arc::new(Self { sealed, files, lacking: Mutex::new([None; _]) })
+    }
+
     fn get(&self, key: &[u8; N]) -> io::Result<Option<Bytes>> {
+        let slot = usize::from(key[N - 1]);
+        if self.lacking.lock()[slot] == Some(*key) {
+            return Ok(None);
+        }
         let found = self.sealed.iter().rev().find_map(|layer| layer.get(key));
-        found.map_or_else(|| self.files.get(key), Ok)
+        let found = found.map_or_else(|| self.files.get(key), Ok)?;
+        if found.is_none() {
+            self.lacking.lock()[slot] = Some(*key);
+        }
+        Ok(found)
     }
 }
