@@ -17,6 +17,8 @@ struct Part {
     end: usize,
     /// The part that follows this one and all that it holds.
     next: usize,
+    /// Whether it is a string with a backslash.
+    has_escapes: bool,
 }
 
 impl<'a> Outline<'a> {
@@ -24,9 +26,9 @@ impl<'a> Outline<'a> {
         let (bytes, mut start) = (text.as_bytes(), 0);
         let (mut parts, mut open) = (Vec::with_capacity(text.len().min(1024) / 4), Vec::new());
         while let Some(&byte) = bytes.get(start) {
-            let mut end = start + 1;
+            let (mut end, mut has_escapes) = (start + 1, false);
             if byte == b'"' {
-                end = end_of_string(bytes, end);
+                (end, has_escapes) = end_of_string(bytes, end);
             } else if byte == b']' || byte == b'}' {
                 if let Some(at) = open.pop() {
                     parts[at] = Part { end, next: parts.len(), ..parts[at] };
@@ -41,8 +43,9 @@ impl<'a> Outline<'a> {
             } else {
                 end += bytes[end..].iter().take_while(|byte| !is_between(**byte)).count();
             }
-            parts.push(Part { start, end, next: parts.len() + 1 });
-            start = end;
+            parts.push(Part { start, end, next: parts.len() + 1, has_escapes });
+            // Most parts have a comma or a colon after them, which then takes no turn of its own.
+            start = end + usize::from(matches!(bytes.get(end), Some(b',' | b':')));
         }
         Self { text, parts }
     }
@@ -60,9 +63,18 @@ impl<'a> Outline<'a> {
 
     /// The values of the members with this name. Only an object has any.
     pub(super) fn named(&self, at: usize, name: &[u8]) -> impl Iterator<Item = usize> {
-        let is_object = self.bytes(at)[0] == b'{';
-        let names = self.inside(at).take_while(move |_| is_object).step_by(2);
-        names.filter(move |part| spells(self.bytes(*part), name)).map(|part| part + 1)
+        let end = if self.bytes(at)[0] == b'{' { self.parts[at].next } else { 0 };
+        let mut member = at + 1;
+        std::iter::from_fn(move || {
+            while member < end {
+                let (found, value) = (member, member + 1);
+                member = self.parts[value].next;
+                if self.spells(found, name) {
+                    return Some(value);
+                }
+            }
+            None
+        })
     }
 
     /// Such as `.items[2].qty`.
@@ -79,6 +91,15 @@ impl<'a> Outline<'a> {
         way
     }
 
+    #[inline(always)]
+    fn spells(&self, at: usize, name: &[u8]) -> bool {
+        let Part { start, end, has_escapes, .. } = self.parts[at];
+        if has_escapes {
+            return unquoted(self.bytes(at)).as_bytes() == name;
+        }
+        end - start == name.len() + 2 && self.bytes(at)[1..].iter().zip(name).all(|(a, b)| a == b)
+    }
+
     fn bytes(&self, at: usize) -> &'a [u8] {
         &self.text.as_bytes()[self.parts[at].start..self.parts[at].end]
     }
@@ -89,20 +110,29 @@ fn is_between(byte: u8) -> bool {
     byte <= b' ' || byte == b',' || byte == b':' || byte == b']' || byte == b'}'
 }
 
-/// The place after the closing quote of the string that `at` is in.
-fn end_of_string(bytes: &[u8], mut at: usize) -> usize {
-    while let Some(&byte) = bytes.get(at).filter(|byte| **byte != b'"') {
-        at += 1 + usize::from(byte == b'\\');
+/// The place after the closing quote of the string that `at` is in, and whether it has escapes.
+fn end_of_string(bytes: &[u8], mut at: usize) -> (usize, bool) {
+    let mut has_escapes = false;
+    loop {
+        at += bytes[at..].first_chunk().map_or(0, plain_start);
+        match bytes.get(at) {
+            Some(b'"') | None => return (at + 1, has_escapes),
+            Some(b'\\') => (at, has_escapes) = (at + 2, true),
+            Some(_) => at += 1,
+        }
     }
-    at + 1
 }
 
-fn spells(quoted: &[u8], name: &[u8]) -> bool {
-    match quoted[1..].iter().zip(name).find(|(ours, theirs)| ours != theirs || **ours == b'\\') {
-        Some((b'\\', _)) => unquoted(quoted).as_bytes() == name,
-        Some(_) => false,
-        None => quoted.len() == name.len() + 2,
-    }
+/// How many of the bytes come before the first quote or backslash. It looks at all of them at once,
+/// because a plugin checks its time limit in every turn of a loop.
+fn plain_start(bytes: &[u8; 8]) -> usize {
+    const ONES: u64 = u64::MAX / 0xff;
+    // Its lowest set bit is in the first byte that is `wanted`.
+    let marks = |wanted: u8| {
+        let differences = u64::from_le_bytes(*bytes) ^ (ONES * u64::from(wanted));
+        differences.wrapping_sub(ONES) & !differences & (ONES << 7)
+    };
+    (marks(b'"') | marks(b'\\')).trailing_zeros() as usize / 8
 }
 
 /// A name that is no text, for half a surrogate pair, stays as it was written.
@@ -130,6 +160,21 @@ mod tests {
         assert_eq!(outline.way_to(named(items[2], "}").unwrap() + 1), ".list[2].}[0]");
         assert_eq!([0, 4, items[3]].map(|at| outline.way_to(at)), ["", ".list", ".list[3]"]);
         assert!(named(4, "]\"\\").is_none() && texts(items[3]).is_empty());
+    }
+
+    #[test]
+    fn a_string_ends_at_its_quote_wherever_its_escapes_are() {
+        let lengths = || (0..18).flat_map(|before| (0..18).map(move |after| (before, after)));
+        for middle in ["", "é", "\"", "\\", "\\\"", "#!]["] {
+            for (before, after) in lengths() {
+                let name = format!("{}{middle}{}", "a".repeat(before), "¢".repeat(after));
+                let quoted = serde_json::to_string(&name).unwrap();
+                let document = format!("{{{quoted}:{quoted}}}");
+                let outline = Outline::of(&document);
+                let found = outline.named(0, name.as_bytes()).map(|at| outline.text(at));
+                assert_eq!(Vec::from_iter(found), [&quoted]);
+            }
+        }
     }
 
     #[test]
