@@ -67,27 +67,28 @@ impl Link {
         false
     }
 
-    /// Sends the request, and gives the head of its answer. `poll_frame` gives the body.
+    /// Sends the request, whose body it takes, and gives the head of the answer. `poll_frame` gives its body.
     pub(crate) fn send(
         &mut self,
-        request: http::Request<Body>,
+        request: &mut http::Request<Body>,
     ) -> impl Future<Output = Result<response::Parts, Failure>> {
-        let (mut head, body) = request.into_parts();
+        let (method, body) = (request.method().clone(), std::mem::take(request.body_mut()));
+        let headers = request.headers_mut();
         let framing = body.size_hint().exact().map_or(Framing::Chunked, Framing::Length);
         // Old backends want a length with these, even for no body.
         if framing != Framing::Length(0)
-            || matches!(head.method, Method::POST | Method::PUT | Method::PATCH)
-            || head.headers.contains_key(CONTENT_LENGTH)
+            || matches!(method, Method::POST | Method::PUT | Method::PATCH)
+            || headers.contains_key(CONTENT_LENGTH)
         {
-            framing.declare(&mut head.headers);
+            framing.declare(headers);
         }
         let mut body = Outgoing::new(body, framing);
-        body.allow_trailers(&head.headers);
-        self.keeps_alive = framing::keeps_alive(Version::HTTP_11, &head.headers);
+        body.allow_trailers(headers);
+        self.keeps_alive = framing::keeps_alive(Version::HTTP_11, headers);
         if let Writing::Free(writer) = &mut self.writing {
-            heads::write_request(&head, &mut writer.buffer);
+            heads::write_request(request, &mut writer.buffer);
         }
-        self.exchange(head.method, body)
+        self.exchange(method, body)
     }
 
     async fn exchange(

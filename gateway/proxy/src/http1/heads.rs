@@ -162,13 +162,13 @@ fn version(minor: u8) -> Version {
     if minor == 0 { Version::HTTP_10 } else { Version::HTTP_11 }
 }
 
-pub(super) fn write_request(head: &request::Parts, out: &mut Vec<u8>) {
-    let raw = head.extensions.get().map(|RawQuery(query)| &**query);
-    let (mark, query) = raw.or(head.uri.query()).map_or(("", ""), |query| ("?", query));
-    for part in [head.method.as_str(), " ", head.uri.path(), mark, query, " HTTP/1.1\r\n"] {
+pub(super) fn write_request<B>(request: &http::Request<B>, out: &mut Vec<u8>) {
+    let (uri, raw) = (request.uri(), request.extensions().get().map(|RawQuery(query)| &**query));
+    let (mark, query) = raw.or(uri.query()).map_or(("", ""), |query| ("?", query));
+    for part in [request.method().as_str(), " ", uri.path(), mark, query, " HTTP/1.1\r\n"] {
         out.extend_from_slice(part.as_bytes());
     }
-    fields::write(&head.headers, &head.extensions, out);
+    fields::write(request.headers(), request.extensions(), out);
 }
 
 pub(super) fn write_response(head: &response::Parts, out: &mut Vec<u8>) {

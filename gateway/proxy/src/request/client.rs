@@ -1,5 +1,6 @@
 //! Who is on the other end, through any trusted proxies.
 
+use std::borrow::Cow;
 use std::net::{IpAddr, Ipv6Addr, SocketAddr};
 use std::sync::{Arc, Once};
 
@@ -104,11 +105,17 @@ impl Client {
         if self.peer.is_tls { "https" } else { "http" }
     }
 
+    /// `ip` as text. Mostly it is the connection's, whose text is made only once.
+    pub fn ip_text(&self) -> Cow<'_, str> {
+        let known = self.peer.text.to_str().ok().filter(|_| self.ip == self.peer.ip);
+        known.map_or_else(|| self.ip.to_string().into(), Cow::from)
+    }
+
     /// The address as a key. One IPv6 customer has a whole /64 to choose addresses from.
-    pub(super) fn network(&self) -> IpAddr {
+    pub(super) fn network(&self) -> Cow<'_, str> {
         match self.ip {
-            IpAddr::V6(ip) => Ipv6Addr::from_bits(ip.to_bits() >> 64 << 64).into(),
-            ip @ IpAddr::V4(_) => ip,
+            IpAddr::V6(ip) => Ipv6Addr::from_bits(ip.to_bits() >> 64 << 64).to_string().into(),
+            IpAddr::V4(_) => self.ip_text(),
         }
     }
 

@@ -120,11 +120,8 @@ pub fn is_event_stream(headers: &HeaderMap) -> bool {
 
 /// Whether `X-Forwarded-Proto` says that the client has used HTTPS.
 pub(crate) fn tells_https(headers: &HeaderMap) -> bool {
-    let mut hops = headers
-        .get(FORWARDED_PROTO)
-        .into_iter()
-        .flat_map(|it| it.as_bytes().split(|byte| *byte == b','));
-    hops.next().is_some_and(|first| first.trim_ascii().eq_ignore_ascii_case(b"https"))
+    let first = headers.get(FORWARDED_PROTO).and_then(|line| items(line).next());
+    first.is_some_and(|first| first.eq_ignore_ascii_case(b"https"))
 }
 
 /// Whether the message has a transfer coding that dropping the header would leave on its body.
@@ -140,14 +137,19 @@ pub fn list<'a>(
 ) -> impl DoubleEndedIterator<Item = &'a str> + use<'a> {
     let lines = has(headers, name).then(|| headers.get_all(name)).into_iter().flatten();
     // An item that is no text must not hide those beside it, which a proxy may have added.
-    let items = lines.flat_map(|line| line.as_bytes().split(|byte| *byte == b','));
-    items.map(|item| str::from_utf8(item.trim_ascii()).unwrap_or("?"))
+    lines.flat_map(items).map(|item| str::from_utf8(item).unwrap_or("?"))
+}
+
+/// The same for one line, as bytes.
+pub(crate) fn items(line: &HeaderValue) -> impl DoubleEndedIterator<Item = &[u8]> {
+    line.as_bytes().split(|byte| *byte == b',').map(<[u8]>::trim_ascii)
 }
 
 /// Whether a comma-separated header has this word, in any letter case.
 #[inline(always)]
 pub(crate) fn has_item(headers: &HeaderMap, name: &HeaderName, word: &str) -> bool {
-    list(headers, name).any(|item| item.eq_ignore_ascii_case(word))
+    let has_word = |line| items(line).any(|item| item.eq_ignore_ascii_case(word.as_bytes()));
+    has(headers, name) && headers.get_all(name).iter().any(has_word)
 }
 
 /// Drops what a client may not tell the backend. Returns whether the head declared a body.

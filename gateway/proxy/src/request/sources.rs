@@ -26,7 +26,7 @@ impl Values for Request {
         let text = |text: String| Some(Cow::from(text.into_bytes()));
         match &only.source {
             Source::Caller => one(only, self.identity.required()?.map(|c| Cow::from(&c.text))),
-            Source::ClientIp => Ok(text(self.client.ip.to_string())),
+            Source::ClientIp => Ok(text(self.client.ip_text().into())),
             Source::Path(name) => one(only, latest(&self.params, name)),
             Source::Var(name) => one(only, latest(&self.vars, name)),
             Source::Query(name) => one(only, self.in_query(name, reading)),
@@ -59,7 +59,7 @@ impl Values for Request {
     fn key_part(&self, placeholder: &Placeholder) -> Found<'_> {
         match placeholder.source {
             Source::Caller => Ok(self.identity.required()?.map(|caller| caller.id[..].into())),
-            Source::ClientIp => Ok(Some(self.client.network().to_string().into_bytes().into())),
+            Source::ClientIp => Ok(Some(self.client.network().into_owned().into_bytes().into())),
             _ => self.value(placeholder, Reading::Identity),
         }
     }

@@ -18,9 +18,8 @@ use tokio::time::{Instant, timeout_at};
 use self::bodies::{Busy, Download, Progress};
 use self::hearing::{Patience, hear_out};
 use super::pinning::Home;
-use super::redirects::Addressed;
 use super::server::Connection;
-use super::{Outcome, Place, Request, Server, Terms, Upstream, tunnel};
+use super::{Outcome, Place, Request, Server, Terms, Upstream, redirects, tunnel};
 use crate::http1::Failure;
 use crate::problem::Problem;
 use crate::request::trailers::Trailers;
@@ -89,11 +88,10 @@ impl Upstream {
         let may_switch = tunnel::offer(&mut request);
         complete(&mut request, server, terms);
         let mut patience = Patience::new(now, terms, Progress::of(request.body_mut()));
-        let addressed = Addressed::of(request.headers());
         let id = terms.is_guarded.then(|| request.headers().get(headers::REQUEST_ID).cloned());
         let sent = Sent { upstream: self, server, was_stale, request_id: id.flatten() };
 
-        let head = async move { (connection.link.send(*request).await, connection) };
+        let head = async move { (connection.link.send(&mut request).await, connection, request) };
         let head = match place {
             None => patience.within(pin!(head)).await,
             Some(_) => {
@@ -101,9 +99,9 @@ impl Upstream {
                 patience.within(Box::pin(head).as_mut()).await.flatten()
             }
         };
-        let (mut head, mut connection) = match head {
-            Some((Ok(head), connection)) => (head, connection),
-            Some((Err(failure), _)) => return sent.failed(&failure, for_repeat),
+        let (mut head, mut connection, request) = match head {
+            Some((Ok(head), connection, request)) => (head, connection, request),
+            Some((Err(failure), ..)) => return sent.failed(&failure, for_repeat),
             None => return sent.timed_out(),
         };
         server.availability.answered();
@@ -124,7 +122,7 @@ impl Upstream {
             streams.then(|| Vec::from_iter(head.headers.get_all(TRAILER).iter().cloned()));
         headers::strip_hop_by_hop(&mut head.headers);
         head.headers.extend(trailers.into_iter().flatten().map(|names| (TRAILER, names)));
-        addressed.mend(&mut head.headers, server);
+        redirects::mend(&mut head.headers, request.headers(), server);
         let is_event_stream = headers::is_event_stream(&head.headers);
         let pause = if is_event_stream { *self.config.stream_timeout } else { terms.timeout };
         let pause = pause + terms.late.map(|(_, late)| late).unwrap_or_default();
