@@ -37,7 +37,7 @@ pub use self::verdict::{Edit, Entity, Verdict};
 pub struct Plugin {
     pub grants: Arc<Grants>,
     /// The engine compiles a file again only once nothing holds this.
-    _code: Arc<Code>,
+    code: Arc<Code>,
     kind: Kind,
 }
 
@@ -89,13 +89,21 @@ impl Plugin {
             Compiled::Native(code) => Kind::Native(Native::new(code, &grants).await?),
             Compiled::Filter(code) => Kind::Filter(Filter::new(code, &grants).await?),
         };
-        Ok(Self { grants, _code: code, kind })
+        Ok(Self { grants, code, kind })
     }
 
     /// Starts a filter's ticks and its calls of its own, once its config is the one that serves.
     pub fn tend(&self) {
         if let Kind::Filter(filter) = &self.kind {
             filter.tend();
+        }
+    }
+
+    /// A warning for each grant that its code is known to use, and its table lacks.
+    pub fn missing_grants(&self) -> Vec<&'static str> {
+        match &self.code.compiled {
+            Compiled::Native(code) => code.missing_grants(&self.grants.config),
+            Compiled::Filter(_) => Vec::new(),
         }
     }
 

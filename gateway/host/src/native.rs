@@ -36,6 +36,7 @@ mod wit {
             "ordergate:plugin/host.random": trappable,
         },
         exports: { default: async },
+        ownership: Borrowing { duplicate_if_necessary: true },
     });
 
     pub(crate) mod answering {
@@ -45,6 +46,8 @@ mod wit {
 
 const CONTRACT: &str = "ordergate:plugin/guest@";
 const ANSWERS: &str = "ordergate:plugin/answers@";
+const STORAGE: &str = "ordergate:plugin/storage@";
+const HTTP: &str = "ordergate:plugin/http@";
 const UNSERVED: &str = "has an import that this gateway doesn't serve (it serves 1.0.0 to 1.1.0 of \
                         the plugin contract, and WASI 0.2)";
 
@@ -53,6 +56,8 @@ pub(super) struct Code {
     checking: wit::PluginIndices,
     /// If it exports `answers`.
     answering: Option<AnsweringIndices>,
+    uses_storage: bool,
+    uses_http: bool,
 }
 
 pub(super) struct Native {
@@ -103,7 +108,20 @@ impl Code {
         let sees_answers = exports().any(|name| name.starts_with(ANSWERS));
         let answering =
             sees_answers.then(|| AnsweringIndices::new(&pre)).transpose().map_err(broken)?;
-        Ok(Self { pre, checking, answering })
+        let imports =
+            |start| kind.imports(linker.engine()).any(|(name, _)| name.starts_with(start));
+        // The interpreters of JavaScript and Python come with WASI, and import the whole contract.
+        let uses = |interface| imports(interface) && !imports("wasi:");
+        Ok(Self { pre, checking, answering, uses_storage: uses(STORAGE), uses_http: uses(HTTP) })
+    }
+
+    pub(super) fn missing_grants(&self, table: &config::Plugin) -> Vec<&'static str> {
+        let storage = (self.uses_storage && !table.storage)
+            .then_some("it uses storage, which will fail; add `storage = true`");
+        let http = (self.uses_http && table.upstreams.is_empty()).then_some(
+            "it makes HTTP calls, which will fail; list whom it may call in `upstreams`",
+        );
+        storage.into_iter().chain(http).collect()
     }
 }
 
@@ -142,12 +160,14 @@ impl Native {
         };
         let (route, entity) = (context.route, context.entity);
         let check = async |instance: &mut Instance| {
-            let input = messages::request(request, route, entity);
-            let verdict = instance.check(&self.code, &input, &self.settings).await?;
+            let prepared = messages::Prepared::of(request);
+            let input = prepared.request(route, entity);
+            let verdict = instance.check(&self.code, input, &self.settings).await?;
             messages::verdict(verdict, self.grants.config.stage).map_err(Fault::new)
         };
         let report;
         (report, *context.reservations) = self.invoke(invocation, check).await;
+        let_others_go().await;
         report
     }
 
@@ -177,11 +197,8 @@ impl Native {
         invocation: Invocation,
         call: impl AsyncFnOnce(&mut Instance) -> Result<T, Fault>,
     ) -> (Report<T>, Vec<Reservation>) {
-        let is_reused = self.grants.config.instance == Some(config::Instance::Reused);
-        if !is_reused {
-            // Starting an instance takes much code, which is best run for many requests in a row.
-            let_others_go().await;
-        }
+        // A call takes much code, which is best run for many requests in a row with nothing between.
+        let_others_go().await;
         let (config, started) = (&self.grants.config, Instant::now());
         let deadline = started + *config.timeout;
         let Ok(_place) = timeout_at(deadline, self.places.acquire()).await else {
@@ -196,6 +213,7 @@ impl Native {
         let State { invocation, memory, .. } = instance.state();
         let (Invocation { reservations, log, .. }, size) =
             (std::mem::take(invocation), memory.size);
+        let is_reused = config.instance == Some(config::Instance::Reused);
         if is_reused && result.is_ok() && !memory.has_grown() {
             self.idle.lock().push(instance);
         }

@@ -70,7 +70,7 @@ impl Builder {
         }
     }
 
-    pub(crate) async fn build(&mut self, config: Config) -> Result<Built, Diagnostics> {
+    pub(crate) async fn build(&mut self, mut config: Config) -> Result<Built, Diagnostics> {
         let (file, mut errors, mut parts) =
             (&config.file, Diagnostics::default(), Parts::default());
         (parts.guarded, parts.https_port) = (self.guarded.clone(), self.https_port.clone());
@@ -133,6 +133,11 @@ impl Builder {
         let tls =
             tls.and_then(|tls| tls.map_err(|error| fail(&["tls", "certificates"], error)).ok());
         errors.or(())?;
+        for (name, plugin) in &parts.plugins {
+            for warning in plugin.missing_grants() {
+                file.report(&mut config.warnings, &["plugins", name], warning);
+            }
+        }
         Ok(Built { edition: Edition::new(config, parts), tls, acme })
     }
 

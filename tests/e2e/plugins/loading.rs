@@ -212,3 +212,23 @@ fn files(folder: &Path) -> Vec<PathBuf> {
     let paths = folder.read_dir().unwrap().map(|entry| entry.unwrap().path());
     paths.flat_map(|path| if path.is_dir() { files(&path) } else { vec![path] }).collect()
 }
+
+#[tokio::test]
+async fn check_warns_of_a_grant_that_the_code_uses_and_the_table_lacks() {
+    let limit = "config = { limit = 3, window = '1h' }";
+    for (name, settings, advice) in [
+        ("purchase-limit", limit, Some("`storage = true`")),
+        ("purchase-limit", &format!("{limit}\nstorage = true"), None),
+        ("stock-check", "", Some("`upstreams`")),
+        ("stock-check", "config.upstream = 'shop'\nupstreams = ['shop']", None),
+        ("order-total", "", None),
+    ] {
+        let file = std::fs::read(plugin(name)).unwrap();
+        let setup = Setup::new(&config(&Backend::orders(), settings)).file("rule.wasm", file);
+        let said = setup.cli(&["check"]).await.ok().stderr;
+        match advice {
+            Some(advice) => assert_mentions(&said, &["plugins.rule", advice, "(a warning)"]),
+            None => assert_eq!(said, "", "{name}"),
+        }
+    }
+}

@@ -64,7 +64,7 @@ impl Instance {
     pub(super) async fn check(
         &mut self,
         code: &Code,
-        request: &Request,
+        request: Request<'_>,
         settings: &str,
     ) -> Result<Verdict, Fault> {
         let check = async |guest: &Guest, store: &mut wasmtime::Store<State>| {

@@ -1,5 +1,7 @@
 //! Between the contract's types and our own: what a plugin is told, and what it says.
 
+use std::borrow::Cow;
+
 use anyhow::{anyhow, ensure};
 use bytes::Bytes;
 use config::PluginStage;
@@ -9,34 +11,71 @@ use proxy::problem::Denial;
 use proxy::request::{RawQuery, Request, path};
 
 use super::wit::answering::exports::ordergate::plugin::answers::{AnswerChange, BackendAnswer};
-use super::wit::ordergate::plugin::types::{self, Change, Header};
+use super::wit::ordergate::plugin::types::{self, Change, HeaderResult as Header};
 use crate::verdict::{caller_of, final_status, header_name, header_value};
 use crate::{AnswerEdit, Asked, Edit, Entity, Verdict};
 
 const MAX_CHANGES: usize = 256;
 
-pub(super) fn request(request: &Request, route: &str, entity: Option<&Entity>) -> types::Request {
-    let as_sent = || request.head.uri.query().unwrap_or_default().into();
-    types::Request {
-        id: request.id().into(),
-        route: route.into(),
-        method: request.head.method.as_str().into(),
-        path: path::decoded(&request.path),
-        // Encoded, so that a plugin can give it back as a new query.
-        query: request.raw_query.as_ref().map_or_else(as_sent, RawQuery::encoded),
-        headers: header_list(&request.head.headers),
-        body: request.content.bytes().into(),
-        params: request.params.clone(),
-        vars: request.vars.clone(),
-        client_ip: request.client.ip.to_string(),
-        caller: caller_of(request),
-        roles: request.identity.roles.clone(),
-        entity: entity.map(|entity| types::Entity {
-            machine: entity.machine.clone(),
-            id: entity.id.clone(),
-            state: entity.state.clone(),
-            version: entity.version.clone(),
-        }),
+/// A request, with those of its parts that the contract wants in another form. The plugin's copy is
+/// made straight from these.
+pub(super) struct Prepared<'a> {
+    request: &'a Request,
+    path: String,
+    query: String,
+    headers: Vec<(&'a str, &'a [u8])>,
+    params: Vec<(&'a str, &'a str)>,
+    vars: Vec<(&'a str, &'a str)>,
+    client_ip: Cow<'a, str>,
+    caller: Option<String>,
+    roles: Vec<&'a str>,
+}
+
+impl<'a> Prepared<'a> {
+    pub(super) fn of(request: &'a Request) -> Self {
+        let as_sent = || request.head.uri.query().unwrap_or_default().into();
+        let pairs = |all: &'a [(String, String)]| all.iter().map(|(a, b)| (&**a, &**b)).collect();
+        let headers = request.head.headers.iter();
+        Self {
+            request,
+            path: path::decoded(&request.path),
+            // Encoded, so that a plugin can give it back as a new query.
+            query: request.raw_query.as_ref().map_or_else(as_sent, RawQuery::encoded),
+            headers: headers.map(|(name, value)| (name.as_str(), value.as_bytes())).collect(),
+            params: pairs(&request.params),
+            vars: pairs(&request.vars),
+            client_ip: request.client.ip_text(),
+            caller: caller_of(request),
+            roles: request.identity.roles.iter().map(String::as_str).collect(),
+        }
+    }
+
+    pub(super) fn request(
+        &'a self,
+        route: &'a str,
+        entity: Option<&'a Entity>,
+    ) -> types::Request<'a> {
+        let Self { request, path, query, headers, params, vars, client_ip, caller, roles } = self;
+        types::Request {
+            id: request.id(),
+            route,
+            method: request.head.method.as_str(),
+            path,
+            query,
+            headers,
+            body: request.content.bytes(),
+            params,
+            vars,
+            client_ip,
+            caller: caller.as_deref(),
+            roles,
+            entity: entity.map(|Entity { machine, id, state, version }| types::Entity {
+                machine,
+                id,
+                state,
+                version,
+            }),
+        }
     }
 }
 
