@@ -130,6 +130,11 @@ async fn a_plugin_in_javascript_or_typescript_has_all_of_the_gateway() {
     assert_mentions(npm_test(), &["pass 6"]);
     ordergate(&folder, &["plugin", "build"]);
     let (backend, wasm) = (Backend::orders(), folder.join("qty.wasm"));
+    // Its imports are the interpreter's, so they are no reason for a warning.
+    let ungranted = shop(&backend) + &table("tour", wasm.to_str().unwrap(), "");
+    let ungranted = Setup::new(&(ungranted + &route("orders", &["tour"], "")));
+    let checked = ungranted.command(&["check"]).output().unwrap();
+    assert_eq!((checked.status.code(), &*String::from_utf8_lossy(&checked.stderr)), (Some(0), ""));
     let plugin = table("tour", wasm.to_str().unwrap(), "storage = true\nupstreams = ['shop']");
     let setup = Setup::new(&(shop(&backend) + &plugin + &route("orders", &["tour"], "")));
     finish(&mut setup.command(&["check"]));
