@@ -82,10 +82,9 @@ impl<'a> Field<'a> {
             Err(_) if text.bytes().any(|byte| !byte.is_ascii_digit() && byte != b'.') => None,
             Err(_) => Decimal::from_str_exact(&text).ok(),
         };
-        // Most numbers are whole and have no quotes.
-        let whole = self.document.text(self.at).parse::<u64>().ok().map(Decimal::from);
-        whole
-            .or_else(|| self.text().ok().and_then(parse))
+        self.text()
+            .ok()
+            .and_then(parse)
             .ok_or_else(|| self.refuse("must be a plain number, zero or more"))
     }
 

@@ -39,13 +39,10 @@ pub(super) fn read(head: &Bytes, lines: &[httparse::Header]) -> Option<(HeaderMa
 pub(super) fn write(headers: &HeaderMap, extensions: &Extensions, out: &mut Vec<u8>) {
     let odd = extensions.get().map_or(&[][..], |Spellings(odd)| odd);
     let mut last = None;
-    let mut spelling = |name| {
+    for (name, value) in headers {
         let earlier = last.filter(|(last, _)| *last == name).map_or(0, |(_, count)| count + 1);
         last = Some((name, earlier));
-        odd.iter().find(|odd| (&odd.0, odd.1) == (name, earlier))
-    };
-    for (name, value) in headers {
-        match (!odd.is_empty()).then(|| spelling(name)).flatten() {
+        match odd.iter().find(|odd| (&odd.0, odd.1) == (name, earlier)) {
             Some((.., spelled)) => out.extend_from_slice(spelled),
             None => names::write(name, out),
         }

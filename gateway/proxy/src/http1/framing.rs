@@ -3,7 +3,7 @@
 use http::header::{CONNECTION, CONTENT_LENGTH, TRANSFER_ENCODING};
 use http::{HeaderMap, HeaderValue, Method, StatusCode, Version, request, response};
 
-use crate::request::headers::{has_item, items, list, remove};
+use crate::request::headers::{has_item, list, remove};
 
 #[derive(Clone, Copy, PartialEq)]
 pub(super) enum Framing {
@@ -29,10 +29,10 @@ impl Framing {
         if !has_body(method, head.status) {
             return Some(Self::Length(0));
         }
-        let lengths = head.headers.get_all(CONTENT_LENGTH).into_iter().flat_map(items);
+        let items = list(&head.headers, &CONTENT_LENGTH).map(str::as_bytes);
         match last_coding(&head.headers) {
             Some(framing) => (head.version == Version::HTTP_11).then_some(framing),
-            None => Self::by_length(lengths, Self::UntilClose),
+            None => Self::by_length(items, Self::UntilClose),
         }
     }
 
@@ -95,8 +95,5 @@ fn last_coding(headers: &HeaderMap) -> Option<Framing> {
 
 /// Digits only: no sign, and no space.
 fn number(text: &[u8]) -> Option<u64> {
-    let append = |number: u64, digit: &u8| {
-        number.checked_mul(10)?.checked_add(char::from(*digit).to_digit(10)?.into())
-    };
-    text.iter().try_fold(0, append).filter(|_| !text.is_empty())
+    str::from_utf8(text).ok().filter(|text| !text.starts_with('+'))?.parse().ok()
 }

@@ -141,15 +141,14 @@ pub fn list<'a>(
 }
 
 /// The same for one line, as bytes.
-pub(crate) fn items(line: &HeaderValue) -> impl DoubleEndedIterator<Item = &[u8]> {
+fn items(line: &HeaderValue) -> impl DoubleEndedIterator<Item = &[u8]> {
     line.as_bytes().split(|byte| *byte == b',').map(<[u8]>::trim_ascii)
 }
 
 /// Whether a comma-separated header has this word, in any letter case.
 #[inline(always)]
 pub(crate) fn has_item(headers: &HeaderMap, name: &HeaderName, word: &str) -> bool {
-    let has_word = |line| items(line).any(|item| item.eq_ignore_ascii_case(word.as_bytes()));
-    has(headers, name) && headers.get_all(name).iter().any(has_word)
+    list(headers, name).any(|item| item.eq_ignore_ascii_case(word))
 }
 
 /// Drops what a client may not tell the backend. Returns whether the head declared a body.
