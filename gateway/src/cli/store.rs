@@ -25,7 +25,7 @@ pub(super) enum Command {
     Export(Transfer),
     /// Add a file's records to the config's store. Records that it has already are kept
     Import(Transfer),
-    /// Let an embedded store with a damaged journal start again. Keeps a copy, and says what is lost
+    /// Let an embedded store with damaged files work again. Keeps a copy, and says what is lost
     Repair(ConfigPath),
     /// Let the gateways go on with a Redis that has come back empty
     AcceptLoss(ConfigPath),
@@ -112,10 +112,16 @@ async fn read(
 fn repair(config: &Config) -> anyhow::Result<()> {
     let config::Store::Embedded(folder) = &config.store else { bail!("the store is not embedded") };
     let Some(Repair { copy, losses }) = store::repair(&config.file.resolve(folder))? else {
-        return say("The journal has lost nothing, so nothing was changed.");
+        return say("The store has lost nothing, so nothing was changed.");
     };
+    if losses.is_empty() {
+        return say(format!(
+            "It is repaired, with no loss. The folder as it was is in {}.",
+            copy.display()
+        ));
+    }
     say(format!("The folder as it was is in {}. This is lost:", copy.display()))?;
     losses.iter().try_for_each(|loss| say(format!("  {loss}")))?;
-    say("Retries of orders from that time may be forwarded again, and their jobs may be gone. \
+    say("Retries of those orders may be forwarded again, and their jobs may be gone. \
          The gateway can start now.")
 }

@@ -1,8 +1,8 @@
-//! An embedded store whose journal is torn or damaged.
+//! An embedded store whose journal is torn, or whose files are damaged.
 
 use std::fs;
 
-use ordergate_tests::{Answer, Backend, Gateway};
+use ordergate_tests::{Answer, Backend, Gateway, Reply, until};
 
 use super::{config, order, times_forwarded};
 
@@ -106,4 +106,47 @@ async fn repair_keeps_a_copy_and_all_that_is_whole() {
     order(&crashed.gateway, "4").await.expect_problem(504, "outcome-unknown");
     assert_eq!(times_forwarded(&crashed.backend, "4"), 1);
     assert_eq!(crashed.gateway.api_list("/jobs").await.len(), 19);
+}
+
+#[tokio::test]
+async fn a_key_in_a_damaged_table_is_refused_until_a_repair() {
+    const ORDERS: usize = 40;
+    // In all, they are more than one journal holds.
+    let backend = Backend::answering(|_| Reply::new(201, vec![b'x'; 512 << 10]));
+    let settings = format!(
+        r#"
+        history.keep = "0s"
+        upstreams.shop.servers = ["{}"]
+        routes.order = {{ path = "/orders", upstream = "shop", idempotency = {{}} }}
+        "#,
+        backend.url()
+    );
+    let mut gateway = Gateway::start(&settings).await;
+    let statuses = async |gateway: &Gateway| {
+        let mut statuses = Vec::new();
+        for key in 0..ORDERS {
+            statuses.push(order(gateway, &key.to_string()).await.status);
+        }
+        statuses
+    };
+    statuses(&gateway).await;
+    let data = gateway.folder().join("ordergate-data");
+    until("the first journal to be flushed", || !data.join("0.jnl").exists()).await;
+    gateway.kill().await;
+    let mut file = fs::read(data.join("records/tables/0")).unwrap();
+    let middle = file.len() / 2;
+    file[middle] = b'y';
+    fs::write(data.join("records/tables/0"), file).unwrap();
+
+    gateway.restart().await;
+    let refused = statuses(&gateway).await.into_iter().filter(|status| *status == 503).count();
+    assert_eq!((refused, backend.count()), (1, ORDERS));
+    gateway.wait_for_log("store repair").await;
+    gateway.kill().await;
+
+    let report = gateway.cli(&["store", "repair"]).await.ok().stdout;
+    assert!(report.contains("1 of the writes in `records`"), "{report}");
+    gateway.restart().await;
+    assert!(statuses(&gateway).await.iter().all(|status| *status == 201));
+    assert_eq!(backend.count(), ORDERS + 1);
 }

@@ -27,7 +27,7 @@ const OURS: &str = "ordergate layout 2\n";
 const MOVING: &str = "ordergate layout 1 to 2\n";
 /// The id of the last journal that the records' files hold. It lies among them, so that it is copied with
 /// them, and a journal that is missing beside them is noticed.
-const FLUSHED: &str = "records/flushed";
+const FLUSHED: &str = "flushed";
 
 #[derive(PartialEq)]
 pub(super) enum Layout {
@@ -111,13 +111,19 @@ pub(super) fn prepare(
 
 /// The id of the oldest journal that the folder must have.
 pub(super) fn first_unflushed(folder: &Path) -> io::Result<u64> {
-    let Some(text) = read_if_there(&folder.join(FLUSHED))? else { return Ok(0) };
-    let damaged = |_| io::Error::other(format!("its file `{FLUSHED}` is damaged"));
+    let Some(text) = read_if_there(&folder.join(RECORDS).join(FLUSHED))? else { return Ok(0) };
+    let damaged = |_| io::Error::other(format!("its file `{RECORDS}/{FLUSHED}` is damaged"));
     text.parse().map(|id: u64| id + 1).map_err(damaged)
 }
 
 pub(super) fn note_flushed(folder: &Path, journal: u64) -> io::Result<()> {
-    put(&folder.join(FLUSHED), journal.to_string())
+    put(&folder.join(RECORDS).join(FLUSHED), journal.to_string())
+}
+
+/// For a folder that is to replace the one of the records.
+pub(super) fn copy_flushed(folder: &Path, draft: &Path) -> io::Result<()> {
+    let Some(journal) = first_unflushed(folder)?.checked_sub(1) else { return Ok(()) };
+    put(&draft.join(FLUSHED), journal.to_string())
 }
 
 /// Has fjall write its journals into its tables, and returns their places within the folder.
@@ -142,9 +148,7 @@ fn move_tables(folder: &Path, places: &str) -> io::Result<()> {
     File::open(folder)?.sync_all()?;
     Witness::forget(folder)?;
     Journal::all(folder)?.iter().try_for_each(|journal| fs::remove_file(&journal.path))?;
-    if folder.join("keyspaces").try_exists()? {
-        fs::remove_dir_all(folder.join("keyspaces"))?;
-    }
+    remove_folder(&folder.join("keyspaces"))?;
     File::open(folder)?.sync_all()
 }
 
@@ -156,6 +160,11 @@ pub(super) fn put(path: &Path, content: impl AsRef<[u8]>) -> io::Result<()> {
     file.sync_all()?;
     fs::rename(draft, path)?;
     File::open(path.with_file_name("."))?.sync_all()
+}
+
+/// It need not be there.
+pub(super) fn remove_folder(path: &Path) -> io::Result<()> {
+    if path.try_exists()? { fs::remove_dir_all(path) } else { Ok(()) }
 }
 
 fn read_if_there(path: &Path) -> io::Result<Option<String>> {

@@ -1,17 +1,17 @@
-//! What is done about a damaged journal: at the start, and by `ordergate store repair`.
+//! What is done about a damaged journal or table: at the start, and by `ordergate store repair`.
 
 use std::fs::{self, File};
 use std::io;
 use std::path::{Path, PathBuf};
 use std::time::SystemTime;
 
-use anyhow::{Context, bail, ensure};
+use anyhow::{Context, anyhow, bail, ensure};
 
 use super::appender::Appender;
 use super::frames::{self, Batch};
 use super::journal::Journal;
-use super::layout::{self, Layout, NEEDS_INDEX, RECORDS, lock, require_store};
-use super::table::is_table;
+use super::layout::{self, INDEX, Layout, NEEDS_INDEX, RECORDS, lock, require_store};
+use super::table::{is_table, salvage};
 use super::tables::Tables;
 use super::witness::Witness;
 use crate::Time;
@@ -47,13 +47,21 @@ fn inspect(folder: &Path) -> anyhow::Result<Vec<Journal>> {
     Ok(journals)
 }
 
-/// Keeps every whole batch, those after the damage too. `None` if nothing is lost.
+/// Keeps every whole batch and every whole block, those after the damage too. `None` if nothing is damaged.
 pub fn repair(folder: &Path) -> anyhow::Result<Option<Repair>> {
     require_store(folder)?;
     let lock = lock(folder)?;
     let journals = Journal::all(folder)?;
-    let losses = losses(folder, &journals)?;
-    if losses.is_empty() {
+    let mut losses = losses(folder, &journals)?;
+    let is_damaged = |name| {
+        let table = folder.join(name);
+        if is_table(&table)? { salvage::is_damaged(&table) } else { Ok(false) }
+    };
+    let are_records_damaged = is_damaged(RECORDS).map_err(|error| match error.raw_os_error() {
+        Some(_) => anyhow::Error::from(error),
+        None => anyhow!("`{RECORDS}` is too damaged to be repaired. Restore a backup"),
+    })?;
+    if losses.is_empty() && !are_records_damaged && !is_damaged(INDEX).unwrap_or(true) {
         return Ok(None);
     }
     let now = Time::of(SystemTime::now()).to_string().replace(':', "");
@@ -62,11 +70,29 @@ pub fn repair(folder: &Path) -> anyhow::Result<Option<Repair>> {
         .with_context(|| format!("can't keep a copy in {}", copy.display()))?;
     // The index is rebuilt at the next opening, even if this is cut short.
     layout::put(&folder.join(NEEDS_INDEX), "")?;
+    if are_records_damaged {
+        losses.extend(salvage_records(folder).context("the repair is unfinished")?);
+    }
     let rewritten = rewrite(folder, &journals);
     drop((lock, journals));
     let lost = || format!("the repair is unfinished. Lost are: {}", losses.join("; "));
     rewritten.and_then(|()| open(folder)).with_context(lost)?;
     Ok(Some(Repair { copy, losses }))
+}
+
+/// Returns a sentence about what is lost, if anything is.
+fn salvage_records(folder: &Path) -> io::Result<Option<String>> {
+    let (draft, old) = (folder.join("records.new"), folder.join("records.old"));
+    [&draft, &old].into_iter().try_for_each(|left| layout::remove_folder(left))?;
+    let lost = salvage::copy(&folder.join(RECORDS), &draft)?;
+    layout::copy_flushed(folder, &draft)?;
+    fs::rename(folder.join(RECORDS), &old)?;
+    fs::rename(draft, folder.join(RECORDS))?;
+    File::open(folder)?.sync_all()?;
+    fs::remove_dir_all(old)?;
+    let effect = "Their records are gone, or are back in an earlier state";
+    Ok((lost > 0)
+        .then(|| format!("{lost} of the writes in `{RECORDS}`, of an unknown time. {effect}")))
 }
 
 fn rewrite(folder: &Path, journals: &[Journal]) -> anyhow::Result<()> {

@@ -5,6 +5,7 @@
 //! a layer, as every order's does, is written there only once.
 
 mod layer;
+pub(super) mod salvage;
 mod tree;
 
 use std::io;

@@ -159,7 +159,7 @@ impl Tables {
         self.records.list(range.start().0..=range.end().0, limit.saturating_add(1), |pairs| {
             let (mut page, mut length) = (Vec::new(), 0);
             for pair in pairs {
-                let (key, value) = pair.map_err(StoreError::refused)?;
+                let (key, value) = pair.map_err(StoreError::unreadable)?;
                 if Some(Key(key)) == skipped {
                     continue;
                 }
@@ -182,7 +182,7 @@ impl Tables {
     ) -> Result<Vec<Entry>, StoreError> {
         let to = Entry { time: until, key: Key([u8::MAX; _]), ..from };
         self.index.list(from.encode()..=to.encode(), limit, |pairs| {
-            pairs.map(|pair| Ok(Entry::decode(pair.map_err(StoreError::refused)?.0))).collect()
+            pairs.map(|pair| Ok(Entry::decode(pair.map_err(StoreError::unreadable)?.0))).collect()
         })
     }
 }
@@ -193,8 +193,7 @@ fn rebuild_index(
     caches: &Caches,
 ) -> io::Result<()> {
     layout::put(&folder.join(NEEDS_INDEX), "")?;
-    fs::create_dir_all(folder.join(INDEX))?;
-    fs::remove_dir_all(folder.join(INDEX))?;
+    layout::remove_folder(&folder.join(INDEX))?;
     let index = Table::open(&folder.join(INDEX), caches, false)?;
     records.list_all(|pairs| {
         let mut pairs = pairs.peekable();
@@ -223,5 +222,5 @@ fn delisting(entry: Entry) -> Change<{ Entry::LENGTH }> {
 }
 
 fn decode(found: io::Result<Option<Bytes>>) -> Result<Option<Record>, StoreError> {
-    found.map_err(StoreError::refused)?.map(Record::decode).transpose()
+    found.map_err(StoreError::unreadable)?.map(Record::decode).transpose()
 }

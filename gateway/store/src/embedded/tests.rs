@@ -1,5 +1,7 @@
 //! The tables against a plain map, through flushes, merges and crashes; and the first release's folder.
 
+mod damage;
+
 use std::collections::BTreeMap;
 use std::fs;
 use std::path::Path;

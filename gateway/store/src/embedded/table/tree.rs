@@ -101,6 +101,13 @@ impl Tree {
         }
     }
 
+    /// Where two files have the same key, the later one's value counts.
+    pub(super) fn oldest_first(&self) -> Vec<lsm_tree::Table> {
+        let mut files = Vec::from_iter(self.0.current_version().iter_tables().cloned());
+        files.reverse();
+        files
+    }
+
     /// Writes the changes, which are in the order of their keys, as one new file.
     pub(super) fn add<'a>(
         &self,
@@ -149,10 +156,14 @@ impl Files {
     }
 }
 
-/// An error of the system keeps its kind, which tells of a full disk.
+/// An error of the system keeps its kind, which tells of a full disk. All the others are about what a
+/// file holds.
 fn plain(error: lsm_tree::Error) -> io::Error {
     match error {
         lsm_tree::Error::Io(error) => error,
-        error => io::Error::other(error),
+        error => {
+            let advice = "Restore a backup, or stop the gateway and run `ordergate store repair`";
+            io::Error::other(format!("a file of the store is damaged ({error:?}). {advice}"))
+        }
     }
 }
