@@ -45,7 +45,7 @@ impl Call {
     pub(super) fn request(head: &Message, body: &[u8]) -> anyhow::Result<http::Request<Bytes>> {
         let pseudo = |name| head.pseudo(name).with_context(|| format!("it has no `{name}`"));
         let mut request = grants::call_to(pseudo(":method")?, pseudo(":path")?)?;
-        *request.headers_mut() = own_headers(&head.headers)?;
+        *request.headers_mut() = own_headers(head.headers())?;
         request.headers_mut().insert(HOST, HeaderValue::from_bytes(pseudo(":authority")?)?);
         *request.body_mut() = Bytes::copy_from_slice(body);
         Ok(request)

@@ -35,7 +35,7 @@ pub(super) fn verdict(
     let mut edits = Vec::from_iter(new_body(before, after).map(Edit::Body));
     if after.is_touched {
         edits.extend(target(before, after)?);
-        let lines = differences(&before.headers, &after.headers)?.into_iter();
+        let lines = differences(before.headers(), after.headers())?.into_iter();
         // The gateway writes these two as it forwards.
         let lines = lines.filter(|(name, _)| ![REQUEST_ID, FORWARDED_FOR].contains(name));
         edits.extend(lines.map(|(name, lines)| Edit::Header(name, lines)));
@@ -59,7 +59,7 @@ pub(super) fn of_answer(before: &Message, stream: &mut Stream) -> anyhow::Result
         Some(reply) => {
             let (status, headers, body) = local_reply(reply)?;
             edits.extend([AnswerEdit::Status(status), AnswerEdit::Body(body)]);
-            differences(&before.headers, &headers)?
+            differences(before.headers(), &headers)?
         }
         None if after.is_touched => {
             edits.extend(new_body(before, after).map(AnswerEdit::Body));
@@ -69,7 +69,7 @@ pub(super) fn of_answer(before: &Message, stream: &mut Stream) -> anyhow::Result
                     final_status(status).map_err(|why| anyhow!("a {why}"))?,
                 ));
             }
-            differences(&before.headers, &after.headers)?
+            differences(before.headers(), after.headers())?
         }
         None => {
             edits.extend(new_body(before, after).map(AnswerEdit::Body));

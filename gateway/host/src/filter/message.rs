@@ -1,5 +1,7 @@
 //! A request or a response as a filter sees it, and the ABI's form of a list of headers.
 
+use std::sync::Arc;
+
 use anyhow::{Context, bail};
 use bytes::Bytes;
 use http::header::{CONTENT_ENCODING, CONTENT_LENGTH, HOST};
@@ -14,15 +16,25 @@ const PSEUDO: [&str; 5] = [":authority", ":path", ":method", ":scheme", ":status
 
 #[derive(Clone, Default)]
 pub(super) struct Message {
-    pseudo: [Option<Bytes>; PSEUDO.len()],
-    pub headers: HeaderMap,
+    /// A copy of the message shares it until one of the two is changed, which most filters never do.
+    head: Arc<Head>,
     /// `None` if it streams past the filter.
     pub body: Option<Bytes>,
     /// The filter has written to its headers.
     pub is_touched: bool,
 }
 
+#[derive(Clone, Default)]
+struct Head {
+    pseudo: [Option<Bytes>; PSEUDO.len()],
+    headers: HeaderMap,
+}
+
 impl Message {
+    fn new(head: Head, body: Option<Bytes>) -> Self {
+        Self { head: head.into(), body, is_touched: false }
+    }
+
     pub(super) fn of_request(request: &Request, with_body: bool) -> Self {
         let (head, copy) = (&request.head, |text: &[u8]| Some(Bytes::copy_from_slice(text)));
         let mut headers = head.headers.clone();
@@ -40,7 +52,7 @@ impl Message {
         let host = headers.remove(HOST).and_then(|host| copy(host.as_bytes()));
         let (method, scheme) = (copy(head.method.as_str().as_bytes()), request.client.scheme());
         let pseudo = [host, target, method, Some(scheme.into()), None];
-        Self { pseudo, headers, body, is_touched: false }
+        Self::new(Head { pseudo, headers }, body)
     }
 
     /// What is known of a request when `verify` or an operator supplies its answer.
@@ -48,18 +60,14 @@ impl Message {
         let pseudo =
             [None, Some(asked.path.clone().into()), Some(asked.method.clone().into()), None, None];
         let headers = HeaderMap::from_iter(asked.id.parse().ok().map(|id| (REQUEST_ID, id)));
-        Self { pseudo, headers, ..Self::default() }
+        Self::new(Head { pseudo, headers }, None)
     }
 
     pub(super) fn of_response(response: http::Response<Option<Bytes>>) -> Self {
         let (head, body) = response.into_parts();
         let status = Bytes::copy_from_slice(head.status.as_str().as_bytes());
-        Self {
-            pseudo: [None, None, None, None, Some(status)],
-            headers: head.headers,
-            body,
-            is_touched: false,
-        }
+        let pseudo = [None, None, None, None, Some(status)];
+        Self::new(Head { pseudo, headers: head.headers }, body)
     }
 
     pub(super) fn decode(list: &[u8]) -> anyhow::Result<Self> {
@@ -82,49 +90,59 @@ impl Message {
     }
 
     pub(super) fn count(&self) -> u32 {
-        (self.pseudo.iter().flatten().count() + self.headers.len()) as u32
+        (self.head.pseudo.iter().flatten().count() + self.head.headers.len()) as u32
+    }
+
+    pub(super) fn headers(&self) -> &HeaderMap {
+        &self.head.headers
     }
 
     pub(super) fn pseudo(&self, name: &str) -> Option<&Bytes> {
-        self.pseudo[position(name.as_bytes())?].as_ref()
+        self.head.pseudo[position(name.as_bytes())?].as_ref()
     }
 
     /// Of several lines it gives the first, as Envoy does.
     pub(super) fn get(&self, name: &[u8]) -> Option<Bytes> {
         if let Some(index) = position(name) {
-            return self.pseudo[index].clone();
+            return self.head.pseudo[index].clone();
         }
-        let line = self.headers.get(HeaderName::from_bytes(name).ok()?)?;
+        let line = self.head.headers.get(HeaderName::from_bytes(name).ok()?)?;
         Some(Bytes::copy_from_slice(line.as_bytes()))
     }
 
     pub(super) fn add(&mut self, name: &[u8], value: &[u8]) -> anyhow::Result<()> {
-        self.is_touched = true;
+        let head = self.touch();
         if let Some(index) = position(name) {
-            self.pseudo[index] = Some(Bytes::copy_from_slice(value));
+            head.pseudo[index] = Some(Bytes::copy_from_slice(value));
             return Ok(());
         }
         let (Ok(name), Ok(value)) = (HeaderName::from_bytes(name), HeaderValue::from_bytes(value))
         else {
             bail!("a header's name is malformed, or its value has a control character");
         };
-        self.headers.try_append(name, value).map(drop).context("it set too many headers")
+        head.headers.try_append(name, value).map(drop).context("it set too many headers")
     }
 
     pub(super) fn remove(&mut self, name: &[u8]) {
-        self.is_touched = true;
+        let head = self.touch();
         match (position(name), HeaderName::from_bytes(name)) {
-            (Some(index), _) => self.pseudo[index] = None,
-            (None, Ok(name)) => drop(self.headers.remove(name)),
+            (Some(index), _) => head.pseudo[index] = None,
+            (None, Ok(name)) => drop(head.headers.remove(name)),
             (None, Err(_)) => {}
         }
     }
 
+    fn touch(&mut self) -> &mut Head {
+        self.is_touched = true;
+        Arc::make_mut(&mut self.head)
+    }
+
     fn lines(&self) -> impl Iterator<Item = (&[u8], &[u8])> {
-        let pseudo = PSEUDO.iter().zip(&self.pseudo);
+        let pseudo = PSEUDO.iter().zip(&self.head.pseudo);
         let pseudo =
             pseudo.filter_map(|(name, value)| Some((name.as_bytes(), &value.as_ref()?[..])));
-        pseudo.chain(self.headers.iter().map(|(name, value)| (name.as_ref(), value.as_bytes())))
+        pseudo
+            .chain(self.head.headers.iter().map(|(name, value)| (name.as_ref(), value.as_bytes())))
     }
 }
 
