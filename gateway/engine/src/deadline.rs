@@ -19,8 +19,12 @@ pub(crate) struct Deadline {
 impl Deadline {
     /// For a request that may take so long `to_send`, and whose answer is awaited for `listening`.
     pub(crate) fn new(to_send: Duration, listening: Duration) -> Self {
-        let send_by = Instant::now() + to_send + STORE_TIME;
-        Self { send_by, lapse: send_by + listening + MARGIN }
+        Self::after(Instant::now(), to_send, listening)
+    }
+
+    pub(crate) fn after(start: Instant, to_send: Duration, listening: Duration) -> Self {
+        let send_by = start + (to_send + STORE_TIME);
+        Self { send_by, lapse: send_by + (listening + MARGIN) }
     }
 
     /// How long something that is taken now must stay taken.

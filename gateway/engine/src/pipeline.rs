@@ -36,6 +36,7 @@ use proxy::request::{Body, Response, WithVars};
 use proxy::upstream::Outcome;
 use room::Rank;
 use tokio::sync::oneshot;
+use tokio::time::Instant;
 
 pub use self::edition::{Edition, Gateway};
 pub use self::exchange::Exchange;
@@ -159,7 +160,9 @@ async fn guard(
     route: Arc<Route>,
 ) -> Settled {
     let (visits, postponed) = (std::mem::take(visits), postponed.take());
-    let mut passage = Passage { visits, postponed, ..route.passage(request, gateway) };
+    // The upload may have taken any time, and nothing has been taken so far.
+    let deadline = route.deadline(Instant::now());
+    let mut passage = Passage { deadline, visits, postponed, ..route.passage(request, gateway) };
     let passed = plan::run(&route.plan.take, &mut passage).await;
     let follow_up = route.read_after.as_ref().map(|_| passage.request.follow_up());
     let forwarded = match passed {

@@ -22,5 +22,5 @@ pub(crate) use self::outgoing::Failure;
 pub(crate) use self::serving::Handover;
 pub use self::serving::serve;
 pub use self::upload::Upload;
-pub use self::wire::Socket;
 pub(crate) use self::wire::{Reader, Writer};
+pub use self::wire::{Socket, socket};

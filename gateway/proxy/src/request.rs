@@ -204,13 +204,15 @@ impl Request {
         let mut hosts = self.head.headers.get_all(HOST).iter();
         let (host, None) = (hosts.next(), hosts.next()) else { return Err(refusal()) };
         // The target's own authority, which HTTP/2 always has, wins (RFC 9112, section 3.2.2).
-        if let Some(authority) = self.head.uri.authority() {
-            let host = authority.as_str().parse().map_err(|_| refusal())?;
-            self.head.headers.insert(HOST, host);
-        } else if host.is_none() {
-            return if self.head.version == Version::HTTP_10 { Ok(()) } else { Err(refusal()) };
-        }
-        let host = self.head.headers[HOST].to_str().map_err(|_| refusal())?;
+        let host = match (self.head.uri.authority(), host) {
+            (Some(authority), _) => {
+                self.head.headers.insert(HOST, authority.as_str().parse().map_err(|_| refusal())?);
+                authority.as_str()
+            }
+            (None, Some(host)) => host.to_str().map_err(|_| refusal())?,
+            (None, None) if self.head.version == Version::HTTP_10 => return Ok(()),
+            (None, None) => return Err(refusal()),
+        };
         let (name, port) = split_port(host);
         let is_name = !name.is_empty()
             && name.bytes().all(|b| b.is_ascii_alphanumeric() || b".-_".contains(&b));

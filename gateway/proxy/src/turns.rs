@@ -3,9 +3,10 @@
 use std::future::poll_fn;
 use std::task::Poll;
 
-/// Lets the tasks that are ready run first. It comes before each write to a socket, so that a busy
-/// gateway checks many requests and then sends them all. Each kind of work finds its code in the
-/// processor's cache, and the far end is woken once for the lot. On an idle gateway nothing is waited for.
+/// Lets the tasks that are ready run first. It comes after a request is read and before each write to a
+/// socket, so that a busy gateway reads many requests, checks them all, and then sends them all. Each kind
+/// of work finds its code in the processor's cache, and the far end is woken once for the lot. On an idle
+/// gateway nothing is waited for.
 ///
 /// tokio's `yield_now` would also make a system call.
 pub fn let_others_go() -> impl Future<Output = ()> {

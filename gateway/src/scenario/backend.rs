@@ -15,7 +15,7 @@ use http_body_util::{BodyExt, Full};
 use hyper::body::Incoming;
 use hyper_util::rt::TokioIo;
 use parking_lot::Mutex;
-use proxy::http1::Socket;
+use proxy::http1::{self, Socket};
 use proxy::upstream::Network;
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::TaskTracker;
@@ -213,7 +213,7 @@ impl Network for Pipes {
         Ok(vec![(Ipv4Addr::LOCALHOST, if host == "127.0.0.1" { port } else { 0 }).into()])
     }
 
-    async fn connect(&self, address: SocketAddr) -> io::Result<Box<dyn Socket>> {
+    async fn connect(&self, address: SocketAddr) -> io::Result<Socket> {
         let mut state = self.0.state.lock();
         let name = self.0.upstreams.get(usize::from(address.port()).wrapping_sub(1));
         let name = name.filter(|name| !state.down.contains(*name));
@@ -226,6 +226,6 @@ impl Network for Pipes {
             let mut http = hyper::server::conn::http1::Builder::new();
             http.auto_date_header(false).serve_connection(TokioIo::new(theirs), service).await
         }));
-        Ok(Box::new(ours))
+        Ok(http1::socket(tokio::io::split(ours)))
     }
 }

@@ -4,20 +4,21 @@ mod activity;
 mod socket;
 
 use std::convert::Infallible;
+use std::future::poll_fn;
 use std::net::SocketAddr;
 use std::pin::{Pin, pin};
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::sync::{Arc, OnceLock};
+use std::task::Poll;
 use std::time::Duration;
 
 use engine::pipeline::{self, Exchange};
-use futures_util::future::{Either, select};
 use futures_util::{FutureExt, StreamExt};
 use http_body_util::{BodyStream, StreamBody};
 use hyper::server::conn::http2;
 use hyper::service::service_fn;
 use hyper_util::rt::{TokioExecutor, TokioIo};
-use proxy::http1::{self, Upload};
+use proxy::http1::{self, Socket, Upload};
 use proxy::request::{Body, Paced, Peer, headers};
 use proxy::upstream::Pinned;
 use room::{Room, Seat};
@@ -28,7 +29,7 @@ use tokio_rustls::server::TlsStream;
 use tokio_util::task::AbortOnDropHandle;
 
 use self::activity::Activity;
-use self::socket::Socket;
+use self::socket::Counted;
 use super::front::Front;
 use super::proxy_protocol;
 use super::tls::HTTP2;
@@ -46,25 +47,33 @@ struct Connection {
     max_header: usize,
     /// Set on HTTP/2.
     streams: OnceLock<Arc<Room>>,
+    /// Set by the task that watches it.
+    end: OnceLock<End>,
+}
+
+enum End {
+    Served,
+    Stalled,
+    ToldToClose,
 }
 
 /// The connection keeps the limits that it began with; each request gets the edition of its moment.
 pub(super) fn serve(
     front: Arc<Front>,
-    (socket, file): (TcpStream, Seat),
+    (mut stream, file): (TcpStream, Seat),
     address: SocketAddr,
     tls: Option<Arc<ServerConfig>>,
     limits: &config::Server,
 ) -> impl Future<Output = ()> + use<> {
     let (activity, max_header) = (Activity::new(limits), *limits.max_header);
-    let (peer, (pinned, streams)) = (Peer::new(address, tls.is_some()), Default::default());
-    let mut connection = Connection { front, peer, activity, pinned, max_header, streams };
-    let mut socket = Socket::new(socket, file, connection.activity.clone());
+    let (peer, (pinned, streams, end)) = (Peer::new(address, tls.is_some()), Default::default());
+    let mut connection = Connection { front, peer, activity, pinned, max_header, streams, end };
+    let counted = Counted::new(file, connection.activity.clone());
     let is_trusted = |range: &config::Network| range.contains(&address.ip().to_canonical());
     let is_relayed = limits.proxy_protocol && limits.trusted_proxies.iter().any(is_trusted);
     async move {
         if is_relayed {
-            match Box::pin(connection.opening(proxy_protocol::client(&mut socket.stream))).await {
+            match Box::pin(connection.opening(proxy_protocol::client(&mut stream))).await {
                 Some(Ok(Some(client))) => connection.peer = Peer::new(client, tls.is_some()),
                 Some(Ok(None)) => connection.peer.may_vouch = false,
                 // A health check may connect and leave.
@@ -74,8 +83,9 @@ pub(super) fn serve(
                 _ => return,
             }
         }
+        let socket = counted.socket(stream);
         match tls {
-            None => Arc::new(connection).http1(Box::new(socket)).await,
+            None => Arc::new(connection).http1(socket).await,
             Some(tls) => Box::pin(connection.secure(socket, tls)).await,
         }
     }
@@ -100,7 +110,7 @@ impl Connection {
 
     async fn either_version(self: Arc<Self>, socket: TlsStream<Socket>) {
         if socket.get_ref().1.alpn_protocol() != Some(HTTP2) {
-            return self.http1(Box::new(socket)).await;
+            return self.http1(http1::socket(tokio::io::split(socket))).await;
         }
         self.activity.multiplex();
         self.streams.get_or_init(|| Room::new(STREAMS as usize));
@@ -123,7 +133,7 @@ impl Connection {
         }
     }
 
-    async fn http1(self: Arc<Self>, socket: Box<dyn http1::Socket>) {
+    async fn http1(self: Arc<Self>, socket: Socket) {
         let (this, is_closing) = (self.clone(), Arc::<AtomicBool>::default());
         let answer = move |request| this.answer(request, Upload::into_body);
         let serving = pin!(http1::serve(socket, self.max_header, is_closing.clone(), answer));
@@ -137,17 +147,23 @@ impl Connection {
         wind_down: impl FnOnce(Pin<&mut F>),
     ) -> bool {
         // In a task of its own, so that its timers aren't polled at every step of every request.
-        let this = self.clone();
-        let is_closing = AbortOnDropHandle::new(tokio::spawn(async move {
-            tokio::select! {
-                () = this.activity.stalled() => false,
-                () = this.told_to_close() => true,
-            }
+        let (this, waker) = (self.clone(), poll_fn(|cx| Poll::Ready(cx.waker().clone())).await);
+        let _watching = AbortOnDropHandle::new(tokio::spawn(async move {
+            let end = tokio::select! {
+                () = this.activity.stalled() => End::Stalled,
+                () = this.told_to_close() => End::ToldToClose,
+            };
+            this.end.get_or_init(|| end);
+            waker.wake();
         }));
-        match select(&mut serving, is_closing).await {
-            Either::Left(_) => return true,
-            Either::Right((Ok(true), _)) => wind_down(serving.as_mut()),
-            Either::Right(_) => return false,
+        let end = poll_fn(|cx| match serving.as_mut().poll(cx) {
+            Poll::Ready(_) => Poll::Ready(&End::Served),
+            Poll::Pending => self.end.get().map_or(Poll::Pending, Poll::Ready),
+        });
+        match end.await {
+            End::Served => return true,
+            End::Stalled => return false,
+            End::ToldToClose => wind_down(serving.as_mut()),
         }
         tokio::select! {
             _ = serving => true,
@@ -175,15 +191,15 @@ impl Connection {
         let front = (request.method() == http::Method::GET).then(|| self.front.clone());
         let mut exchange = Exchange::new(gateway, request, &self.peer);
         exchange.streams = self.streams.get().cloned();
-        // Boxed, so that an idle connection keeps no room for it.
-        Box::pin(async move {
+        // Boxed, so that an idle connection keeps no room for it. `Box::pin` would copy all of it once more.
+        Box::into_pin(Box::write(Box::new_uninit(), async move {
             let response = pipeline::serve(exchange).await;
             let front = front.filter(|_| headers::is_event_stream(response.headers()));
             response.map(|body| match front {
                 Some(front) if body.whole().is_none() => open.watch(until_closing(body, &front)),
                 _ => open.watch(body),
             })
-        })
+        }))
     }
 }
 

@@ -30,7 +30,7 @@ impl Stage for ReadBody {
             (Self::ForChecks(limit) | Self::ToDiscard(limit) | Self::IfFields(limit), _)
             | (Self::ForLength(limit), None) => *limit,
             // It then leaves in one packet with its head, and a slow client holds no backend up.
-            (_, Some(..=SMALL_BODY)) => usize::MAX,
+            (_, Some(..=SMALL_BODY)) => return Ok(request.content.gather().await?),
             _ => return Ok(()),
         };
         request.content.read(limit).await?;

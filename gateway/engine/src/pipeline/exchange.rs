@@ -52,21 +52,25 @@ impl Exchange {
         let accept = has_pages.then(|| given.get(ACCEPT)).flatten().cloned();
         let compression =
             gateway.edition.config.server.compress.then(|| Compression::of(&request.head));
-        Box::new(Self {
-            is_head: request.head.method == Method::HEAD,
-            gateway,
-            request,
-            streams: None,
-            visits: Visits::default(),
-            postponed: None,
-            route: None,
-            prospects: Vec::new(),
-            origin,
-            accept,
-            compression,
-            host: None,
-            is_finished: false,
-        })
+        // `Box::new` would copy all of it once more.
+        Box::write(
+            Box::new_uninit(),
+            Self {
+                is_head: request.head.method == Method::HEAD,
+                gateway,
+                request,
+                streams: None,
+                visits: Visits::default(),
+                postponed: None,
+                route: None,
+                prospects: Vec::new(),
+                origin,
+                accept,
+                compression,
+                host: None,
+                is_finished: false,
+            },
+        )
     }
 
     pub(super) fn set_route(&mut self, route: Arc<Route>) {

@@ -10,6 +10,7 @@ use proxy::request::{Dialect, Request, links};
 use proxy::upstream::Upstream;
 use store::Group;
 use telemetry::RouteMeter;
+use tokio::time::Instant;
 
 use super::plan::{Plan, Planner};
 use super::reads::Reader;
@@ -44,6 +45,8 @@ pub struct Route {
     prefix: Option<String>,
     /// The longest that its waits and checks may take, and getting a connection.
     time_to_send: Duration,
+    /// The same for the answer, with the plugins that edit it and the page that is read after it.
+    time_to_hear: Duration,
 }
 
 impl Route {
@@ -90,6 +93,9 @@ impl Route {
         });
         let read_after = config.read_after.as_ref().zip(upstream.as_ref());
         let read_after = read_after.map(|(page, to)| Reader::new(page, config, to, max_body));
+        let late_answer = late_answer.unwrap_or(timeout);
+        let reading = read_after.as_ref().map(Reader::longest).unwrap_or_default();
+        let editing: Duration = plan.editors.iter().map(|it| *it.grants.config.timeout).sum();
         let waits = plan.take.iter().map(|step| step.stage.longest());
         Self {
             name: name.into(),
@@ -103,10 +109,11 @@ impl Route {
             is_case_insensitive: config.case_insensitive.unwrap_or(all.server.case_insensitive),
             max_body,
             timeout,
-            late_answer: late_answer.unwrap_or(timeout),
+            late_answer,
             meter: RouteMeter::default(),
             prefix: config.strip_prefix.as_ref().map(|prefix| prefix.in_url()),
             time_to_send: waits.chain(upstream.iter().map(|to| to.time_to_connect())).sum(),
+            time_to_hear: timeout + late_answer + editing + reading,
             upstream,
             plan,
         }
@@ -146,17 +153,17 @@ impl Route {
         }
     }
 
-    /// A passage whose deadline counts from now.
+    pub(super) fn deadline(&self, start: Instant) -> Deadline {
+        Deadline::after(start, self.time_to_send, self.time_to_hear)
+    }
+
+    /// A passage whose deadline counts from when the request came.
     pub(super) fn passage<'a>(
         &'a self,
         request: &'a mut Request,
         gateway: &'a Gateway,
     ) -> Passage<'a> {
-        let reading = self.read_after.as_deref().map(Reader::longest).unwrap_or_default();
-        let editing: Duration =
-            self.plan.editors.iter().map(|plugin| *plugin.grants.config.timeout).sum();
-        let deadline =
-            Deadline::new(self.time_to_send, self.timeout + self.late_answer + editing + reading);
+        let deadline = self.deadline(request.started);
         let holdings = Holdings::default();
         Passage {
             request,

@@ -144,6 +144,9 @@ fn overrides(request: &Request) -> Result<Vec<Method>, Problem> {
     let mut names: Vec<Vec<u8>> = request.method_overrides().map(Vec::from).collect();
     names.extend(request.method_fields()?);
     names.retain(|name| !name.trim_ascii().is_empty());
+    if names.is_empty() {
+        return Ok(Vec::new());
+    }
     names.sort();
     names.dedup();
     let parse = |name: &Vec<u8>| Method::from_bytes(&name.trim_ascii().to_ascii_uppercase()).ok();

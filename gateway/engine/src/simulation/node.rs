@@ -8,7 +8,7 @@ use async_trait::async_trait;
 use bytes::Bytes;
 use config::Config;
 use host::{Code, Plugin};
-use proxy::http1::Socket;
+use proxy::http1::{self, Socket};
 use proxy::request::{Body, Peer, Response};
 use proxy::upstream::{Network, Upstream};
 use store::Store;
@@ -99,7 +99,7 @@ impl Network for Wire {
         Ok(vec![(Ipv4Addr::LOCALHOST, port).into()])
     }
 
-    async fn connect(&self, _: SocketAddr) -> io::Result<Box<dyn Socket>> {
+    async fn connect(&self, _: SocketAddr) -> io::Result<Socket> {
         sleep(up_to(if self.world.mishap(5) { 200 } else { 3 })).await;
         self.is_alive().await;
         if self.world.mishap(5) {
@@ -109,6 +109,6 @@ impl Network for Wire {
         tokio::spawn(
             self.crashed.clone().run_until_cancelled_owned(shop::serve(self.world.clone(), theirs)),
         );
-        Ok(Box::new(ours))
+        Ok(http1::socket(tokio::io::split(ours)))
     }
 }

@@ -3,12 +3,11 @@
 use std::future::poll_fn;
 use std::task::{Context, Poll, Waker};
 
-use http::header::CONTENT_LENGTH;
 use http::{Method, Version, response};
 use hyper::body::{Body as _, SizeHint};
 use tokio_util::task::AbortOnDropHandle;
 
-use super::framing::{self, Framing};
+use super::framing::{self, Declared, Framing};
 use super::heads::{self, HeadError};
 use super::incoming::Incoming;
 use super::outgoing::{Failure, Outgoing};
@@ -31,7 +30,7 @@ enum Writing {
 }
 
 impl Link {
-    pub(crate) fn new(socket: Box<dyn Socket>) -> Self {
+    pub(crate) fn new(socket: Socket) -> Self {
         let (reader, writer) = wire::split(socket);
         let answer = Incoming::new(Framing::Length(0));
         Self { reader, writing: Writing::Free(writer), answer, keeps_alive: true }
@@ -75,16 +74,17 @@ impl Link {
         let (method, body) = (request.method().clone(), std::mem::take(request.body_mut()));
         let headers = request.headers_mut();
         let framing = body.size_hint().exact().map_or(Framing::Chunked, Framing::Length);
+        let declared = Declared::by(headers);
         // Old backends want a length with these, even for no body.
         if framing != Framing::Length(0)
             || matches!(method, Method::POST | Method::PUT | Method::PATCH)
-            || headers.contains_key(CONTENT_LENGTH)
+            || declared.has_length()
         {
-            framing.declare(headers);
+            declared.change_to(framing, headers);
         }
         let mut body = Outgoing::new(body, framing);
         body.allow_trailers(headers);
-        self.keeps_alive = framing::keeps_alive(Version::HTTP_11, headers);
+        self.keeps_alive = declared.keeps_alive(Version::HTTP_11);
         if let Writing::Free(writer) = &mut self.writing {
             heads::write_request(request, &mut writer.buffer);
         }
@@ -112,12 +112,16 @@ impl Link {
             heads::poll_response(&mut self.reader, cx).map_err(Failure::from)
         });
         let head = head.await?;
-        let framing = Framing::of_response(&head, &method).ok_or(HeadError::Malformed)?;
+        let declared = Declared::by(&head.headers);
+        let framing = match framing::has_body(&method, head.status) {
+            true => declared.response_framing(head.version).ok_or(HeadError::Malformed)?,
+            false => Framing::Length(0),
+        };
         self.answer = Incoming::answer(framing);
         self.keeps_alive &= framing != Framing::UntilClose
-            && !(framing.is_disputed(&head.headers) || framing::may_trail(&head))
+            && !(declared.disputes(framing) || declared.may_trail(head.status))
             && !framing::ends_http(&method, head.status)
-            && framing::keeps_alive(head.version, &head.headers);
+            && declared.keeps_alive(head.version);
         self.writing = match is_sent {
             Poll::Ready(true) => Writing::Free(writer),
             Poll::Ready(false) => Writing::Broken,

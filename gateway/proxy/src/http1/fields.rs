@@ -1,7 +1,7 @@
 //! Header lines, into a map and out of it, in the letter case that their sender used.
 
 use bytes::Bytes;
-use http::{Extensions, HeaderMap, HeaderName, HeaderValue};
+use http::{Extensions, HeaderMap, HeaderName, HeaderValue, Version};
 
 use super::names;
 
@@ -13,19 +13,26 @@ const ADDED: usize = 4;
 #[derive(Clone, Default)]
 struct Spellings(Vec<(HeaderName, usize, Bytes)>);
 
-/// `lines` were parsed from `head`, whose bytes the values share.
-pub(super) fn read(head: &Bytes, lines: &[httparse::Header]) -> Option<(HeaderMap, Extensions)> {
+/// The values are copies: for so few bytes, that costs less than counting who shares the buffer.
+pub(super) fn read(
+    lines: &[httparse::Header],
+    version: Version,
+) -> Option<(HeaderMap, Extensions)> {
     let (mut headers, mut odd) = (HeaderMap::with_capacity(lines.len() + ADDED), Vec::new());
-    for line in lines {
+    // Most senders say this, although HTTP/1.1 does so anyway.
+    let is_needless = |line: &httparse::Header| {
+        (line.name, line.value, version) == ("Connection", b"keep-alive", Version::HTTP_11)
+    };
+    for line in lines.iter().filter(|line| !is_needless(line)) {
         let name = names::usual(line.name).or_else(|| {
             let name = HeaderName::from_bytes(line.name.as_bytes()).ok()?;
             if !names::title_case(&name).eq(line.name.bytes()) {
                 let earlier = headers.get_all(&name).iter().count();
-                odd.push((name.clone(), earlier, head.slice_ref(line.name.as_bytes())));
+                odd.push((name.clone(), earlier, Bytes::copy_from_slice(line.name.as_bytes())));
             }
             Some(name)
         })?;
-        let value = HeaderValue::from_maybe_shared(head.slice_ref(line.value));
+        let value = HeaderValue::from_bytes(line.value);
         headers.append(name, value.or_else(|_| unfolded(line.value)).ok()?);
     }
     let mut extensions = Extensions::new();
@@ -37,12 +44,14 @@ pub(super) fn read(head: &Bytes, lines: &[httparse::Header]) -> Option<(HeaderMa
 
 /// Writes the lines, and the empty one that ends them.
 pub(super) fn write(headers: &HeaderMap, extensions: &Extensions, out: &mut Vec<u8>) {
-    let odd = extensions.get().map_or(&[][..], |Spellings(odd)| odd);
-    let mut last = None;
+    let (odd, mut last) = (extensions.get::<Spellings>(), None);
     for (name, value) in headers {
-        let earlier = last.filter(|(last, _)| *last == name).map_or(0, |(_, count)| count + 1);
-        last = Some((name, earlier));
-        match odd.iter().find(|odd| (&odd.0, odd.1) == (name, earlier)) {
+        let spelled = odd.and_then(|Spellings(odd)| {
+            let earlier = last.filter(|(last, _)| *last == name).map_or(0, |(_, count)| count + 1);
+            last = Some((name, earlier));
+            odd.iter().find(|odd| (&odd.0, odd.1) == (name, earlier))
+        });
+        match spelled {
             Some((.., spelled)) => out.extend_from_slice(spelled),
             None => names::write(name, out),
         }

@@ -17,7 +17,8 @@ const RESPONSE_LINES: usize = 512;
 const RESPONSE_BYTES: usize = 408 << 10;
 /// The most that `Uri` can hold.
 const MAX_TARGET: usize = u16::MAX as usize - 1;
-/// Of a head that is not yet whole, this much is looked at, to tell HTTP from other protocols.
+/// Of a head that is not yet whole, only this much is parsed, to tell HTTP from other protocols. It is
+/// also the least that `max_header` can be.
 const START: usize = 1 << 10;
 
 /// Why there is no head.
@@ -35,20 +36,25 @@ pub(crate) enum HeadError {
     LongTarget,
 }
 
+impl From<httparse::Error> for HeadError {
+    fn from(error: httparse::Error) -> Self {
+        if error == httparse::Error::TooManyHeaders { Self::TooLarge } else { Self::Malformed }
+    }
+}
+
 /// In a response's extensions: the words after its status, if they are not the usual ones.
 #[derive(Clone)]
 struct Reason(Bytes);
+
+/// What a parser makes of some bytes: a head and its length, or nothing if more must come.
+type Parsed<Head> = Result<Option<(Head, usize)>, HeadError>;
 
 pub(super) fn poll_request(
     reader: &mut Reader,
     max_bytes: usize,
     cx: &mut Context,
 ) -> Poll<Result<request::Parts, HeadError>> {
-    let may_be = |start: &[u8]| {
-        let mut lines = [const { MaybeUninit::uninit() }; REQUEST_LINES];
-        httparse::Request::new(&mut []).parse_with_uninit_headers(start, &mut lines).is_ok()
-    };
-    poll_head(reader, (max_bytes, REQUEST_LINES), may_be, cx).map(|head| request(&head?))
+    poll_head(reader, (max_bytes, REQUEST_LINES), request, cx)
 }
 
 /// Passes over interim responses, such as 103.
@@ -56,34 +62,37 @@ pub(super) fn poll_response(
     reader: &mut Reader,
     cx: &mut Context,
 ) -> Poll<Result<response::Parts, HeadError>> {
-    let may_be =
-        |start: &[u8]| start.trim_ascii_start().iter().zip(b"HTTP/1.").all(|(a, b)| a == b);
     loop {
-        let head = ready!(poll_head(reader, (RESPONSE_BYTES, RESPONSE_LINES), may_be, cx))?;
-        let head = response(&head).ok_or(HeadError::Malformed)?;
+        let head = ready!(poll_head(reader, (RESPONSE_BYTES, RESPONSE_LINES), response, cx))?;
         if !head.status.is_informational() || head.status == StatusCode::SWITCHING_PROTOCOLS {
             return Poll::Ready(Ok(head));
         }
     }
 }
 
-fn poll_head(
+fn poll_head<Head>(
     reader: &mut Reader,
     (max_bytes, max_headers): (usize, usize),
-    may_be: impl Fn(&[u8]) -> bool,
+    parse: impl Fn(&[u8]) -> Parsed<Head>,
     cx: &mut Context,
-) -> Poll<Result<Bytes, HeadError>> {
+) -> Poll<Result<Head, HeadError>> {
     loop {
         // Old clients and backends send a line's end after a body.
         let buffer = &mut reader.buffer;
         while let [b'\n', rest @ ..] | [b'\r', b'\n', rest @ ..] = &buffer[..] {
             buffer.advance(buffer.len() - rest.len());
         }
-        if let Some(length) = length_of_lines(buffer, max_bytes, 1 + max_headers)? {
-            return Poll::Ready(Ok(buffer.split_to(length).freeze()));
-        }
-        if !buffer.is_empty() && !may_be(&buffer[..buffer.len().min(START)]) {
-            return Poll::Ready(Err(HeadError::Malformed));
+        let parsed = match buffer.len() {
+            0 => None,
+            1..START => parse(buffer)?,
+            _ => match length_of_lines(buffer, max_bytes, 1 + max_headers)? {
+                Some(length) => Some(parse(&buffer[..length])?.ok_or(HeadError::Malformed)?),
+                None => parse(&buffer[..START])?,
+            },
+        };
+        if let Some((head, length)) = parsed {
+            buffer.advance(length);
+            return Poll::Ready(Ok(head));
         }
         if !ready!(reader.poll_fill(cx))? {
             return Poll::Ready(Err(HeadError::Closed));
@@ -109,12 +118,12 @@ pub(super) fn length_of_lines(
     if bytes.len() < max_bytes { Ok(None) } else { Err(HeadError::TooLarge) }
 }
 
-fn request(bytes: &Bytes) -> Result<request::Parts, HeadError> {
+fn request(bytes: &[u8]) -> Parsed<request::Parts> {
     let mut lines = [const { MaybeUninit::<Header>::uninit() }; REQUEST_LINES];
     let mut parsed = httparse::Request::new(&mut []);
-    if parsed.parse_with_uninit_headers(bytes, &mut lines) != Ok(Status::Complete(bytes.len())) {
-        return Err(HeadError::Malformed);
-    }
+    let Status::Complete(length) = parsed.parse_with_uninit_headers(bytes, &mut lines)? else {
+        return Ok(None);
+    };
     if parsed.path.is_some_and(|target| target.len() > MAX_TARGET) {
         return Err(HeadError::LongTarget);
     }
@@ -122,23 +131,22 @@ fn request(bytes: &Bytes) -> Result<request::Parts, HeadError> {
         let (mut head, ()) = http::Request::new(()).into_parts();
         head.method = Method::from_bytes(parsed.method?.as_bytes()).ok()?;
         head.version = version(parsed.version?);
-        (head.headers, head.extensions) = fields::read(bytes, parsed.headers)?;
+        (head.headers, head.extensions) = fields::read(parsed.headers, head.version)?;
         let target = parsed.path?;
-        head.uri =
-            Uri::from_maybe_shared(bytes.slice_ref(target.as_bytes())).ok().or_else(|| {
-                let (path, query) = target.split('#').next()?.split_once('?')?;
-                let raw = RawQuery::of(query.as_bytes())?;
-                let uri = format!("{path}?{}", raw.masked()).parse().ok();
-                head.extensions.insert(raw);
-                uri
-            })?;
-        Some(head)
+        head.uri = Uri::try_from(target).ok().or_else(|| {
+            let (path, query) = target.split('#').next()?.split_once('?')?;
+            let raw = RawQuery::of(query.as_bytes())?;
+            let uri = format!("{path}?{}", raw.masked()).parse().ok();
+            head.extensions.insert(raw);
+            uri
+        })?;
+        Some((head, length))
     };
-    convert().ok_or(HeadError::Malformed)
+    convert().map(Some).ok_or(HeadError::Malformed)
 }
 
 /// It forgives what browsers forgive.
-fn response(bytes: &Bytes) -> Option<response::Parts> {
+fn response(bytes: &[u8]) -> Parsed<response::Parts> {
     let mut lines = [const { MaybeUninit::<Header>::uninit() }; RESPONSE_LINES];
     let mut parsed = httparse::Response::new(&mut []);
     let status = ParserConfig::default()
@@ -146,16 +154,19 @@ fn response(bytes: &Bytes) -> Option<response::Parts> {
         .allow_spaces_after_header_name_in_responses(true)
         .allow_obsolete_multiline_headers_in_responses(true)
         .ignore_invalid_headers_in_responses(true)
-        .parse_response_with_uninit_headers(&mut parsed, bytes, &mut lines);
-    status.ok().filter(|status| *status == Status::Complete(bytes.len()))?;
-    let (mut head, ()) = http::Response::new(()).into_parts();
-    head.status = StatusCode::from_u16(parsed.code?).ok()?;
-    head.version = version(parsed.version?);
-    (head.headers, head.extensions) = fields::read(bytes, parsed.headers)?;
-    if parsed.reason != head.status.canonical_reason() {
-        head.extensions.insert(Reason(Bytes::copy_from_slice(parsed.reason?.as_bytes())));
-    }
-    Some(head)
+        .parse_response_with_uninit_headers(&mut parsed, bytes, &mut lines)?;
+    let Status::Complete(length) = status else { return Ok(None) };
+    let convert = || {
+        let (mut head, ()) = http::Response::new(()).into_parts();
+        head.status = StatusCode::from_u16(parsed.code?).ok()?;
+        head.version = version(parsed.version?);
+        (head.headers, head.extensions) = fields::read(parsed.headers, head.version)?;
+        if parsed.reason != head.status.canonical_reason() {
+            head.extensions.insert(Reason(Bytes::copy_from_slice(parsed.reason?.as_bytes())));
+        }
+        Some((head, length))
+    };
+    convert().map(Some).ok_or(HeadError::Malformed)
 }
 
 fn version(minor: u8) -> Version {

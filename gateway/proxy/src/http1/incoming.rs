@@ -4,6 +4,7 @@ use std::io;
 use std::task::{Context, Poll, ready};
 
 use bytes::{Buf, Bytes, BytesMut};
+use http::Version;
 use httparse::Status;
 use hyper::body::{Frame, SizeHint};
 
@@ -145,7 +146,7 @@ fn trailers(buffer: &mut BytesMut) -> Option<(Next, Option<Frame<Bytes>>)> {
     let Some(length) = length_of_lines(buffer, TRAILER_BYTES, TRAILER_LINES).ok()? else {
         return Some((Next::Trailers, None));
     };
-    let block = buffer.split_to(length).freeze();
+    let block = buffer.split_to(length);
     if !block.split_inclusive(|byte| *byte == b'\n').all(|line| line.ends_with(b"\r\n")) {
         return None;
     }
@@ -156,5 +157,5 @@ fn trailers(buffer: &mut BytesMut) -> Option<(Next, Option<Frame<Bytes>>)> {
     let Ok(Status::Complete((_, lines))) = httparse::parse_headers(&block, &mut lines) else {
         return None;
     };
-    Some((Next::Nothing, Some(Frame::trailers(fields::read(&block, lines)?.0))))
+    Some((Next::Nothing, Some(Frame::trailers(fields::read(lines, Version::HTTP_11)?.0))))
 }

@@ -9,18 +9,18 @@ use std::task::{Context, Poll, ready};
 use std::time::{SystemTime, UNIX_EPOCH};
 
 use bytes::Bytes;
-use http::header::{CONNECTION, CONTENT_LENGTH, CONTENT_TYPE, DATE, EXPECT, TE, TRAILER};
+use http::header::{CONNECTION, CONTENT_LENGTH, CONTENT_TYPE, DATE, TRAILER};
 use http::{HeaderValue, Method, Request, Response, StatusCode, Version, request};
 use hyper::body::Body as HttpBody;
 use telemetry::{METRICS, labels};
 use tokio::sync::mpsc;
 
-use super::framing::{self, Framing};
+use super::framing::{self, Declared, Framing};
 use super::heads::{self, HeadError};
 use super::outgoing::Outgoing;
 use super::upload::{Event, Reading, Upload};
 use super::wire::{self, Reader, Socket, Writer};
-use crate::request::headers::{has, has_item, remove};
+use crate::request::headers::{has, remove};
 use crate::request::{Body, BodyError};
 use crate::turns::let_others_go;
 
@@ -43,7 +43,7 @@ pub async fn serve<
     B: HttpBody<Data = Bytes, Error = BodyError> + Unpin,
     F: Future<Output = Response<B>>,
 >(
-    socket: Box<dyn Socket>,
+    socket: Socket,
     max_head: usize,
     is_closing: Arc<AtomicBool>,
     answer: impl Fn(Request<Upload>) -> F,
@@ -58,6 +58,7 @@ pub async fn serve<
             Ok(opened) => opened,
             Err(error) => break refuse(error, &mut writer).await,
         };
+        let_others_go().await;
         let Some(response) = await_answer(answer(request), &mut reading, &mut writer).await else {
             return;
         };
@@ -92,16 +93,15 @@ fn open(
     head: request::Parts,
     reader: Reader,
 ) -> Result<(Asked, Request<Upload>, Reading), HeadError> {
-    let framing = Framing::of_request(&head).ok_or(HeadError::Malformed)?;
+    let declared = Declared::by(&head.headers);
+    let framing = declared.request_framing(head.version).ok_or(HeadError::Malformed)?;
     let asked = Asked {
         method: head.method.clone(),
         version: head.version,
-        keeps_alive: framing::keeps_alive(head.version, &head.headers)
-            && !framing.is_disputed(&head.headers),
-        wants_trailers: has_item(&head.headers, &TE, "trailers"),
+        keeps_alive: declared.keeps_alive(head.version) && !declared.disputes(framing),
+        wants_trailers: declared.wants_trailers,
     };
-    let is_held_back =
-        head.version == Version::HTTP_11 && has_item(&head.headers, &EXPECT, "100-continue");
+    let is_held_back = head.version == Version::HTTP_11 && declared.expects_continue;
     let (body, reading) = Upload::start(reader, framing, is_held_back);
     Ok((asked, Request::from_parts(head, body), reading))
 }
@@ -152,8 +152,9 @@ fn begin<B: HttpBody<Data = Bytes, Error = BodyError> + Unpin>(
         None if asked.version == Version::HTTP_11 => Framing::Chunked,
         None => Framing::UntilClose,
     };
+    let declared = Declared::by(headers);
     if has_body {
-        framing.declare(headers);
+        declared.change_to(framing, headers);
     } else if asked.method != Method::HEAD {
         headers.remove(CONTENT_LENGTH);
     }
@@ -162,7 +163,7 @@ fn begin<B: HttpBody<Data = Bytes, Error = BodyError> + Unpin>(
     }
     asked.keeps_alive &= framing != Framing::UntilClose
         && !framing::ends_http(&asked.method, head.status)
-        && framing::keeps_alive(Version::HTTP_11, headers);
+        && declared.keeps_alive(Version::HTTP_11);
     let connection = match (asked.version, asked.keeps_alive) {
         _ if head.status == StatusCode::SWITCHING_PROTOCOLS => None,
         (Version::HTTP_10, true) => Some("keep-alive"),

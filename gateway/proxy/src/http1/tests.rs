@@ -10,7 +10,7 @@ use hyper_util::rt::TokioIo;
 use parking_lot::Mutex;
 use rand::rngs::StdRng;
 use rand::{RngExt, SeedableRng};
-use tokio::io::{AsyncWriteExt, DuplexStream};
+use tokio::io::{AsyncWriteExt, DuplexStream, split};
 
 use crate::request::{Body, Paced};
 
@@ -63,7 +63,7 @@ impl Found {
 /// Writes the bytes to a server, at most `piece` at a time.
 async fn feed<F: Future>(bytes: &[u8], piece: usize, serve: impl FnOnce(DuplexStream) -> F) {
     let (ours, theirs) = tokio::io::duplex(piece);
-    let (mut from, mut to) = tokio::io::split(ours);
+    let (mut from, mut to) = split(ours);
     let writing = async {
         let _ = to.write_all(bytes).await;
         to.shutdown().await
@@ -75,8 +75,9 @@ async fn feed<F: Future>(bytes: &[u8], piece: usize, serve: impl FnOnce(DuplexSt
 async fn by_us(bytes: &[u8], piece: usize) -> Vec<String> {
     let found = Found::default();
     let answer = |request: Request<super::Upload>| found.note(request.map(|it| it.into_body(LONG)));
-    feed(bytes, piece, |socket| super::serve(Box::new(socket), 4096, Default::default(), answer))
-        .await;
+    let serve =
+        |socket| super::serve(super::socket(split(socket)), 4096, Default::default(), answer);
+    feed(bytes, piece, serve).await;
     found.0.into_inner()
 }
 
@@ -97,6 +98,14 @@ async fn requests_end_where_hyper_ends_them() {
     for _ in 0..4000 {
         let pick = |_| REQUESTS[random.random_range(..REQUESTS.len())];
         let mut text = String::from_iter((0..3).map(pick));
+        // A head of over 1 KiB is found in another way than a short one.
+        if random.random_ratio(1, 16) {
+            text = text.replacen(
+                "\n",
+                &format!("\nCookie: {}\r\n", "c".repeat(random.random_range(850..1100))),
+                1,
+            );
+        }
         for _ in 0..random.random_range(0..3) {
             let at = random.random_range(..text.len() - 1);
             let end = at + random.random_range(0..2);

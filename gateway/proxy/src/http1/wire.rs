@@ -6,31 +6,41 @@ use std::pin::{Pin, pin};
 use std::task::{Context, Poll, ready};
 
 use bytes::{Bytes, BytesMut};
-use tokio::io::{AsyncRead, AsyncReadExt, AsyncWrite, AsyncWriteExt, ReadHalf, WriteHalf};
+use tokio::io::{AsyncRead, AsyncReadExt, AsyncWrite, AsyncWriteExt, Join};
 
 /// The size of a buffer between messages, and the most that one read asks for.
 const SMALL: usize = 8 << 10;
 const LARGE: usize = 64 << 10;
 
-pub trait Socket: AsyncRead + AsyncWrite + Send + Sync + Unpin {}
-
-impl<T: AsyncRead + AsyncWrite + Send + Sync + Unpin> Socket for T {}
+/// A connection in two halves, since one task may read it while another writes.
+pub type Socket = Join<ReadHalf, WriteHalf>;
+type ReadHalf = Box<dyn AsyncRead + Send + Sync + Unpin>;
+type WriteHalf = Box<dyn AsyncWrite + Send + Sync + Unpin>;
 
 pub(crate) struct Reader {
-    socket: ReadHalf<Box<dyn Socket>>,
+    socket: ReadHalf,
     pub(super) buffer: BytesMut,
     /// How much the next read asks for. It doubles whenever a read fills the buffer.
     appetite: usize,
 }
 
 pub(crate) struct Writer {
-    socket: WriteHalf<Box<dyn Socket>>,
+    socket: WriteHalf,
     pub(super) buffer: Vec<u8>,
     written: usize,
 }
 
-pub(super) fn split(socket: Box<dyn Socket>) -> (Reader, Writer) {
-    let (reading, writing) = tokio::io::split(socket);
+/// The halves of a TCP stream need no lock between them. Those of `tokio::io::split` have one.
+pub fn socket<R, W>((reading, writing): (R, W)) -> Socket
+where
+    R: AsyncRead + Send + Sync + Unpin + 'static,
+    W: AsyncWrite + Send + Sync + Unpin + 'static,
+{
+    tokio::io::join(Box::new(reading), Box::new(writing))
+}
+
+pub(super) fn split(socket: Socket) -> (Reader, Writer) {
+    let (reading, writing) = socket.into_inner();
     let reader = Reader { socket: reading, buffer: BytesMut::new(), appetite: SMALL };
     (reader, Writer { socket: writing, buffer: Vec::new(), written: 0 })
 }

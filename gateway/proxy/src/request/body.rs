@@ -45,6 +45,10 @@ impl Body {
         Self { is_unread: !read.is_empty(), read, rest: None }
     }
 
+    pub(crate) fn count_as_read(&mut self) {
+        self.is_unread = false;
+    }
+
     /// Whether some of it has yet to arrive.
     pub(crate) fn is_stream(&self) -> bool {
         self.rest.is_some()

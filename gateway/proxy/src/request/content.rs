@@ -99,6 +99,16 @@ impl Content {
         room.and_then(|()| charge(body.whole().map_or(0, Bytes::len)))
     }
 
+    /// As `read`, for a body that is only passed on. One that has come with its head lies in the
+    /// connection's buffer either way, and so takes no more room.
+    pub async fn gather(&mut self) -> Result<(), Problem> {
+        if self.has_arrived() {
+            self.body.count_as_read();
+            return Ok(());
+        }
+        self.read(usize::MAX).await
+    }
+
     /// Whether reading it would wait for nothing.
     pub fn has_arrived(&self) -> bool {
         !self.body.is_stream()

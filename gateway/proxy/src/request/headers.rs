@@ -73,12 +73,12 @@ pub fn is_framing(name: &HeaderName) -> bool {
 }
 
 pub fn strip_hop_by_hop(headers: &mut HeaderMap) {
-    // Most messages have none, or only `Connection: keep-alive`.
+    // Most messages have none.
     while let Some(name) = headers.keys().find(|name| is_hop_by_hop(name)).cloned() {
         if name == TRANSFER_ENCODING {
             headers.remove(CONTENT_LENGTH);
         }
-        if name == CONNECTION && headers.get_all(&name).iter().any(|line| line != "keep-alive") {
+        if name == CONNECTION {
             let listed: Vec<HeaderName> = list(headers, &CONNECTION)
                 .filter_map(|word| word.parse().ok())
                 .filter(|name| name != HOST && !is_framing(name))
@@ -141,14 +141,13 @@ pub fn list<'a>(
 }
 
 /// The same for one line, as bytes.
-fn items(line: &HeaderValue) -> impl DoubleEndedIterator<Item = &[u8]> {
+pub(crate) fn items(line: &HeaderValue) -> impl DoubleEndedIterator<Item = &[u8]> {
     line.as_bytes().split(|byte| *byte == b',').map(<[u8]>::trim_ascii)
 }
 
-/// Whether a comma-separated header has this word, in any letter case.
-#[inline(always)]
-pub(crate) fn has_item(headers: &HeaderMap, name: &HeaderName, word: &str) -> bool {
-    list(headers, name).any(|item| item.eq_ignore_ascii_case(word))
+/// Whether a comma-separated line has this word, in any letter case.
+pub(crate) fn has_word(line: &HeaderValue, word: &str) -> bool {
+    items(line).any(|item| item.eq_ignore_ascii_case(word.as_bytes()))
 }
 
 /// Drops what a client may not tell the backend. Returns whether the head declared a body.
@@ -197,6 +196,10 @@ fn is_hop_by_hop(name: &HeaderName) -> bool {
 }
 
 fn is_forged(name: &str, is_proxied: bool) -> bool {
+    // Few headers start as one of those below does.
+    if !name.starts_with(['f', 'o', 'p', 'x']) {
+        return false;
+    }
     // To PHP and CGI, `Ordergate_Caller` is `Ordergate-Caller`.
     let is_disguised = name.bytes().any(|byte| matches!(byte, b'_' | b'.'));
     let name = if is_disguised { &name.replace(['_', '.'], "-") } else { name };

@@ -106,7 +106,10 @@ pub(crate) fn is_rooted(url: &[u8]) -> bool {
 }
 
 pub fn split_port(host: &str) -> (&str, &str) {
-    host.rsplit_once(':').filter(|(_, port)| !port.contains(']')).unwrap_or((host, ""))
+    match host.bytes().enumerate().rfind(|(_, byte)| matches!(byte, b':' | b']')) {
+        Some((at, b':')) => (&host[..at], &host[at + 1..]),
+        _ => (host, ""),
+    }
 }
 
 /// `edit` gets the cookie and the attribute's value, and gives the whole attribute or nothing.

@@ -18,7 +18,7 @@ impl Trailers {
         if !headers::has(head, &TE) && !headers::has(head, &TRAILER) {
             return None;
         }
-        let are_wanted = headers::has_item(head, &TE, "trailers");
+        let are_wanted = head.get_all(TE).iter().any(|line| headers::has_word(line, "trailers"));
         let names =
             headers::list(head, &TRAILER).filter(|name| !is_forged(&name.to_ascii_lowercase()));
         let declared = Vec::from_iter(names).join(", ").parse::<HeaderValue>().ok();

@@ -12,14 +12,14 @@ use tokio::net::TcpStream;
 use tokio_rustls::TlsConnector;
 
 use super::authorities::Verifier;
-use crate::http1::Socket;
+use crate::http1::{self, Socket};
 
 /// The way to the backends, which a simulation replaces.
 #[async_trait]
 pub trait Network: Send + Sync {
     async fn resolve(&self, host: &str, port: u16) -> io::Result<Vec<SocketAddr>>;
 
-    async fn connect(&self, address: SocketAddr) -> io::Result<Box<dyn Socket>>;
+    async fn connect(&self, address: SocketAddr) -> io::Result<Socket>;
 }
 
 pub struct Tcp;
@@ -30,10 +30,10 @@ impl Network for Tcp {
         Ok(tokio::net::lookup_host((host, port)).await?.collect())
     }
 
-    async fn connect(&self, address: SocketAddr) -> io::Result<Box<dyn Socket>> {
+    async fn connect(&self, address: SocketAddr) -> io::Result<Socket> {
         let socket = TcpStream::connect(address).await?;
         socket.set_nodelay(true)?;
-        Ok(Box::new(socket))
+        Ok(http1::socket(socket.into_split()))
     }
 }
 

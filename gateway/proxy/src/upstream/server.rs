@@ -19,7 +19,7 @@ use tokio_rustls::TlsConnector;
 use super::availability::Availability;
 use super::network::{Network, Trust};
 use super::session::Sessions;
-use crate::http1::{Link, Socket};
+use crate::http1::{self, Link, Socket};
 use crate::request::{Digest, Hasher, headers};
 
 const KEEP_ALIVE: HeaderName = HeaderName::from_static("keep-alive");
@@ -205,12 +205,13 @@ impl Server {
 
     async fn handshake(
         &self,
-        mut socket: Box<dyn Socket>,
+        mut socket: Socket,
         address: SocketAddr,
         file: Seat,
     ) -> io::Result<Box<Connection>> {
         if let Some((connector, name)) = &self.tls {
-            socket = Box::new(connector.connect(name.clone(), socket).await?);
+            socket =
+                http1::socket(tokio::io::split(connector.connect(name.clone(), socket).await?));
         }
         let link = Link::new(socket);
         Ok(Box::new(Connection { link, file, address, keep_alive: None, trusted_until: None }))

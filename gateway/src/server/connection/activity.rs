@@ -9,7 +9,11 @@ use bytes::Bytes;
 use hyper::body::{Body as HttpBody, SizeHint};
 use parking_lot::Mutex;
 use proxy::request::{Body, BodyError, NextFrame};
-use tokio::time::{Instant, sleep_until};
+use rustix::time::{ClockId, clock_gettime};
+use tokio::time::sleep;
+
+/// The most that `now` is behind.
+const TICK: Duration = Duration::from_millis(10);
 
 #[derive(Clone)]
 pub(super) struct Activity(Arc<Mutex<State>>);
@@ -23,9 +27,9 @@ struct State {
     /// Responses whose last piece the client has yet to take.
     offered: usize,
     /// When a response last moved.
-    progress: Instant,
+    progress: Duration,
     /// When the first byte of a head came, until all of it has.
-    head_started: Option<Instant>,
+    head_started: Option<Duration>,
     /// On HTTP/2, bytes in either direction may be only pings.
     is_multiplexed: bool,
 }
@@ -43,7 +47,7 @@ pub(super) struct Watched {
 
 impl Activity {
     pub(super) fn new(limits: &config::Server) -> Self {
-        let now = Instant::now();
+        let now = now();
         Self(Arc::new(Mutex::new(State {
             header_timeout: *limits.header_timeout,
             body_timeout: *limits.body_timeout,
@@ -58,8 +62,8 @@ impl Activity {
 
     /// Ends when the client has kept us waiting too long.
     pub(super) async fn stalled(&self) {
-        while let Some(next_look) = self.next_look() {
-            sleep_until(next_look).await;
+        while let Some(pause) = self.time_to_next_look() {
+            sleep(pause).await;
         }
     }
 
@@ -74,14 +78,14 @@ impl Activity {
     pub(super) fn has_read(&self) {
         let mut state = self.0.lock();
         if state.open == 0 && !state.is_multiplexed {
-            state.head_started.get_or_insert_with(Instant::now);
+            state.head_started.get_or_insert_with(now);
         }
     }
 
     pub(super) fn has_written(&self) {
         let mut state = self.0.lock();
         if !state.is_multiplexed {
-            state.progress = Instant::now();
+            state.progress = now();
         }
     }
 
@@ -91,8 +95,8 @@ impl Activity {
         Open { activity: self.clone(), is_offered: false }
     }
 
-    fn next_look(&self) -> Option<Instant> {
-        let (state, now) = (self.0.lock(), Instant::now());
+    fn time_to_next_look(&self) -> Option<Duration> {
+        let (state, now) = (self.0.lock(), now().saturating_sub(TICK));
         // No deadline that is set from now on can come sooner than this.
         let soonest = now + state.header_timeout.min(state.body_timeout).min(state.idle_timeout);
         let deadline = match (state.open, state.offered, state.head_started) {
@@ -101,8 +105,13 @@ impl Activity {
             (_, 0, _) => soonest,
             _ => state.progress + state.body_timeout,
         };
-        (deadline > now).then(|| deadline.min(soonest))
+        (deadline > now).then(|| deadline.min(soonest) - now)
     }
+}
+
+/// The time since boot. Each request reads it several times, and the coarse clock is the cheapest.
+fn now() -> Duration {
+    clock_gettime(ClockId::MonotonicCoarse).try_into().unwrap_or_default()
 }
 
 impl Open {
@@ -114,7 +123,7 @@ impl Open {
         let mut state = self.activity.0.lock();
         state.offered = state.offered + usize::from(is_offered) - usize::from(self.is_offered);
         state.open -= usize::from(is_over);
-        state.progress = Instant::now();
+        state.progress = now();
         self.is_offered = is_offered;
     }
 }

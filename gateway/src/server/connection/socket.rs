@@ -2,13 +2,16 @@
 
 use std::io;
 use std::pin::Pin;
+use std::sync::Arc;
 use std::task::{Context, Poll, ready};
 use std::time::Duration;
 
+use proxy::http1::{self, Socket};
 use room::Seat;
 use telemetry::METRICS;
 use tokio::io::{AsyncRead, AsyncWrite, ReadBuf};
 use tokio::net::TcpStream;
+use tokio::net::tcp::{OwnedReadHalf, OwnedWriteHalf};
 use tokio::time::{Instant, Sleep, sleep};
 
 use super::activity::Activity;
@@ -17,72 +20,88 @@ use super::activity::Activity;
 const QUIET: Duration = Duration::from_millis(200);
 const LINGER: Duration = Duration::from_secs(5);
 
-pub(super) struct Socket {
-    pub stream: TcpStream,
+/// The connection counts as open for as long as this lives.
+pub(super) struct Counted {
     _file: Seat,
     activity: Activity,
+}
+
+struct Reading {
+    half: OwnedReadHalf,
+    counted: Arc<Counted>,
+}
+
+struct Writing {
+    half: OwnedWriteHalf,
+    counted: Arc<Counted>,
     /// While closing: the wait for quiet, and when to give up on it.
     lingering: Option<(Pin<Box<Sleep>>, Instant)>,
 }
 
-impl Socket {
-    pub(super) fn new(stream: TcpStream, _file: Seat, activity: Activity) -> Self {
+impl Counted {
+    pub(super) fn new(_file: Seat, activity: Activity) -> Self {
         METRICS.connections.inc();
-        Self { stream, _file, activity, lingering: None }
+        Self { _file, activity }
+    }
+
+    pub(super) fn socket(self, stream: TcpStream) -> Socket {
+        let ((reading, writing), counted) = (stream.into_split(), Arc::new(self));
+        let reading = Reading { half: reading, counted: counted.clone() };
+        http1::socket((reading, Writing { half: writing, counted, lingering: None }))
     }
 }
 
-impl Drop for Socket {
+impl Drop for Counted {
     fn drop(&mut self) {
         METRICS.connections.dec();
     }
 }
 
-impl AsyncRead for Socket {
+impl AsyncRead for Reading {
     fn poll_read(
         mut self: Pin<&mut Self>,
         cx: &mut Context,
         buffer: &mut ReadBuf,
     ) -> Poll<io::Result<()>> {
-        ready!(Pin::new(&mut self.stream).poll_read(cx, buffer))?;
-        self.activity.has_read();
+        ready!(Pin::new(&mut self.half).poll_read(cx, buffer))?;
+        self.counted.activity.has_read();
         Poll::Ready(Ok(()))
     }
 }
 
-impl AsyncWrite for Socket {
+impl AsyncWrite for Writing {
     fn poll_write(
         mut self: Pin<&mut Self>,
         cx: &mut Context,
         bytes: &[u8],
     ) -> Poll<io::Result<usize>> {
-        let length = ready!(Pin::new(&mut self.stream).poll_write(cx, bytes))?;
-        self.activity.has_written();
+        let length = ready!(Pin::new(&mut self.half).poll_write(cx, bytes))?;
+        self.counted.activity.has_written();
         Poll::Ready(Ok(length))
     }
 
     fn poll_flush(mut self: Pin<&mut Self>, cx: &mut Context) -> Poll<io::Result<()>> {
-        Pin::new(&mut self.stream).poll_flush(cx)
+        Pin::new(&mut self.half).poll_flush(cx)
     }
 
     /// Closing with bytes unread would reset the connection, and a client that is still sending its
     /// body would lose the refusal that explains why.
     fn poll_shutdown(mut self: Pin<&mut Self>, cx: &mut Context) -> Poll<io::Result<()>> {
-        let Self { stream, lingering, .. } = &mut *self;
+        let Self { half, lingering, .. } = &mut *self;
         if lingering.is_none() {
-            ready!(Pin::new(&mut *stream).poll_shutdown(cx))?;
+            ready!(Pin::new(&mut *half).poll_shutdown(cx))?;
         }
         let (quiet, limit) =
             lingering.get_or_insert_with(|| (Box::pin(sleep(QUIET)), Instant::now() + LINGER));
-        let mut scrap = [0; 8 << 10];
+        let (stream, mut scrap) = (half.as_ref(), [0; 8 << 10]);
         while Instant::now() < *limit {
-            let mut buffer = ReadBuf::new(&mut scrap);
-            match Pin::new(&mut *stream).poll_read(cx, &mut buffer) {
-                Poll::Pending => return quiet.as_mut().poll(cx).map(Ok),
-                Poll::Ready(Ok(())) if !buffer.filled().is_empty() => {
-                    quiet.as_mut().reset(Instant::now() + QUIET)
-                }
-                Poll::Ready(_) => break,
+            let Poll::Ready(readable) = stream.poll_read_ready(cx) else {
+                return quiet.as_mut().poll(cx).map(Ok);
+            };
+            match readable.and_then(|()| stream.try_read(&mut scrap)) {
+                Ok(1..) => quiet.as_mut().reset(Instant::now() + QUIET),
+                Err(error) if error.kind() == io::ErrorKind::WouldBlock => {}
+                Ok(0) | Err(_) => break,
             }
         }
         Poll::Ready(Ok(()))
