@@ -32,7 +32,8 @@ struct Reading {
 }
 
 struct Writing {
-    half: OwnedWriteHalf,
+    /// It is taken only by `drop`.
+    half: Option<OwnedWriteHalf>,
     counted: Arc<Counted>,
     /// While closing: the wait for quiet, and when to give up on it.
     lingering: Option<(Pin<Box<Sleep>>, Instant)>,
@@ -47,7 +48,7 @@ impl Counted {
     pub(super) fn socket(self, stream: TcpStream) -> Socket {
         let ((reading, writing), counted) = (stream.into_split(), Arc::new(self));
         let reading = Reading { half: reading, counted: counted.clone() };
-        http1::socket((reading, Writing { half: writing, counted, lingering: None }))
+        http1::socket((reading, Writing { half: Some(writing), counted, lingering: None }))
     }
 }
 
@@ -69,19 +70,26 @@ impl AsyncRead for Reading {
     }
 }
 
+/// Only `poll_shutdown` may say that all is sent. tokio's half would say so when it is dropped.
+impl Drop for Writing {
+    fn drop(&mut self) {
+        self.half.take().into_iter().for_each(OwnedWriteHalf::forget);
+    }
+}
+
 impl AsyncWrite for Writing {
     fn poll_write(
         mut self: Pin<&mut Self>,
         cx: &mut Context,
         bytes: &[u8],
     ) -> Poll<io::Result<usize>> {
-        let length = ready!(Pin::new(&mut self.half).poll_write(cx, bytes))?;
+        let length = ready!(pinned(&mut self.half).poll_write(cx, bytes))?;
         self.counted.activity.has_written();
         Poll::Ready(Ok(length))
     }
 
     fn poll_flush(mut self: Pin<&mut Self>, cx: &mut Context) -> Poll<io::Result<()>> {
-        Pin::new(&mut self.half).poll_flush(cx)
+        pinned(&mut self.half).poll_flush(cx)
     }
 
     /// Closing with bytes unread would reset the connection, and a client that is still sending its
@@ -89,11 +97,11 @@ impl AsyncWrite for Writing {
     fn poll_shutdown(mut self: Pin<&mut Self>, cx: &mut Context) -> Poll<io::Result<()>> {
         let Self { half, lingering, .. } = &mut *self;
         if lingering.is_none() {
-            ready!(Pin::new(&mut *half).poll_shutdown(cx))?;
+            ready!(pinned(half).poll_shutdown(cx))?;
         }
         let (quiet, limit) =
             lingering.get_or_insert_with(|| (Box::pin(sleep(QUIET)), Instant::now() + LINGER));
-        let (stream, mut scrap) = (half.as_ref(), [0; 8 << 10]);
+        let (stream, mut scrap) = (OwnedWriteHalf::as_ref(pinned(half).get_mut()), [0; 8 << 10]);
         while Instant::now() < *limit {
             let Poll::Ready(readable) = stream.poll_read_ready(cx) else {
                 return quiet.as_mut().poll(cx).map(Ok);
@@ -106,4 +114,8 @@ impl AsyncWrite for Writing {
         }
         Poll::Ready(Ok(()))
     }
+}
+
+fn pinned(half: &mut Option<OwnedWriteHalf>) -> Pin<&mut OwnedWriteHalf> {
+    Pin::new(half.as_mut().expect("it is there until it is dropped"))
 }
