@@ -111,17 +111,17 @@ async fn read(
 
 fn repair(config: &Config) -> anyhow::Result<()> {
     let config::Store::Embedded(folder) = &config.store else { bail!("the store is not embedded") };
-    let Some(Repair { copy, losses }) = store::repair(&config.file.resolve(folder))? else {
+    let Some(repair) = Repair::prepare(&config.file.resolve(folder))? else {
         return say("The store has lost nothing, so nothing was changed.");
     };
-    if losses.is_empty() {
-        return say(format!(
-            "It is repaired, with no loss. The folder as it was is in {}.",
-            copy.display()
-        ));
+    let copy = repair.copy.display();
+    if repair.losses.is_empty() {
+        say(format!("The folder as it was is in {copy}. No write is lost."))?;
+    } else {
+        say(format!("The folder as it was is in {copy}. This is lost:"))?;
+        repair.losses.iter().try_for_each(|loss| say(format!("  {loss}")))?;
+        say("Retries of those orders may be forwarded again, and their jobs may be gone.")?;
     }
-    say(format!("The folder as it was is in {}. This is lost:", copy.display()))?;
-    losses.iter().try_for_each(|loss| say(format!("  {loss}")))?;
-    say("Retries of those orders may be forwarded again, and their jobs may be gone. \
-         The gateway can start now.")
+    repair.finish().context("the repair is unfinished")?;
+    say("The gateway can start now.")
 }

@@ -35,7 +35,7 @@ use tokio_util::task::TaskTracker;
 
 pub use catalog::{Card, Lookup, Observer, Position, Term};
 pub use contract::{Add, Added, Backend, Commit, Committed, DueQuery, Expect, Listed, Page, Write};
-pub use embedded::{Repair, repair};
+pub use embedded::Repair;
 pub use error::StoreError;
 pub use gcra::{Bucket, Limiter};
 pub use key::{Group, Key, Space};

@@ -17,6 +17,7 @@ use super::index::{EXPIRING, Entry};
 use super::journal::Journal;
 use super::layout::{INDEX, NEEDS_INDEX, RECORDS};
 use super::recovery;
+use super::repair::Repair;
 use super::tables::Tables;
 use super::upkeep::Upkeep;
 use crate::{Fate, Key, Record, Time, Version};
@@ -183,6 +184,13 @@ fn with_three_journals(folder: &Path) -> Model {
     model
 }
 
+/// Returns the losses, unless nothing was damaged.
+fn repair(folder: &Path) -> anyhow::Result<Option<Vec<String>>> {
+    let Some(repair) = Repair::prepare(folder)? else { return Ok(None) };
+    let losses = repair.losses.clone();
+    repair.finish().map(|()| Some(losses))
+}
+
 fn cut_after_four_batches(journal: &Journal) -> std::io::Result<()> {
     fs::write(&journal.path, &journal.bytes[..journal.batches[3].place.end])
 }
@@ -212,7 +220,7 @@ fn a_folder_with_a_part_missing_or_from_a_newer_release_is_refused() {
         let refusal = recovery::open(folder).err().unwrap().to_string();
         assert!(refusal.contains(message), "{refusal}");
         if message.contains("1.jnl") || message.contains("end") {
-            assert!(recovery::repair(folder).unwrap().is_some() && recovery::open(folder).is_ok());
+            assert!(repair(folder).unwrap().is_some() && recovery::open(folder).is_ok());
         }
     }
 }

@@ -1,9 +1,10 @@
 //! A table's files, which lsm-tree keeps sorted and merges.
 
-use std::io;
+use std::io::ErrorKind::{InvalidInput, UnexpectedEof};
 use std::ops::RangeInclusive;
 use std::path::Path;
 use std::sync::Arc;
+use std::{fs, io};
 
 use bytes::Bytes;
 use lsm_tree::compaction::Leveled;
@@ -13,6 +14,7 @@ use lsm_tree::{
     AbstractTree, AnyTree, Cache, CompressionType, Config, DescriptorTable, InternalValue, SeqNo,
     SequenceNumberCounter,
 };
+use xxhash_rust::xxh3::xxh3_128;
 
 use crate::embedded::chores::{self, Breaks};
 
@@ -64,20 +66,40 @@ pub(in crate::embedded) fn is_table(folder: &Path) -> io::Result<bool> {
     folder.join(lsm_tree::file::CURRENT_VERSION_FILE).try_exists()
 }
 
+/// lsm-tree deletes every file that is not on its list of files. It stores that list's number and
+/// checksum, but doesn't compare them.
+fn has_sound_list(folder: &Path) -> io::Result<bool> {
+    let current = fs::read(folder.join(lsm_tree::file::CURRENT_VERSION_FILE))?;
+    let Some((number, checksum)) = current.split_first_chunk() else { return Ok(false) };
+    let list = folder.join(format!("v{}", u64::from_le_bytes(*number)));
+    Ok(list.try_exists()? && checksum.starts_with(&xxh3_128(&fs::read(list)?).to_le_bytes()))
+}
+
 impl Tree {
     pub(super) fn open(folder: &Path, caches: &Caches, has_filters: bool) -> io::Result<Self> {
+        Self::open_with(folder, caches, |config| match has_filters {
+            true => config,
+            false => config.filter_policy(FilterPolicy::disabled()),
+        })
+    }
+
+    pub(super) fn open_with(
+        folder: &Path,
+        caches: &Caches,
+        adjust: impl FnOnce(Config) -> Config,
+    ) -> io::Result<Self> {
         use CompressionType::{Lz4, None};
+        if is_table(folder)? && !has_sound_list(folder)? {
+            return Err(damaged("the list of a table's files has a wrong checksum"));
+        }
         let counter = SequenceNumberCounter::default();
-        let mut config = Config::new(folder, counter.clone(), SequenceNumberCounter::default())
+        let config = Config::new(folder, counter.clone(), SequenceNumberCounter::default())
             .use_cache(caches.blocks.clone())
             .use_descriptor_table(Some(caches.open_files.clone()))
             .with_compaction_filter_factory(Some(Arc::new(Breaks)))
             // The first two levels are rewritten too often for it to pay.
             .data_block_compression_policy(CompressionPolicy::new([None, None, Lz4]));
-        if !has_filters {
-            config = config.filter_policy(FilterPolicy::disabled());
-        }
-        let tree = config.open().map_err(plain)?;
+        let tree = adjust(config).open().map_err(plain)?;
         counter.set(tree.get_highest_persisted_seqno().map_or(0, |highest| highest + 1));
         Ok(Self(tree))
     }
@@ -157,13 +179,17 @@ impl Files {
 }
 
 /// An error of the system keeps its kind, which tells of a full disk. All the others are about what a
-/// file holds.
-fn plain(error: lsm_tree::Error) -> io::Error {
+/// file holds, or that it is too short.
+pub(super) fn plain(error: lsm_tree::Error) -> io::Error {
     match error {
-        lsm_tree::Error::Io(error) => error,
-        error => {
-            let advice = "Restore a backup, or stop the gateway and run `ordergate store repair`";
-            io::Error::other(format!("a file of the store is damaged ({error:?}). {advice}"))
+        lsm_tree::Error::Io(error) if !matches!(error.kind(), InvalidInput | UnexpectedEof) => {
+            error
         }
+        error => damaged(&format!("{error:?}")),
     }
+}
+
+fn damaged(how: &str) -> io::Error {
+    let advice = "Restore a backup, or stop the gateway and run `ordergate store repair`";
+    io::Error::other(format!("a file of the store is damaged ({how}). {advice}"))
 }

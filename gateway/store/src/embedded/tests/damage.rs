@@ -1,9 +1,9 @@
 //! Tables whose files have been damaged on the disk.
 
 use std::fs;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
-use super::{Model, assert_holds, with_three_journals};
+use super::{Model, Repair, assert_holds, repair, with_three_journals};
 use crate::embedded::recovery;
 use crate::{Fate, Key, Record, Time, Version};
 
@@ -47,7 +47,7 @@ fn flip(file: &Path, place: impl FnOnce(usize) -> usize) {
     fs::write(file, bytes).unwrap();
 }
 
-fn new_folder(parent: &Path) -> std::path::PathBuf {
+fn new_folder(parent: &Path) -> PathBuf {
     fs::create_dir(parent.join("data")).unwrap();
     parent.join("data")
 }
@@ -61,7 +61,9 @@ fn repair_loses_only_the_writes_in_a_damaged_block() {
     let refusal = recovery::open(folder).err().unwrap().to_string();
     assert!(refusal.contains("is damaged") && refusal.contains("store repair"), "{refusal}");
 
-    let losses = recovery::repair(folder).unwrap().unwrap().losses;
+    // One that is cut short has changed nothing.
+    drop(Repair::prepare(folder).unwrap());
+    let losses = repair(folder).unwrap().unwrap();
     let lost: usize = losses[0].split(' ').next().unwrap().parse().unwrap();
     let tables = recovery::open(folder).unwrap().0;
     let found = (0..RECORDS).map(key).filter_map(|key| Some((key, tables.record(key).unwrap()?)));
@@ -72,30 +74,51 @@ fn repair_loses_only_the_writes_in_a_damaged_block() {
     assert!(last.keys().all(|key| found.contains_key(key)));
     assert_holds(&tables, &found, "repaired");
     drop(tables);
-    assert!(recovery::repair(folder).unwrap().is_none());
+    assert!(repair(folder).unwrap().is_none());
 }
 
 #[test]
-fn damage_anywhere_in_a_file_is_repaired_or_refused() {
+fn damage_behind_a_files_blocks_loses_nothing_or_is_refused() {
     let mut repaired = 0;
-    // Its last bytes hold its filter, its list of blocks and its description.
-    for from_end in [1, 20, 60, 150, 400, 700, 900, 1100, 1300, 1500, 2000, 9000] {
+    // Its last bytes hold its list of blocks, its filter and the facts about it.
+    for from_end in (1..1500).step_by(83) {
         let parent = tempfile::tempdir().unwrap();
         let folder = &new_folder(parent.path());
-        let models = with_two_files(folder);
+        let [.., last] = with_two_files(folder);
         flip(&folder.join("records/tables/1"), |length| length - from_end);
-        if let Err(refusal) = recovery::repair(folder).map(Option::unwrap) {
-            assert!(refusal.to_string().contains("Restore a backup"), "{from_end}: {refusal:#}");
-            continue;
-        }
-        repaired += 1;
-        let tables = recovery::open(folder).unwrap().0;
-        for key in (0..RECORDS).map(key) {
-            let found = tables.record(key).unwrap();
-            assert!(models.iter().any(|model| model.get(&key) == found.as_ref()), "{from_end}");
+        match repair(folder) {
+            Err(refusal) => assert!(refusal.to_string().contains("a backup"), "{refusal:#}"),
+            Ok(losses) => {
+                repaired += 1;
+                assert_eq!(losses, Some(Vec::new()), "{from_end}");
+                let tables = recovery::open(folder).unwrap().0;
+                let is_kept = |key| tables.record(key).unwrap().as_ref() == last.get(&key);
+                assert!((0..RECORDS).map(key).all(is_kept), "{from_end}");
+            }
         }
     }
-    assert!(repaired > 1, "{repaired}");
+    assert!(repaired > 3, "{repaired}");
+}
+
+#[test]
+fn a_damaged_list_of_files_or_a_short_file_is_refused_and_no_file_is_deleted() {
+    let damages: [fn(&Path); 5] = [
+        |records| flip(&records.join("v2"), |_| 10),
+        |records| flip(&records.join("current"), |_| 0),
+        |records| fs::write(records.join("current"), "").unwrap(),
+        |records| fs::write(records.join("tables/1"), "").unwrap(),
+        |records| fs::write(records.join("tables/1"), [0; 999]).unwrap(),
+    ];
+    for damage in damages {
+        let folder = tempfile::tempdir().unwrap();
+        with_two_files(folder.path());
+        damage(&folder.path().join("records"));
+        for refusal in [recovery::open(folder.path()).err(), repair(folder.path()).err()] {
+            let refusal = refusal.unwrap().to_string();
+            assert!(refusal.contains("damaged") && refusal.contains("a backup"), "{refusal}");
+        }
+        assert_eq!(fs::read_dir(folder.path().join("records/tables")).unwrap().count(), 2);
+    }
 }
 
 #[test]
@@ -106,7 +129,7 @@ fn a_damaged_index_is_repaired_with_no_loss() {
         let model = with_three_journals(folder);
         let file = fs::read_dir(folder.join("index/tables")).unwrap().next().unwrap();
         flip(&file.unwrap().path(), place);
-        assert_eq!(recovery::repair(folder).unwrap().unwrap().losses, [""; 0]);
+        assert_eq!(repair(folder).unwrap().unwrap(), [""; 0]);
         assert_holds(&recovery::open(folder).unwrap().0, &model, "repaired");
     }
 }
