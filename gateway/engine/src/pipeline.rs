@@ -83,7 +83,8 @@ async fn admit(exchange: &mut Exchange) -> Result<Arc<Route>, Stop> {
         exchange.set_route(tried);
     }
     let route = route?;
-    let mut passage = route.passage(&mut exchange.request, &exchange.gateway);
+    let Exchange { gateway, request, .. } = exchange;
+    let mut passage = route.passage(request.started, request, gateway);
     route.plan.admit(&mut passage).await?;
     (exchange.visits, exchange.postponed) = (passage.visits, passage.postponed);
     Ok(route)
@@ -91,7 +92,8 @@ async fn admit(exchange: &mut Exchange) -> Result<Arc<Route>, Stop> {
 
 /// Nothing is taken, so nothing needs settling, and the answer streams unless a plugin sees it.
 async fn stream(Exchange { gateway, request, visits, .. }: &mut Exchange, route: &Route) -> Reply {
-    let mut passage = Passage { visits: std::mem::take(visits), ..route.passage(request, gateway) };
+    let mut passage = route.passage(request.started, request, gateway);
+    passage.visits = std::mem::take(visits);
     if let Err(stop) = plan::run(&route.plan.take, &mut passage).await {
         return stop.into_reply();
     }
@@ -147,7 +149,7 @@ async fn turn_away(
     route: &Route,
 ) -> Reply {
     if let Some(limits) = postponed.take()
-        && let Err(stop) = limits.judge(&mut route.passage(request, gateway)).await
+        && let Err(stop) = limits.judge(&mut route.passage(request.started, request, gateway)).await
     {
         return stop.into_reply();
     }
@@ -159,10 +161,9 @@ async fn guard(
     Exchange { gateway, request, visits, postponed, .. }: &mut Exchange,
     route: Arc<Route>,
 ) -> Settled {
-    let (visits, postponed) = (std::mem::take(visits), postponed.take());
     // The upload may have taken any time, and nothing has been taken so far.
-    let deadline = route.deadline(Instant::now());
-    let mut passage = Passage { deadline, visits, postponed, ..route.passage(request, gateway) };
+    let mut passage = route.passage(Instant::now(), request, gateway);
+    (passage.visits, passage.postponed) = (std::mem::take(visits), postponed.take());
     let passed = plan::run(&route.plan.take, &mut passage).await;
     let follow_up = route.read_after.as_ref().map(|_| passage.request.follow_up());
     let forwarded = match passed {

@@ -26,7 +26,7 @@ pub(super) async fn poll(gateway: &Gateway, request: &mut Request) -> Reply {
     request.reply_headers.insert(CACHE_CONTROL, HeaderValue::from_static("no-store"));
     request.read_as(route.dialect.as_ref());
     let identify = route.plan.only(&[Purpose::Screen, Purpose::Identify, Purpose::Authenticate]);
-    let mut passage = route.passage(request, gateway);
+    let mut passage = route.passage(request.started, request, gateway);
     let mut reply = match plan::run(&identify, &mut passage).await {
         Ok(()) => keys.result(key, passage.request, &gateway.store).await,
         Err(stop) => stop.into_reply(),

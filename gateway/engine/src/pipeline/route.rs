@@ -153,27 +153,22 @@ impl Route {
         }
     }
 
-    pub(super) fn deadline(&self, start: Instant) -> Deadline {
-        Deadline::after(start, self.time_to_send, self.time_to_hear)
-    }
-
-    /// A passage whose deadline counts from when the request came.
+    /// A passage whose deadline counts from `start`.
     pub(super) fn passage<'a>(
         &'a self,
+        start: Instant,
         request: &'a mut Request,
         gateway: &'a Gateway,
     ) -> Passage<'a> {
-        let deadline = self.deadline(request.started);
-        let holdings = Holdings::default();
         Passage {
             request,
             route: &self.name,
             router: &gateway.edition.router,
             store: &gateway.store,
-            deadline,
+            deadline: Deadline::after(start, self.time_to_send, self.time_to_hear),
             entity: None,
             server: None,
-            holdings,
+            holdings: Holdings::default(),
             visits: Visits::default(),
             postponed: None,
         }

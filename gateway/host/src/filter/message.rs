@@ -97,6 +97,10 @@ impl Message {
         &self.head.headers
     }
 
+    pub(super) fn into_headers(self) -> HeaderMap {
+        Arc::unwrap_or_clone(self.head).headers
+    }
+
     pub(super) fn pseudo(&self, name: &str) -> Option<&Bytes> {
         self.head.pseudo[position(name.as_bytes())?].as_ref()
     }

@@ -196,10 +196,6 @@ fn is_hop_by_hop(name: &HeaderName) -> bool {
 }
 
 fn is_forged(name: &str, is_proxied: bool) -> bool {
-    // Few headers start as one of those below does.
-    if !name.starts_with(['f', 'o', 'p', 'x']) {
-        return false;
-    }
     // To PHP and CGI, `Ordergate_Caller` is `Ordergate-Caller`.
     let is_disguised = name.bytes().any(|byte| matches!(byte, b'_' | b'.'));
     let name = if is_disguised { &name.replace(['_', '.'], "-") } else { name };

@@ -158,7 +158,7 @@ pub(super) fn reply(
 ) -> Result<Status> {
     let (memory, state) = open(caller)?;
     state.stream.charge(headers.1 as usize)?;
-    let headers = Message::decode(memory.read(headers)?)?.headers().clone();
+    let headers = Message::decode(memory.read(headers)?)?.into_headers();
     let body = Bytes::copy_from_slice(memory.read(body)?);
     state.stream.reply.get_or_insert(LocalReply { status, headers, body });
     Ok(Status::Ok)

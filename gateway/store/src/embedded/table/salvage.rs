@@ -54,6 +54,9 @@ fn readable(file: &TableFile) -> io::Result<Vec<InternalValue>> {
     let most = file.metadata.item_count + file.metadata.data_block_count;
     let by_list = file.iter().take(most as usize).filter_map(unless_damaged);
     let by_list: Vec<_> = by_list.collect::<io::Result<_>>()?;
+    if by_list.len() as u64 == file.metadata.item_count {
+        return Ok(by_list);
+    }
     let scan = unless_damaged(file.scan()).transpose()?.into_iter().flatten();
     let from_start: Vec<_> = scan.map_while(unless_damaged).collect::<io::Result<_>>()?;
     Ok(std::cmp::max_by_key(by_list, from_start, Vec::len))
