@@ -133,3 +133,19 @@ fn a_damaged_index_is_repaired_with_no_loss() {
         assert_holds(&recovery::open(folder).unwrap().0, &model, "repaired");
     }
 }
+
+#[test]
+fn a_file_that_the_system_cannot_read_is_not_taken_for_damaged() {
+    let parent = tempfile::tempdir().unwrap();
+    let folder = &new_folder(parent.path());
+    let [.., last] = with_two_files(folder);
+    let (file, aside) = (folder.join("records/tables/1"), parent.path().join("aside"));
+    fs::rename(&file, &aside).unwrap();
+    std::os::unix::fs::symlink(&file, &file).unwrap();
+    let refusal = repair(folder).unwrap_err().to_string();
+    assert!(refusal.contains("If the disk is failing"), "{refusal}");
+
+    fs::rename(aside, file).unwrap();
+    assert!(repair(folder).unwrap().is_none());
+    assert_holds(&recovery::open(folder).unwrap().0, &last, "readable again");
+}
