@@ -57,6 +57,20 @@ async fn a_trusted_proxy_s_scheme_host_and_request_id_are_kept() {
 }
 
 #[tokio::test]
+async fn a_disguised_header_is_dropped_even_from_a_trusted_proxy() {
+    let (backend, gateway) = pair(TRUSTING).await;
+    let dropped = ["x_forwarded_user", "x-forwarded-a.b", "x.real.ip", "x_http_method", "proxy"];
+    let kept = ["x-forwarded-user", "x-real-ip", "x-http-method", "x_forwarder", "proxy_"];
+    let names = dropped.into_iter().chain(kept);
+    let request = names.fold(gateway.get("/"), |request, name| request.header(name, "GET"));
+    request.answer().await.expect(201);
+
+    let seen = backend.last();
+    assert_eq!(dropped.map(|name| seen.header(name)), [None; 5]);
+    assert_eq!(kept.map(|name| seen.header(name)), [Some("GET"); 5]);
+}
+
+#[tokio::test]
 async fn a_peer_outside_the_trusted_ranges_is_not_believed() {
     let (_backend, gateway) =
         pair(&format!("{ONE_EACH}[server]\ntrusted_proxies = '10.0.0.0/8'")).await;

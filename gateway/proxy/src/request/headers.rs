@@ -1,5 +1,6 @@
 //! The gateway's own headers, and the ones that must not pass through it.
 
+use bytes::Bytes;
 use http::header::{CONNECTION, CONTENT_LENGTH, CONTENT_TYPE, HOST, TRANSFER_ENCODING, UPGRADE};
 use http::request::Parts;
 use http::{HeaderMap, HeaderName, HeaderValue, Version};
@@ -31,11 +32,13 @@ pub const TRUE: HeaderValue = HeaderValue::from_static("true");
 #[derive(Clone)]
 pub struct WantsWebSocket;
 
-/// 128 random bits, in hex.
+/// 128 random bits, in hex. Its clones allocate nothing.
 pub fn random_id() -> HeaderValue {
     let mut text = [0; 32];
     let encoded = hex::encode_to_slice(rand::random::<u128>().to_ne_bytes(), &mut text).ok();
-    encoded.and_then(|()| HeaderValue::from_bytes(&text).ok()).expect("32 hex digits")
+    encoded
+        .and_then(|()| HeaderValue::from_maybe_shared(Bytes::from_owner(text)).ok())
+        .expect("32 hex digits")
 }
 
 /// Any text as a header's value: bytes that are not printable ASCII, and `%`, are percent-encoded.
@@ -89,15 +92,12 @@ pub fn strip_hop_by_hop(headers: &mut HeaderMap) {
     }
 }
 
-/// The lines of a header in any spelling: to PHP and CGI, `X_User` is `X-User`.
+/// The lines of a header in any spelling.
 pub(super) fn spellings<'a>(
     headers: &'a HeaderMap,
     name: &HeaderName,
 ) -> impl Iterator<Item = (&'a HeaderName, &'a HeaderValue)> {
-    fn plain(name: &HeaderName) -> impl Iterator<Item = u8> {
-        name.as_str().bytes().map(|byte| if b"_.".contains(&byte) { b'-' } else { byte })
-    }
-    headers.iter().filter(move |(found, _)| plain(found).eq(plain(name)))
+    headers.iter().filter(move |(found, _)| is_spelling(found.as_str(), name.as_str()))
 }
 
 /// Removes a header in every spelling, and then gives it these lines.
@@ -196,18 +196,23 @@ fn is_hop_by_hop(name: &HeaderName) -> bool {
 }
 
 fn is_forged(name: &str, is_proxied: bool) -> bool {
-    // To PHP and CGI, `Ordergate_Caller` is `Ordergate-Caller`.
-    let is_disguised = name.bytes().any(|byte| matches!(byte, b'_' | b'.'));
-    let name = if is_disguised { &name.replace(['_', '.'], "-") } else { name };
-    match name {
-        // CGI would make `Proxy` the backend's own HTTP_PROXY; IIS and Symfony route by the URLs.
-        "ordergate-caller" | "ordergate-roles" | "proxy" | "x-original-url" | "x-rewrite-url" => {
-            true
-        }
-        "x-http-method-override" | "x-http-method" | "x-method-override" => is_disguised,
-        _ if name.starts_with("x-forwarded-") || name == "forwarded" || name == "x-real-ip" => {
-            is_disguised || !is_proxied
-        }
-        _ => false,
-    }
+    // CGI would make `Proxy` the backend's own HTTP_PROXY; IIS and Symfony route by the URLs.
+    const NEVER: [&str; 5] =
+        ["ordergate-caller", "ordergate-roles", "proxy", "x-original-url", "x-rewrite-url"];
+    const OVERRIDES: [&str; 3] = ["x-http-method-override", "x-http-method", "x-method-override"];
+    const FORWARDED: &str = "x-forwarded-";
+    let is = |known: &str| is_spelling(name, known);
+    let is_disguised = || name.contains(['_', '.']);
+    let is_for_proxies = name.get(..FORWARDED.len()).is_some_and(|it| is_spelling(it, FORWARDED))
+        || is("forwarded")
+        || is("x-real-ip");
+    NEVER.into_iter().any(is)
+        || (OVERRIDES.into_iter().any(is) && is_disguised())
+        || (is_for_proxies && (!is_proxied || is_disguised()))
+}
+
+/// To PHP and CGI, `x_user` and `x.user` are `x-user`.
+fn is_spelling(name: &str, of: &str) -> bool {
+    let plain = |byte: u8| if matches!(byte, b'_' | b'.') { b'-' } else { byte };
+    name.len() == of.len() && name.bytes().zip(of.bytes()).all(|(a, b)| plain(a) == plain(b))
 }
