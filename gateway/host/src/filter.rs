@@ -14,13 +14,14 @@ mod shared;
 mod state;
 mod wasi;
 
+use std::pin::pin;
 use std::sync::Arc;
 
 use anyhow::{Context as _, bail, ensure};
 use bytes::Bytes;
 use config::without_value;
 use proxy::request::Request;
-use tokio::time::{Instant, timeout, timeout_at};
+use tokio::time::{Instant, timeout};
 use wasmparser::{Parser, Payload};
 use wasmtime::{InstancePre, Linker, Module};
 
@@ -30,7 +31,7 @@ use self::pool::{Loan, Pool};
 use self::properties::{Facts, Properties};
 pub(super) use self::shared::Shared;
 use self::state::{Side, State, Stream};
-use crate::limits::TIME_TO_START;
+use crate::limits::{TIME_TO_START, by};
 use crate::{AnswerEdit, Asked, Context, Fault, Grants, Report, Verdict};
 
 const MARKER: &str = "proxy_abi_version_";
@@ -167,8 +168,8 @@ impl Filter {
         if let Some(waiting) = &visits.0 {
             instance.state().stream.properties.clone_from(&waiting.properties);
         }
-        let shown = timeout_at(started + *grants.config.timeout, instance.show(side)).await;
-        let shown = shown.unwrap_or_else(|_| Err(instance.give_up()));
+        let shown = by(started + *grants.config.timeout, pin!(instance.show(side))).await;
+        let shown = shown.unwrap_or_else(|| Err(instance.give_up()));
         let State { stream, log, memory, .. } = instance.state();
         let result = shown.and_then(|()| read(stream).map_err(Fault::new));
         if result.is_ok() && !stream.properties.is_empty() {

@@ -7,6 +7,8 @@ use std::time::Duration;
 
 use bytesize::ByteSize;
 use rustix::time::{ClockId, clock_gettime};
+use tokio::task::coop::unconstrained;
+use tokio::time::{Instant, sleep_until};
 use wasmtime::{ResourceLimiter, UpdateDeadline, WasmBacktrace};
 
 use super::Grants;
@@ -109,6 +111,16 @@ impl Fault {
             frames: names.map(|name| format!("{name:#}")).collect(),
             ..Self::new(error.root_cause())
         }
+    }
+}
+
+/// `None` if the deadline comes first. Unlike tokio's `timeout`, it makes no timer for work that never waits.
+pub(super) async fn by<T>(deadline: Instant, work: Pin<&mut impl Future<Output = T>>) -> Option<T> {
+    tokio::select! {
+        biased;
+        done = work => Some(done),
+        // Work that uses up tokio's budget at every turn must not keep the timer from being heard.
+        () = unconstrained(async { sleep_until(deadline).await }) => None,
     }
 }
 

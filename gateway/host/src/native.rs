@@ -7,6 +7,7 @@ mod messages;
 mod state;
 mod storage;
 
+use std::pin::pin;
 use std::sync::Arc;
 
 use anyhow::{Context as _, bail, ensure};
@@ -16,7 +17,7 @@ use proxy::request::Request;
 use proxy::turns::let_others_go;
 use store::{Reservation, Store};
 use tokio::sync::Semaphore;
-use tokio::time::{Instant, timeout_at};
+use tokio::time::Instant;
 use wasmtime::component::{Component, HasSelf, InstancePre, Linker};
 
 use self::instance::Instance;
@@ -24,6 +25,7 @@ use self::state::Invocation;
 pub(super) use self::state::State;
 pub(super) use self::storage::Usage;
 use self::wit::answering::AnsweringIndices;
+use crate::limits::by;
 use crate::{AnswerEdit, Asked, Context, Fault, Grants, Report};
 
 mod wit {
@@ -201,15 +203,15 @@ impl Native {
         let_others_go().await;
         let (config, started) = (&self.grants.config, Instant::now());
         let deadline = started + *config.timeout;
-        let Ok(_place) = timeout_at(deadline, self.places.acquire()).await else {
+        let Some(_place) = by(deadline, pin!(self.places.acquire())).await else {
             let busy = Report::of(Err(Fault::all_busy(&self.grants)));
             return (Report { time: *config.timeout, ..busy }, invocation.reservations);
         };
         let reused = self.idle.lock().pop();
         let mut instance = reused.unwrap_or_else(|| Instance::new(&self.grants, &self.usage));
         instance.state().invocation = invocation;
-        let result = timeout_at(deadline, call(&mut instance)).await;
-        let result = result.map_err(|_| Fault::over_time(&self.grants)).flatten();
+        let result = by(deadline, pin!(call(&mut instance))).await;
+        let result = result.unwrap_or_else(|| Err(Fault::over_time(&self.grants)));
         let State { invocation, memory, .. } = instance.state();
         let (Invocation { reservations, log, .. }, size) =
             (std::mem::take(invocation), memory.size);

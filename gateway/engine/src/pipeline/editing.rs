@@ -10,7 +10,7 @@ use proxy::request::{Answer, Body, Reading, Response, Scope, Snapshot, Values, p
 use super::{Gateway, Plan, Route};
 use crate::stage::{Passage, Stage, Stop};
 
-/// Notes what those plugins are told of the request, since its answer may come to another gateway.
+/// Notes what those plugins are told of the request, which is gone by the time that its answer comes.
 pub(super) struct Recall;
 
 /// What clients get in place of the backend's answer.

@@ -1,6 +1,6 @@
 //! A request or a response as a filter sees it, and the ABI's form of a list of headers.
 
-use std::sync::Arc;
+use std::sync::{Arc, LazyLock};
 
 use anyhow::{Context, bail};
 use bytes::Bytes;
@@ -17,7 +17,8 @@ const PSEUDO: [&str; 5] = [":authority", ":path", ":method", ":scheme", ":status
 #[derive(Clone, Default)]
 pub(super) struct Message {
     /// A copy of the message shares it until one of the two is changed, which most filters never do.
-    head: Arc<Head>,
+    /// An empty message has none.
+    head: Option<Arc<Head>>,
     /// `None` if it streams past the filter.
     pub body: Option<Bytes>,
     /// The filter has written to its headers.
@@ -32,7 +33,7 @@ struct Head {
 
 impl Message {
     fn new(head: Head, body: Option<Bytes>) -> Self {
-        Self { head: head.into(), body, is_touched: false }
+        Self { head: Some(head.into()), body, is_touched: false }
     }
 
     pub(super) fn of_request(request: &Request, with_body: bool) -> Self {
@@ -90,27 +91,27 @@ impl Message {
     }
 
     pub(super) fn count(&self) -> u32 {
-        (self.head.pseudo.iter().flatten().count() + self.head.headers.len()) as u32
+        (self.head().pseudo.iter().flatten().count() + self.head().headers.len()) as u32
     }
 
     pub(super) fn headers(&self) -> &HeaderMap {
-        &self.head.headers
+        &self.head().headers
     }
 
     pub(super) fn into_headers(self) -> HeaderMap {
-        Arc::unwrap_or_clone(self.head).headers
+        self.head.map(Arc::unwrap_or_clone).unwrap_or_default().headers
     }
 
     pub(super) fn pseudo(&self, name: &str) -> Option<&Bytes> {
-        self.head.pseudo[position(name.as_bytes())?].as_ref()
+        self.head().pseudo[position(name.as_bytes())?].as_ref()
     }
 
     /// Of several lines it gives the first, as Envoy does.
     pub(super) fn get(&self, name: &[u8]) -> Option<Bytes> {
         if let Some(index) = position(name) {
-            return self.head.pseudo[index].clone();
+            return self.head().pseudo[index].clone();
         }
-        let line = self.head.headers.get(HeaderName::from_bytes(name).ok()?)?;
+        let line = self.head().headers.get(HeaderName::from_bytes(name).ok()?)?;
         Some(Bytes::copy_from_slice(line.as_bytes()))
     }
 
@@ -136,17 +137,23 @@ impl Message {
         }
     }
 
+    fn head(&self) -> &Head {
+        static EMPTY: LazyLock<Head> = LazyLock::new(Head::default);
+        self.head.as_deref().unwrap_or(&EMPTY)
+    }
+
     fn touch(&mut self) -> &mut Head {
         self.is_touched = true;
-        Arc::make_mut(&mut self.head)
+        Arc::make_mut(self.head.get_or_insert_default())
     }
 
     fn lines(&self) -> impl Iterator<Item = (&[u8], &[u8])> {
-        let pseudo = PSEUDO.iter().zip(&self.head.pseudo);
+        let pseudo = PSEUDO.iter().zip(&self.head().pseudo);
         let pseudo =
             pseudo.filter_map(|(name, value)| Some((name.as_bytes(), &value.as_ref()?[..])));
-        pseudo
-            .chain(self.head.headers.iter().map(|(name, value)| (name.as_ref(), value.as_bytes())))
+        pseudo.chain(
+            self.head().headers.iter().map(|(name, value)| (name.as_ref(), value.as_bytes())),
+        )
     }
 }
 

@@ -1,15 +1,17 @@
 //! A filter's instances: lending them, replacing them, and looking after those that are idle.
 
+use std::pin::pin;
 use std::sync::{Arc, Once, Weak};
 use std::time::Duration;
 
 use parking_lot::Mutex;
 use tokio::sync::{Notify, OwnedSemaphorePermit, Semaphore};
-use tokio::time::{Instant, sleep_until, timeout, timeout_at};
+use tokio::time::{Instant, sleep_until, timeout_at};
 
 use super::Code;
 use super::instance::Instance;
 use super::state::Stream;
+use crate::limits::by;
 use crate::{Fault, Grants};
 
 /// An instance that has had no request for this long is dropped, unless it is the last.
@@ -75,8 +77,8 @@ impl Pool {
         deadline: Instant,
     ) -> Result<Loan, Fault> {
         self.tend();
-        let place = timeout_at(deadline, self.places.clone().acquire_owned()).await;
-        let Ok(Ok(_place)) = place else { return Err(Fault::all_busy(&self.grants)) };
+        let place = by(deadline, pin!(self.places.clone().acquire_owned())).await;
+        let Some(Ok(_place)) = place else { return Err(Fault::all_busy(&self.grants)) };
         let idle = self.stock.lock().idle.pop();
         let mut instance = match idle {
             Some((instance, _)) => instance,
@@ -204,7 +206,7 @@ impl Lent {
     /// Ends its stream and does its chores. `used` is for one that has had no request just now.
     async fn hand_back(self, used: Option<Instant>) {
         let Self { pool, mut instance, _place } = self;
-        let grants = &pool.grants;
+        let (grants, now) = (&pool.grants, Instant::now());
         let request_id = instance.state().stream.facts.request_id.clone();
         let request_id = request_id.as_ref().and_then(|id| id.to_str().ok()).unwrap_or_default();
         if !instance.is_broken {
@@ -212,8 +214,8 @@ impl Lent {
                 instance.finish().await?;
                 if instance.state().has_chores() { instance.do_chores().await } else { Ok(()) }
             };
-            let rest = timeout(*grants.config.timeout, rest).await;
-            let result = rest.unwrap_or_else(|_| Err(instance.give_up()));
+            let rest = by(now + *grants.config.timeout, pin!(rest)).await;
+            let result = rest.unwrap_or_else(|| Err(instance.give_up()));
             std::mem::take(&mut instance.state().log).emit(&grants.name, request_id);
             result.unwrap_or_else(|fault| grants.log_failure(fault, request_id));
         }
@@ -229,6 +231,6 @@ impl Lent {
             drop((instance, _place));
             return pool.stirred.notify_one();
         }
-        pool.shelve(instance, used.unwrap_or_else(Instant::now));
+        pool.shelve(instance, used.unwrap_or(now));
     }
 }

@@ -101,3 +101,15 @@ async fn a_filter_knows_its_request_and_what_is_not_served_gives_an_error() {
     assert_eq!(notes[5], format!("127.0.0.1:{}", notes[6]));
     assert!(notes[7].parse::<u64>().unwrap().abs_diff(unix_time()) < 120);
 }
+
+#[tokio::test]
+async fn log_lines_come_in_the_order_of_their_callbacks() {
+    let (gateway, _backend) = start("", "[server]\nworkers = 1").await;
+    let say = |word: &str| json!([format!("note {word}"), "say"]);
+    let script = json!({"headers": say("a"), "response headers": say("b"), "log": say("c")});
+    scripted(gateway.get("/f"), script).answer().await.expect(201);
+    let lines = || gateway.log().events("plugin log");
+    eventually("three lines", async || (lines().len() == 3).then_some(())).await;
+    let texts = Vec::from_iter(lines().into_iter().map(|line| line["text"].clone()));
+    assert_eq!(texts, [r#"["a"]"#, r#"["a","b"]"#, r#"["a","b","c"]"#]);
+}

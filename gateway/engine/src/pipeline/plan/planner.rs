@@ -62,10 +62,12 @@ impl Planner<'_> {
         take.extend(self.plugins(PluginStage::Business, Purpose::Check));
         take.extend(self.asking().map(|it| Step::silent(Arc::new(Ask(it.clone())))));
         let editors = self.editors();
-        take.extend((!editors.is_empty()).then(|| Step::silent(Arc::new(Recall))));
         let has_jobs = !route.jobs.is_empty();
         let is_guarded =
             has_jobs || route.has_inquiries() || take.iter().any(|step| step.stage.takes());
+        // A filter keeps the request while it waits, but a guarded one's answer may come to another gateway.
+        let is_recalled = editors.iter().any(|plugin| is_guarded || !plugin.is_filter());
+        take.extend(is_recalled.then(|| Step::silent(Arc::new(Recall))));
         if is_guarded {
             let remembered = self.remembered();
             take.splice(..0, self.notes(keys, remembered.clone()).map(Step::silent));
