@@ -4,6 +4,7 @@
 //! A message is read and written by the task that wants it, with no channel between. Nothing is passed
 //! on as it came: every head and every chunk is written anew, so that both ends find the same borders.
 
+mod batch;
 mod calling;
 mod fields;
 mod framing;

@@ -66,6 +66,8 @@ pub struct Terms<'a> {
     pub is_repeatable: bool,
     /// If its answer is lost, someone must find out what became of it.
     pub is_guarded: bool,
+    /// No lease depends on `send_by`, so it may be written a moment later, together with others.
+    pub is_batched: bool,
     /// Where it stands in the line for `max_requests`.
     pub rank: Rank,
     pub affinity: Option<Affinity>,
@@ -131,6 +133,7 @@ impl Upstream {
             charset: self.config.charset,
             is_repeatable: false,
             is_guarded: false,
+            is_batched: false,
             rank: Rank::Live,
             affinity: None,
             server: None,

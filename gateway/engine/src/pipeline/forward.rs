@@ -94,6 +94,7 @@ fn prepare<'a>(
             .then_some(route.max_body),
         charset: route.dialect.as_ref().and_then(|dialect| dialect.charset),
         is_repeatable: request.head.method.is_safe() && request.method_overrides().next().is_none(),
+        is_batched: !route.plan.is_guarded,
         affinity: upstream.affinity(request)?,
         server: *server,
         ..upstream.terms(0)

@@ -7,6 +7,7 @@ use http::{Method, Version, response};
 use hyper::body::{Body as _, SizeHint};
 use tokio_util::task::AbortOnDropHandle;
 
+use super::batch;
 use super::framing::{self, Declared, Framing};
 use super::heads::{self, HeadError};
 use super::incoming::Incoming;
@@ -67,9 +68,11 @@ impl Link {
     }
 
     /// Sends the request, whose body it takes, and gives the head of the answer. `poll_frame` gives its body.
+    /// If `is_batched`, a short request is written a moment later, together with others.
     pub(crate) fn send(
         &mut self,
         request: &mut http::Request<Body>,
+        is_batched: bool,
     ) -> impl Future<Output = Result<response::Parts, Failure>> {
         let (method, body) = (request.method().clone(), std::mem::take(request.body_mut()));
         let headers = request.headers_mut();
@@ -88,18 +91,22 @@ impl Link {
         if let Writing::Free(writer) = &mut self.writing {
             heads::write_request(request, &mut writer.buffer);
         }
-        self.exchange(method, body)
+        self.exchange(method, body, is_batched)
     }
 
     async fn exchange(
         &mut self,
         method: Method,
         mut body: Outgoing<Body>,
+        is_batched: bool,
     ) -> Result<response::Parts, Failure> {
         let Writing::Free(mut writer) = std::mem::replace(&mut self.writing, Writing::Broken)
         else {
             return Err(HeadError::Closed.into());
         };
+        if is_batched && body.gather(&mut writer)? {
+            writer = batch::write(writer, &mut self.reader).await.map_err(HeadError::Broken)?;
+        }
         let mut is_sent = Poll::Pending;
         let head = poll_fn(|cx| {
             if is_sent.is_pending() {

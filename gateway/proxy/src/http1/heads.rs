@@ -76,28 +76,29 @@ fn poll_head<Head>(
     parse: impl Fn(&[u8]) -> Parsed<Head>,
     cx: &mut Context,
 ) -> Poll<Result<Head, HeadError>> {
-    loop {
-        // Old clients and backends send a line's end after a body.
-        let buffer = &mut reader.buffer;
-        while let [b'\n', rest @ ..] | [b'\r', b'\n', rest @ ..] = &buffer[..] {
-            buffer.advance(buffer.len() - rest.len());
-        }
-        let parsed = match buffer.len() {
-            0 => None,
-            1..START => parse(buffer)?,
-            _ => match length_of_lines(buffer, max_bytes, 1 + max_headers)? {
-                Some(length) => Some(parse(&buffer[..length])?.ok_or(HeadError::Malformed)?),
-                None => parse(&buffer[..START])?,
-            },
-        };
-        if let Some((head, length)) = parsed {
-            buffer.advance(length);
-            return Poll::Ready(Ok(head));
-        }
-        if !ready!(reader.poll_fill(cx))? {
-            return Poll::Ready(Err(HeadError::Closed));
-        }
+    // Old clients and backends send a line's end after a body.
+    let buffer = &mut reader.buffer;
+    while let [b'\n', rest @ ..] | [b'\r', b'\n', rest @ ..] = &buffer[..] {
+        buffer.advance(buffer.len() - rest.len());
     }
+    let parsed = match buffer.len() {
+        0 => None,
+        1..START => parse(buffer)?,
+        _ => match length_of_lines(buffer, max_bytes, 1 + max_headers)? {
+            Some(length) => Some(parse(&buffer[..length])?.ok_or(HeadError::Malformed)?),
+            None => parse(&buffer[..START])?,
+        },
+    };
+    if let Some((head, length)) = parsed {
+        buffer.advance(length);
+        return Poll::Ready(Ok(head));
+    }
+    if !ready!(reader.poll_fill(cx))? {
+        return Poll::Ready(Err(HeadError::Closed));
+    }
+    // As `let_others_go` does: the sockets that are ready are all read first, and their heads parsed after.
+    cx.waker().wake_by_ref();
+    Poll::Pending
 }
 
 /// How many bytes there are up to and with the first empty line, if that has come.

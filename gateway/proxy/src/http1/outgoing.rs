@@ -2,7 +2,7 @@
 
 use std::io::{self, Write as _};
 use std::pin::Pin;
-use std::task::{Context, Poll, ready};
+use std::task::{Context, Poll, Waker, ready};
 
 use bytes::Bytes;
 use http::header::TRAILER;
@@ -48,6 +48,12 @@ impl<B: HttpBody<Data = Bytes, Error = BodyError> + Unpin> Outgoing<B> {
             let names = headers::list(head, &TRAILER).filter_map(|name| name.parse().ok());
             self.declared = names.filter(trailers::may_be).collect();
         }
+    }
+
+    /// Adds as much of the body to the buffer as is at hand, and says whether that was all of it.
+    pub(super) fn gather(&mut self, writer: &mut Writer) -> Result<bool, BodyError> {
+        let cx = &mut Context::from_waker(Waker::noop());
+        Ok(self.poll_gather(&mut writer.buffer, cx)?.is_ready() && self.body.is_none())
     }
 
     /// Also writes what is in the buffer already, so a head and a short body leave together.

@@ -15,6 +15,7 @@ use hyper::body::Body as HttpBody;
 use telemetry::{METRICS, labels};
 use tokio::sync::mpsc;
 
+use super::batch;
 use super::framing::{self, Declared, Framing};
 use super::heads::{self, HeadError};
 use super::outgoing::Outgoing;
@@ -37,8 +38,8 @@ struct Asked {
     wants_trailers: bool,
 }
 
-/// Once `is_closing` is set, the next poll ends an idle connection, and a busy one ends after its response.
-/// If the client leaves, the future that `answer` gave is dropped.
+/// Once `is_closing` is set, the next poll ends a connection that has no whole request in hand. Any other
+/// ends after its response. If the client leaves, the future that `answer` gave is dropped.
 pub async fn serve<
     B: HttpBody<Data = Bytes, Error = BodyError> + Unpin,
     F: Future<Output = Response<B>>,
@@ -50,9 +51,9 @@ pub async fn serve<
 ) {
     let (mut reader, mut writer) = wire::split(socket);
     loop {
-        let next = poll_fn(|cx| match is_closing.load(Relaxed) {
-            true => Poll::Ready(Err(HeadError::Closed)),
-            false => heads::poll_request(&mut reader, max_head, cx),
+        let next = poll_fn(|cx| match heads::poll_request(&mut reader, max_head, cx) {
+            Poll::Pending if is_closing.load(Relaxed) => Poll::Ready(Err(HeadError::Closed)),
+            next => next,
         });
         let (mut asked, request, mut reading) = match next.await.and_then(|it| open(it, reader)) {
             Ok(opened) => opened,
@@ -67,18 +68,10 @@ pub async fn serve<
         let is_switch = response.status() == StatusCode::SWITCHING_PROTOCOLS;
         let handover =
             is_switch.then(|| response.extensions().get::<Handover>().cloned()).flatten();
-        let mut body = begin(response, &mut asked, &mut writer);
-        let_others_go().await;
-        let sending = poll_fn(|cx| match body.poll_send(&mut writer, cx) {
-            Poll::Pending => poll_left(&mut reading, cx).map(|()| None),
-            sent => sent.map(Some),
-        });
-        match sending.await {
-            Some(Ok(())) => {}
-            // TLS would take an orderly close for the end of the body.
-            Some(Err(_)) => return drop(writer.write(&[]).await),
-            None => return,
-        }
+        let body = begin(response, &mut asked, &mut writer);
+        let is_last = !asked.keeps_alive || is_switch;
+        let Some(free) = send(body, writer, &mut reading, is_last).await else { return };
+        writer = free;
         // Closing discards what the client sends, so an upload that goes on must end first.
         reader = match (reading.into_reader().await, handover) {
             (Some(reader), Some(Handover(next))) => return drop(next.try_send((reader, writer))),
@@ -128,6 +121,33 @@ async fn await_answer<F: Future>(
         }
     });
     step.await
+}
+
+/// Sends the head that is in the buffer, and its body. `None` if that fails, or the client leaves.
+async fn send<B: HttpBody<Data = Bytes, Error = BodyError> + Unpin>(
+    mut body: Outgoing<B>,
+    mut writer: Writer,
+    reading: &mut Reading,
+    is_last: bool,
+) -> Option<Writer> {
+    if let Ok(is_whole) = body.gather(&mut writer) {
+        match reading {
+            Reading::Free(reader) if is_whole && !is_last => {
+                writer = batch::write(writer, reader).await.ok()?;
+            }
+            _ => let_others_go().await,
+        }
+        let sending = poll_fn(|cx| match body.poll_send(&mut writer, cx) {
+            Poll::Pending => poll_left(reading, cx).map(|()| None),
+            sent => sent.map(Some),
+        });
+        if sending.await?.is_ok() {
+            return Some(writer);
+        }
+    }
+    // What there is goes out, with no orderly close: TLS would take that for the end of the body.
+    let _ = writer.write(&[]).await;
+    None
 }
 
 /// It is too late to tell the client to continue.

@@ -9,7 +9,7 @@ use bytes::{Bytes, BytesMut};
 use tokio::io::{AsyncRead, AsyncReadExt, AsyncWrite, AsyncWriteExt, Join};
 
 /// The size of a buffer between messages, and the most that one read asks for.
-const SMALL: usize = 8 << 10;
+pub(super) const SMALL: usize = 8 << 10;
 const LARGE: usize = 64 << 10;
 
 /// A connection in two halves, since one task may read it while another writes.

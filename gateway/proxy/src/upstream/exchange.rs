@@ -91,7 +91,10 @@ impl Upstream {
         let id = terms.is_guarded.then(|| request.headers().get(headers::REQUEST_ID).cloned());
         let sent = Sent { upstream: self, server, was_stale, request_id: id.flatten() };
 
-        let head = async move { (connection.link.send(&mut request).await, connection, request) };
+        let is_batched = terms.is_batched;
+        let head = async move {
+            (connection.link.send(&mut request, is_batched).await, connection, request)
+        };
         let head = match place {
             None => patience.within(pin!(head)).await,
             Some(_) => {

@@ -3,6 +3,7 @@
 use std::pin::Pin;
 use std::time::Duration;
 
+use futures_util::future::poll_immediate;
 use hyper::body::Body as _;
 use room::memory::Shelf;
 use tokio::sync::{Notify, oneshot};
@@ -35,6 +36,10 @@ impl<'a> Patience<'a> {
     pub(super) async fn within<F: Future>(&mut self, mut step: Pin<&mut F>) -> Option<F::Output> {
         loop {
             if let Ok(output) = timeout_at(self.deadline, &mut step).await {
+                return Some(output);
+            }
+            // An answer that has just been read has yet to be parsed.
+            if let Some(output) = poll_immediate(&mut step).await {
                 return Some(output);
             }
             let moved = self.progress.as_ref().map(|progress| progress.last() + self.timeout);
@@ -99,4 +104,20 @@ pub(super) async fn hear_out<T: Send + 'static>(
         drop(place);
     });
     heard.await.ok()
+}
+
+#[cfg(test)]
+mod tests {
+    use std::pin::pin;
+
+    use super::*;
+    use crate::turns::let_others_go;
+
+    #[tokio::test]
+    async fn an_answer_that_is_in_hand_at_the_deadline_counts() {
+        let (deadline, timeout) = (Instant::now() - Duration::from_secs(1), Duration::ZERO);
+        let mut patience = Patience { deadline, timeout, progress: None, late: None };
+        assert_eq!(patience.within(pin!(let_others_go())).await, Some(()));
+        assert_eq!(patience.within(pin!(std::future::pending::<()>())).await, None);
+    }
 }
