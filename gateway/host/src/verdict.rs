@@ -100,9 +100,7 @@ pub(super) fn final_status(status: u32) -> anyhow::Result<StatusCode> {
 
 pub(super) fn header_name(name: &str) -> anyhow::Result<HeaderName> {
     let name: HeaderName = name.parse().ok().context("a header's name is malformed")?;
-    // To PHP and CGI, `Ordergate_Caller` is `Ordergate-Caller`.
-    let is_ours =
-        name.as_str().strip_prefix("ordergate").is_some_and(|it| it.starts_with(['-', '_', '.']));
+    let is_ours = headers::has_prefix(name.as_str(), "ordergate-");
     ensure!(!is_ours && !headers::is_framing(&name), "the header `{name}` is the gateway's to set");
     Ok(name)
 }

@@ -200,15 +200,17 @@ fn is_forged(name: &str, is_proxied: bool) -> bool {
     const NEVER: [&str; 5] =
         ["ordergate-caller", "ordergate-roles", "proxy", "x-original-url", "x-rewrite-url"];
     const OVERRIDES: [&str; 3] = ["x-http-method-override", "x-http-method", "x-method-override"];
-    const FORWARDED: &str = "x-forwarded-";
     let is = |known: &str| is_spelling(name, known);
     let is_disguised = || name.contains(['_', '.']);
-    let is_for_proxies = name.get(..FORWARDED.len()).is_some_and(|it| is_spelling(it, FORWARDED))
-        || is("forwarded")
-        || is("x-real-ip");
+    let is_for_proxies = has_prefix(name, "x-forwarded-") || is("forwarded") || is("x-real-ip");
     NEVER.into_iter().any(is)
         || (OVERRIDES.into_iter().any(is) && is_disguised())
         || (is_for_proxies && (!is_proxied || is_disguised()))
+}
+
+/// Whether a header's name starts with `prefix`, in any spelling.
+pub fn has_prefix(name: &str, prefix: &str) -> bool {
+    name.get(..prefix.len()).is_some_and(|start| is_spelling(start, prefix))
 }
 
 /// To PHP and CGI, `x_user` and `x.user` are `x-user`.
